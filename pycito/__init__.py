@@ -1,0 +1,5 @@
+"""Neural networks as statistical models."""
+
+from pycito.errors import CitoError, CitoWarning
+
+__all__ = ["CitoError", "CitoWarning"]

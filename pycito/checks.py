@@ -1,0 +1,64 @@
+"""Checks of single arguments, with messages that name the argument and the fix."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from pycito.errors import ArgumentError, ArgumentTypeError
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence with the closest known name, led by a space; empty if none is close."""
+    folded = {str(candidate).casefold(): candidate for candidate in known}
+    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    return f" Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def check_choice(argument: str, value: Any, choices: Collection[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    raise ArgumentError(
+        f"{argument}={value!r} is not offered.{suggest(value, choices)} Choose from: {', '.join(choices)}."
+    )
+
+
+def check_names(owner: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse keywords that `owner` does not take."""
+    for name in given:
+        if name not in known:
+            valid = f"It takes: {', '.join(known)}." if known else "It takes none."
+            raise ArgumentTypeError(f"{owner} has no argument {name!r}.{suggest(name, known)} {valid}")
+
+
+def check_flag(argument: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentTypeError(f"{argument} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def check_number(
+    argument: str, value: Any, low: float = -math.inf, high: float = math.inf, *, ends: str = "[]"
+) -> float:
+    """A finite number from `low` to `high`; `ends` is "[]", "[)", "(]" or "()"."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise ArgumentTypeError(f"{argument} must be a number, not {value!r}.")
+    number = float(value)
+    above = number >= low if ends[0] == "[" else number > low
+    below = number <= high if ends[1] == "]" else number < high
+    if above and below and math.isfinite(number):
+        return number
+    limits = [f"{'at least' if ends[0] == '[' else 'above'} {low:,.12g}"] if low > -math.inf else []
+    limits += [f"{'at most' if ends[1] == ']' else 'below'} {high:,.12g}"] if high < math.inf else []
+    wanted = " and ".join(limits if math.isfinite(number) else ["finite", *limits])
+    raise ArgumentError(f"{argument} must be {wanted}, not {value}.")
+
+
+def check_count(argument: str, value: Any, low: float = 0, high: float = math.inf) -> int:
+    """A whole number from `low` to `high`; 100.0 passes, as R users write it."""
+    if not check_number(argument, value, low, high).is_integer():
+        raise ArgumentError(f"{argument} must be a whole number, not {value}.")
+    return int(value)

@@ -1,0 +1,45 @@
+"""The exceptions and warnings that pycito raises."""
+
+import sys
+import warnings
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = str(Path(__file__).parent / "_")[:-1]
+
+
+class CitoError(Exception):
+    """Base of every error that pycito raises on purpose."""
+
+
+class ArgumentError(CitoError, ValueError):
+    """An argument has a value that cannot be used."""
+
+
+class ArgumentTypeError(CitoError, TypeError):
+    """An argument is unknown or of the wrong type."""
+
+
+class FormulaError(CitoError, ValueError):
+    """A formula cannot be read."""
+
+
+class DataError(CitoError, ValueError):
+    """The data do not fit the formula, the loss or the fitted model."""
+
+
+class TrainingError(CitoError, ValueError):
+    """Training with these settings gave no usable model."""
+
+
+class CitoWarning(UserWarning):
+    """Base of every warning that pycito gives."""
+
+
+def warn(message: str) -> None:
+    """Give a CitoWarning that points at the user's own line."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, CitoWarning, stacklevel=level)
