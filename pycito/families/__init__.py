@@ -1,0 +1,18 @@
+"""Losses and likelihoods: one small class each, behind the interface of `Family`."""
+
+from pycito.families.base import Baseline, Family, Units
+from pycito.families.custom import wants_weights
+from pycito.families.location import QuantileLoss, quantile
+from pycito.families.parameters import Parameters
+from pycito.families.registry import make_family
+
+__all__ = [
+    "Baseline",
+    "Family",
+    "Parameters",
+    "QuantileLoss",
+    "Units",
+    "make_family",
+    "quantile",
+    "wants_weights",
+]

@@ -1,0 +1,260 @@
+"""A user's function as a loss. It is written for one network, and is run for each member of a stack."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pycito.checks import check_names, suggest
+from pycito.errors import ArgumentError, ArgumentTypeError, CitoError, warn
+from pycito.families.base import Baseline, Family, Guess, Units
+from pycito.families.metrics import class_metrics
+from pycito.families.numerics import Values, average, to_numpy, to_tensor
+from pycito.families.parameters import Parameters, check_values
+from pycito.families.responses import encode_classes, find_classes, one_hot
+from pycito.formula.response import Response
+
+_PROBE_ROWS = (11, 16)  # two batch sizes tell a value per row from a fixed number of values
+_VMAP_FROM_MEMBERS = 3
+
+
+def _arguments(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(
+            function.forward if isinstance(function, torch.nn.Module) else function
+        ).parameters
+    except (TypeError, ValueError):
+        return {}
+
+
+def wants_weights(loss: object) -> bool:
+    """Whether `loss` is a function that applies the row weights itself."""
+    return callable(loss) and "weights" in _arguments(loss)
+
+
+class Custom(Family):
+    """A function that returns one value for a batch has that value as the term of every row."""
+
+    def __init__(
+        self,
+        response: Response,
+        function: Callable[..., Any],
+        custom_parameters: Mapping[str, Any] | None,
+        n_weights: int,
+    ) -> None:
+        super().__init__(response, name=getattr(function, "__name__", type(function).__name__))
+        self.function = function
+        self.wants_weights = wants_weights(function)
+        self._start = _read_parameters(custom_parameters)
+        self.n_parameters = sum(value.size for value in self._start.values())
+        self._passed = self._named_parameters()
+        self._probe(self.encode(response), n_weights if self.wants_weights else 0)
+
+    def bind(self, response: Response) -> None:
+        if response.levels is not None:
+            self.classes = find_classes(response, self.name)
+            self.link_names = self.response_names = self.sample_names = tuple(map(str, self.classes))
+
+    def encode(self, response: Response) -> np.ndarray:
+        if self.classes is None:
+            return super().encode(response)
+        return one_hot(encode_classes(response, self.classes), len(self.classes))
+
+    def _named_parameters(self) -> tuple[str, ...]:
+        arguments = _arguments(self.function)
+        if any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
+            return tuple(self._start)
+        for name in self._start:
+            if name not in arguments:
+                warn(
+                    f"The loss {self.name!r} has no argument {name!r}, so that entry of custom_parameters "
+                    f"is not trained.{suggest(name, arguments)}"
+                )
+        return tuple(name for name in self._start if name in arguments)
+
+    # Finding out what the function does
+
+    def _probe(self, y: np.ndarray, n_weights: int) -> None:
+        y = np.hstack([y, np.ones((len(y), n_weights))])
+        batches = [y[np.linspace(0, len(y) - 1, rows).astype(np.intp)] for rows in _PROBE_ROWS]
+        working, errors = [], []
+        for dtype in (torch.float32, torch.float64):
+            try:
+                shapes = [self._try_batch(to_tensor(batch).to(dtype)) for batch in batches]
+                working.append(dtype)
+            except Exception as error:
+                errors.append(error)
+        if not working:
+            raise self._failure(errors[0], _PROBE_ROWS[0]) from errors[0]
+        # A function that multiplies by a constant matrix works only in that matrix's dtype.
+        self._dtype = working[0] if len(working) == 1 else None
+        self._per_row = shapes[0] != shapes[1]
+        if self._per_row and (shapes[0][1:] != shapes[1][1:] or shapes[0][0] != _PROBE_ROWS[0]):
+            raise ArgumentError(
+                f"The loss {self.name!r} returned the shape {shapes[0]} for {_PROBE_ROWS[0]} rows. It must "
+                "return one number, or one per row, or one per row and output; pred and true are both shaped "
+                "(row, output)."
+            )
+        self.n_terms = math.prod(shapes[0][1:]) if self._per_row else 1
+
+    def _try_batch(self, y: Tensor) -> tuple[int, ...]:
+        with torch.inference_mode(False), torch.enable_grad():
+            # Inside the domain of logarithms, rates and probabilities alike.
+            pred = torch.linspace(0.3, 0.7, len(y) * len(self.link_names), dtype=y.dtype).view(len(y), -1)
+            values = {name: torch.tensor(self._start[name], dtype=y.dtype) for name in self._passed}
+            result = self._call(pred.requires_grad_(), y.clone(), values)
+            if not isinstance(result, Tensor):
+                raise ArgumentTypeError(
+                    f"The loss {self.name!r} must return a torch tensor, not {type(result).__name__}."
+                )
+            if not result.requires_grad:
+                raise ArgumentError(
+                    f"The result of the loss {self.name!r} has no gradient by pred. Compute it from pred "
+                    "with torch operations, without detach(), item() or NumPy."
+                )
+            torch.autograd.grad(result.sum(), pred, allow_unused=True)
+            return tuple(result.shape)
+
+    def _failure(self, error: Exception, n_rows: int) -> CitoError:
+        if isinstance(error, CitoError):
+            return error
+        keywords = [*self._passed, *["weights"] * self.wants_weights]
+        return ArgumentError(
+            f"The loss {self.name!r} failed with {type(error).__name__}: {error}\nIt was called as "
+            f"loss({', '.join(['pred', 'true', *(f'{name}=...' for name in keywords)])}) with torch tensors "
+            f"shaped ({n_rows}, {len(self.link_names)}). Further trainable arguments go in custom_parameters."
+        )
+
+    def check_weights(self) -> None:
+        if not self._per_row and not self.wants_weights:
+            raise ArgumentError(
+                f"The loss {self.name!r} returns one number for a whole batch, so its rows cannot be "
+                "weighted. Return a value per row, or give the function an argument named weights."
+            )
+
+    def class_codes(self, y: np.ndarray) -> np.ndarray | None:
+        return None if self.classes is None else self.observed(y).argmax(1)
+
+    # Parameters and the baseline
+
+    def initial_raw(self, baseline: Baseline, units: Units, rng: np.random.Generator) -> np.ndarray:
+        return self.raw_from(self._start, np.zeros(self.n_parameters), units)
+
+    def parameters(self, raw: Tensor, units: Units | None = None) -> Parameters:
+        parts = raw.split([value.size for value in self._start.values()], -1) if self._start else ()
+        return {
+            name: part.reshape(len(raw), *value.shape)
+            for (name, value), part in zip(self._start.items(), parts, strict=True)
+        }
+
+    def raw_from(self, given: dict[str, np.ndarray], raw: np.ndarray, units: Units) -> np.ndarray:
+        check_names(f"The loss {self.name!r}", given, list(self._start))
+        values = {name: value[0].numpy() for name, value in self.parameters(to_tensor(raw)[None]).items()}
+        values |= {name: check_values(name, value, values[name].shape) for name, value in given.items()}
+        return np.concatenate([np.empty(0), *(value.ravel() for value in values.values())])
+
+    def parameter_labels(self) -> dict[str, list[tuple[str, str]]]:
+        return {
+            name: [(f"{name}{list(at)}" if value.size > 1 else name, "") for at in np.ndindex(value.shape)]
+            for name, value in self._start.items()
+        }
+
+    def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
+        """The link is unknown, so this is the best of the usual ones."""
+        mean = average(self.observed(y), weights.mean(1, keepdims=True))
+        offset = np.zeros((len(y), len(mean))) if offset is None else offset
+        candidates = np.array([mean, np.log(np.where(mean > 0, mean, 1)), 0 * mean]) - offset.mean(0)
+        values = {name: to_tensor(value)[None] for name, value in self._start.items()}
+        targets, share = to_tensor(y)[None], to_tensor(weights / len(y))[None]
+        losses = [float(self.loss(to_tensor(offset + at)[None], targets, share, values)) for at in candidates]
+        return Guess(candidates[np.nan_to_num(losses, nan=math.inf).argmin()], self._start)
+
+    def _rows_to_search(
+        self, y: np.ndarray, share: np.ndarray, offset: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        # The function may compare rows, so equal ones cannot be merged.
+        return y, share, offset
+
+    # Running the function
+
+    def _call(self, pred: Tensor, y: Tensor, values: Parameters) -> Any:
+        n_outputs = len(self.link_names)
+        if self.wants_weights:
+            weights = y[:, n_outputs:].clone() if y.shape[1] > n_outputs else torch.ones_like(y[:, :1])
+            values = {**values, "weights": weights}
+        # Copies, because the function may work in place or call view().
+        pred, true = (x.clone(memory_format=torch.contiguous_format) for x in (pred, y[:, :n_outputs]))
+        return self.function(pred, true, **values)
+
+    def _terms_of_member(self, pred: Tensor, y: Tensor, values: Parameters) -> Tensor:
+        result = self._call(pred, y, values)
+        return result.reshape(len(pred), -1) if self._per_row else result.mean().expand(len(pred), 1)
+
+    def _terms_or_nan(self, pred: Tensor, y: Tensor, values: Parameters) -> Tensor:
+        try:
+            return self._terms_of_member(pred, y, values)
+        except Exception as error:
+            # Argument checks, such as those of torch.distributions, refuse a member that has diverged.
+            refused = isinstance(error, ValueError | torch.linalg.LinAlgError)
+            if refused or not all(x.isfinite().all() for x in (pred, y, *values.values())):
+                return (pred[:, :1] * math.nan).expand(-1, self.n_terms)
+            raise self._failure(error, len(pred)) from error
+
+    def nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
+        dtype, n_members = self._dtype or eta.dtype, len(eta)
+        pred, y = eta.to(dtype), y.to(dtype).expand(n_members, -1, -1)
+        values = {name: parameters[name].to(dtype) for name in self._passed}
+        values = {name: value.expand(n_members, *value.shape[1:]) for name, value in values.items()}
+        if n_members >= _VMAP_FROM_MEMBERS:
+            # What vmap cannot run, such as a branch on the data, is left to the loop.
+            with suppress(Exception):
+                return torch.func.vmap(self._terms_of_member)(pred, y, values).to(eta.dtype)
+        terms = [
+            self._terms_or_nan(own, y[member], {name: value[member] for name, value in values.items()})
+            for member, own in enumerate(pred.unbind())
+        ]
+        return torch.stack(terms).to(eta.dtype)
+
+    def loss(self, eta: Tensor, y: Tensor, share: Tensor, parameters: Parameters) -> Tensor:
+        """Members with equally many real rows go together, so that the function never sees padding."""
+        real = share.any(-1)
+        if real.all():
+            return super().loss(eta, y, share, parameters)
+        real = real.expand(len(eta), -1)
+        counts, losses = real.sum(1), eta.new_zeros(len(eta))
+        for count in counts[counts > 0].unique().tolist():
+            members = counts == count
+            rows = real & members.unsqueeze(1)
+            eta_, y_, share_ = (
+                x.expand(len(eta), -1, -1)[rows].unflatten(0, (-1, count)) for x in (eta, y, share)
+            )
+            own = {name: x.expand(len(eta), *x.shape[1:])[members] for name, x in parameters.items()}
+            losses = losses.index_put((members,), super().loss(eta_, y_, share_, own))
+        return losses
+
+    def observed(self, y: Values) -> np.ndarray:
+        return to_numpy(y)[..., : len(self.link_names)]
+
+    def _scores(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        weights = weights.mean(1, keepdims=True)
+        if self.classes is None:
+            return super()._scores(mean, y, weights)
+        return class_metrics(mean, self.observed(y), weights)
+
+
+def _read_parameters(given: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise ArgumentTypeError(
+            f"custom_parameters must be a dict of names and first values, as in {{'scale': 1.0}}, "
+            f"not {given!r}."
+        )
+    if "weights" in given:
+        raise ArgumentError("In custom_parameters, the name 'weights' is kept for row weights. Rename it.")
+    return {name: check_values(name, value) for name, value in given.items()}

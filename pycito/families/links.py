@@ -1,0 +1,246 @@
+"""Links between a network's output `eta` and the mean of the response."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from pycito.families.numerics import average, finite_exp, softplus
+
+_NEAR_EDGE = 1e-6  # stands in for a mean of exactly 0 or 1, whose link is infinite
+
+
+class Link:
+    """The identity, and what every link offers."""
+
+    def mean(self, eta: Tensor) -> Tensor:
+        return eta
+
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return self.mean(eta).log()
+
+    def chain(self, eta: Tensor, slope: Tensor) -> Tensor:
+        """Turn a derivative by the log of the mean into one by `eta`."""
+        return slope / eta
+
+    def eta(self, mean: np.ndarray) -> np.ndarray:
+        """The output that gives `mean`; finite even at the edge of its range."""
+        return mean
+
+    def intercept(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
+        """An intercept for the mean of `y`; with an offset it may be only a first guess."""
+        eta = self.eta(average(y, weights))
+        return eta if offset is None else eta - average(offset, weights)
+
+    def adapted_to(self, y: np.ndarray) -> Self:
+        return self
+
+
+class Log(Link):
+    def mean(self, eta: Tensor) -> Tensor:
+        return eta.exp()
+
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return eta
+
+    def chain(self, eta: Tensor, slope: Tensor) -> Tensor:
+        return slope
+
+    def eta(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(np.where(mean > 0, mean, _NEAR_EDGE))
+
+    def intercept(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
+        eta = self.eta(average(y, weights))
+        if offset is None:
+            return eta
+        largest = offset.max(0)
+        return eta - largest - self.eta(average(np.exp(offset - largest), weights))
+
+
+@dataclass(frozen=True)
+class Power(Link):
+    """`eta = mean ** exponent`, for positive means.
+
+    A network's output can be negative, so below `floor` the curve goes on smoothly with a positive mean, and
+    the gradient leads back.
+    """
+
+    exponent: float
+    floor: float = 1e-4
+
+    def _positive(self, eta: Tensor) -> Tensor:
+        continued = self.floor / (2 - eta.clamp(max=self.floor) / self.floor)
+        return torch.where(eta >= self.floor, eta, continued)
+
+    def mean(self, eta: Tensor) -> Tensor:
+        return self._positive(eta) ** (1 / self.exponent)
+
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return self._positive(eta).log() / self.exponent
+
+    def chain(self, eta: Tensor, slope: Tensor) -> Tensor:
+        return slope / torch.maximum(eta, 2 * self.floor - eta).mul_(self.exponent)
+
+    def eta(self, mean: np.ndarray) -> np.ndarray:
+        return np.where(mean > 0, mean, _NEAR_EDGE) ** self.exponent
+
+    def adapted_to(self, y: np.ndarray) -> Self:
+        # The floor must be far below a typical output both in the user's and in standardised units.
+        return replace(self, floor=self.floor * min(1.0, float(self.eta(y.mean(0)).min())))
+
+
+class ProbabilityLink(Link):
+    """A mean between 0 and 1. The defaults for its complement hold for a symmetric link."""
+
+    def mean(self, eta: Tensor) -> Tensor:
+        return self.log_mean(eta).exp()
+
+    def log_complement(self, eta: Tensor) -> Tensor:
+        return self.log_mean(-eta)
+
+    def rise(self, eta: Tensor) -> Tensor:
+        """The derivative of `log_mean`."""
+        raise NotImplementedError
+
+    def fall(self, eta: Tensor) -> Tensor:
+        """Minus the derivative of `log_complement`."""
+        return self.rise(-eta)
+
+    def slope(self, eta: Tensor, successes: Tensor, failures: Tensor) -> Tensor:
+        """The derivative of the binomial loss by `eta`."""
+        return (failures * self.fall(eta)).addcmul_(successes, self.rise(eta), value=-1)
+
+    def quantile(self, probability: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def eta(self, mean: np.ndarray) -> np.ndarray:
+        return self.quantile(np.where(mean <= 0, _NEAR_EDGE, np.where(mean >= 1, 1 - _NEAR_EDGE, mean)))
+
+
+class Logit(ProbabilityLink):
+    def mean(self, eta: Tensor) -> Tensor:
+        return eta.sigmoid()
+
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return -softplus(-eta)
+
+    def rise(self, eta: Tensor) -> Tensor:
+        return eta.neg().sigmoid_()
+
+    def fall(self, eta: Tensor) -> Tensor:
+        return eta.sigmoid()
+
+    def quantile(self, probability: np.ndarray) -> np.ndarray:
+        return special.logit(probability)
+
+
+class Probit(ProbabilityLink):
+    def mean(self, eta: Tensor) -> Tensor:
+        return torch.erfc(eta * -math.sqrt(0.5)) / 2
+
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return torch.special.log_ndtr(eta)
+
+    def rise(self, eta: Tensor) -> Tensor:
+        return torch.special.erfcx(eta * -math.sqrt(0.5)).reciprocal_().mul_(math.sqrt(2 / math.pi))
+
+    def quantile(self, probability: np.ndarray) -> np.ndarray:
+        return special.ndtri(probability)
+
+
+class Cauchit(ProbabilityLink):
+    def mean(self, eta: Tensor) -> Tensor:
+        return torch.atan2(torch.ones_like(eta), -eta) / math.pi
+
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return self.mean(eta).log()
+
+    def rise(self, eta: Tensor) -> Tensor:
+        return ((eta.square() + 1) * self.mean(eta) * math.pi).reciprocal_()
+
+    def quantile(self, probability: np.ndarray) -> np.ndarray:
+        return np.tan(np.pi * (probability - 0.5))
+
+
+class CLogLog(ProbabilityLink):
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return torch.where(eta < -40, eta, torch.log(-torch.expm1(-eta.clamp(-40, 5).exp())))
+
+    def log_complement(self, eta: Tensor) -> Tensor:
+        return -finite_exp(eta)
+
+    def rise(self, eta: Tensor) -> Tensor:
+        hazard = eta.clamp(-40, 10).exp_()
+        return hazard / hazard.expm1()
+
+    def fall(self, eta: Tensor) -> Tensor:
+        return finite_exp(eta)
+
+    def quantile(self, probability: np.ndarray) -> np.ndarray:
+        return np.log(-np.log1p(-probability))
+
+
+class LogProbability(ProbabilityLink):
+    """The log link of relative risks. As with `Power`, an output beyond 0 still gives a probability."""
+
+    _minus_log = Power(1.0)
+
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return -self._minus_log.mean(-eta)
+
+    def log_complement(self, eta: Tensor) -> Tensor:
+        return torch.log(-torch.expm1(self.log_mean(eta)))
+
+    def rise(self, eta: Tensor) -> Tensor:
+        return self._minus_log.chain(-eta, self._minus_log.mean(-eta))
+
+    def fall(self, eta: Tensor) -> Tensor:
+        return self.rise(eta) / torch.expm1(-self.log_mean(eta))
+
+    def quantile(self, probability: np.ndarray) -> np.ndarray:
+        return np.log(probability)
+
+
+@dataclass(frozen=True)
+class Mirrored(ProbabilityLink):
+    """Another link, with successes and failures swapped."""
+
+    link: ProbabilityLink
+
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return self.link.log_complement(-eta)
+
+    def log_complement(self, eta: Tensor) -> Tensor:
+        return self.link.log_mean(-eta)
+
+    def rise(self, eta: Tensor) -> Tensor:
+        return self.link.fall(-eta)
+
+    def fall(self, eta: Tensor) -> Tensor:
+        return self.link.rise(-eta)
+
+    def quantile(self, probability: np.ndarray) -> np.ndarray:
+        return -self.link.quantile(1 - probability)
+
+
+# The first link of a table is the default.
+IDENTITY: dict[str, Link] = {"identity": Link()}
+POSITIVE_LINKS: dict[str, Link] = {
+    "log": Log(),
+    "identity": Power(1.0),
+    "sqrt": Power(0.5),
+    "inverse": Power(-1.0),
+    "inverse_squared": Power(-2.0),
+}
+PROBABILITY_LINKS: dict[str, Link] = {
+    "logit": Logit(),
+    "probit": Probit(),
+    "cloglog": CLogLog(),
+    "loglog": Mirrored(CLogLog()),
+    "cauchit": Cauchit(),
+    "log": LogProbability(),
+}

@@ -1,0 +1,176 @@
+"""The multivariate probit model: 0/1 responses that share latent factors."""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from pycito.checks import check_names
+from pycito.errors import ArgumentError, DataError
+from pycito.families.base import Baseline, Guess, Units
+from pycito.families.binary import Bernoulli
+from pycito.families.links import Link, Logit
+from pycito.families.numerics import average, in_row_chunks, to_numpy, to_tensor
+from pycito.families.parameters import Parameters, check_values
+from pycito.families.responses import Support
+from pycito.formula.response import Response
+
+_STEEPNESS = 1.7012  # makes the logistic curve resemble the normal one
+_N_DRAWS = 128
+
+
+class _LogisticProbit(Logit):
+    def mean(self, eta: Tensor) -> Tensor:
+        return super().mean(eta * _STEEPNESS)
+
+    def log_mean(self, eta: Tensor) -> Tensor:
+        return super().log_mean(eta * _STEEPNESS)
+
+    def quantile(self, probability: np.ndarray) -> np.ndarray:
+        return super().quantile(probability) / _STEEPNESS
+
+
+class MultivariateProbit(Bernoulli):
+    """The latent covariance is `loadings @ loadings.T` plus the identity.
+
+    All rows and members integrate over the same fixed quasi-random draws of the factors, so the loss is a
+    smooth and deterministic function. In cito, the output is the probit of a response when the factors are 0.
+    The automatic recipe scales it to the probit averaged over the factors, so that `mean` is calibrated.
+    """
+
+    name = "mvp"
+    links: ClassVar[Mapping[str, Link]] = {"probit": _LogisticProbit()}
+    support = Support("0 and 1", "Recode it as presence and absence.", 0, 1, closed=True, whole=True)
+    baseline_rows = 2000
+
+    def bind(self, response: Response) -> None:
+        n_responses = len(response.names)
+        if n_responses < 2:
+            raise DataError(
+                f"The loss 'mvp' needs several 0/1 responses, as in cbind(a, b, c), but {response.label!r} "
+                "is one. Use loss='binomial'."
+            )
+        super().bind(response)
+        self._marginal = not self.as_cito
+        # One factor fewer than responses can give any correlations.
+        self.n_factors = max(n_responses // 2, 1 if self.as_cito else min(n_responses - 1, 4))
+        self.n_terms, self.n_parameters = 1, n_responses * self.n_factors
+        self.draws = _balanced_normal_draws(self.n_factors)  # (draw, factor)
+
+    def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
+        # Loadings of 0 are a saddle point, so start from the responses' own correlations.
+        centred = y - average(y, weights)
+        centred /= np.maximum(np.sqrt(average(centred**2, weights)), 1e-6)
+        loadings = self._factorize((centred * weights).T @ centred / len(y))
+        return Guess(self.link.intercept(y, weights, offset), {"loadings": loadings})
+
+    def _factorize(self, matrix: np.ndarray) -> np.ndarray:
+        values, vectors = np.linalg.eigh(matrix)
+        return (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, : self.n_factors]
+
+    def initial_raw(self, baseline: Baseline, units: Units, rng: np.random.Generator) -> np.ndarray:
+        jitter = rng.uniform(-1e-3, 1e-3, self.n_parameters)
+        if self.as_cito:
+            return jitter
+        # The baseline's loadings also hold what the predictors will explain, and can be extreme.
+        loadings = to_numpy(baseline.parameters["loadings"])[0]
+        return (loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1)).ravel() + jitter
+
+    def parameters(self, raw: Tensor, units: Units | None = None) -> Parameters:
+        loadings = raw.unflatten(-1, (-1, self.n_factors))
+        covariance = loadings @ loadings.mT + torch.eye(loadings.shape[-2]).to(raw)
+        sd = covariance.diagonal(dim1=-2, dim2=-1).sqrt()
+        correlation = covariance / (sd.unsqueeze(-1) * sd.unsqueeze(-2))
+        return {"covariance": covariance, "correlation": correlation, "loadings": loadings}
+
+    def raw_from(self, given: dict[str, np.ndarray], raw: np.ndarray, units: Units) -> np.ndarray:
+        check_names("The loss 'mvp'", given, ["covariance", "correlation", "loadings"])
+        n = len(self.link_names)
+        shapes = {name: (n, self.n_factors if name == "loadings" else n) for name in given}
+        wanted = {name: check_values(name, given[name], shape) for name, shape in shapes.items()}
+        if "loadings" in wanted:
+            raw = wanted["loadings"].ravel()
+        elif "covariance" in wanted:
+            raw = self._factorize(wanted["covariance"] - np.eye(n)).ravel()
+        reached = self.parameters(to_tensor(raw))
+        for name, values in wanted.items():
+            if not np.allclose(reached[name].numpy(), values, rtol=1e-4, atol=1e-4):
+                raise ArgumentError(
+                    f"The loss parameter {name!r} does not follow from loadings @ loadings.T plus the "
+                    f"identity. Give only 'loadings', shaped {(n, self.n_factors)}."
+                )
+        return np.array(raw)
+
+    def parameter_labels(self) -> dict[str, list[tuple[str, str]]]:
+        names, factors = self.response_names, range(self.n_factors)
+        labels = {
+            matrix: [(matrix, f"{first}:{second}") for first in names for second in names]
+            for matrix in ("covariance", "correlation")
+        }
+        return labels | {"loadings": [(f"loadings[{i}]", name) for name in names for i in factors]}
+
+    def _stretch(self, loadings: Tensor) -> Tensor:
+        """From the output to the latent mean, shaped (member, response, 1)."""
+        variance = 1 + loadings.square().sum(-1, keepdim=True)
+        return variance.sqrt() if self._marginal else torch.ones_like(variance)
+
+    def nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
+        loadings = parameters["loadings"]
+        shifts = (loadings @ self.draws.to(eta).T).unsqueeze(1)
+        latent = eta * self._stretch(loadings).mT
+        return in_row_chunks(lambda *rows: joint_nll(*rows, shifts), len(eta) * _N_DRAWS, latent, y)
+
+    def backward(
+        self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
+    ) -> None:
+        loadings, draws = raw.unflatten(-1, (-1, self.n_factors)), self.draws.to(eta)
+        stretch, shifts = self._stretch(loadings), (loadings @ draws.T).unsqueeze(1)
+        by_shifts = torch.zeros_like(shifts)
+
+        def by_latent_of(latent: Tensor, y: Tensor, share: Tensor) -> Tensor:
+            signs, logits = _signed_logits(latent, y, shifts)
+            posterior = logsigmoid(logits).sum(2, keepdim=True).softmax(-1)
+            slopes = logits.neg_().sigmoid_().mul_(posterior).mul_(signs * -share.unsqueeze(-1))
+            by_shifts.add_(slopes.sum(1, keepdim=True))
+            return slopes.sum(-1)
+
+        by_latent = in_row_chunks(by_latent_of, len(eta) * _N_DRAWS, eta * stretch.mT, y, share)
+        torch.mul(by_latent, stretch.mT, out=out)
+        by_loadings = by_shifts.squeeze(1) @ draws
+        if self._marginal:
+            by_loadings.addcmul_((by_latent * eta).sum(1).unsqueeze(-1), loadings / stretch)
+        out_raw.copy_(by_loadings.flatten(1))
+
+    def _draw(
+        self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: np.random.Generator
+    ) -> np.ndarray:
+        loadings = parameters["loadings"]
+        factors = eta.new_tensor(rng.standard_normal((*eta.shape[:2], self.n_factors)))
+        chance = to_numpy(self.link.mean(eta * self._stretch(loadings).mT + factors @ loadings.mT))
+        return rng.random(chance.shape) < chance
+
+
+def joint_nll(latent: Tensor, y: Tensor, shifts: Tensor) -> Tensor:
+    """Minus the log of each row's probability, averaged over `shifts` (member, 1 or row, response, draw)."""
+    log_chance = logsigmoid(_signed_logits(latent, y, shifts)[1]).sum(2)
+    return math.log(shifts.shape[-1]) - log_chance.logsumexp(-1, keepdim=True)
+
+
+def _signed_logits(latent: Tensor, y: Tensor, shifts: Tensor) -> tuple[Tensor, Tensor]:
+    """The logit of the observed outcome under each draw, after its derivative by `latent`."""
+    signs = ((2 * y - 1) * _STEEPNESS).unsqueeze(-1).contiguous()
+    return signs, torch.addcmul(signs * latent.unsqueeze(-1).contiguous(), signs, shifts)
+
+
+def _balanced_normal_draws(n_factors: int) -> Tensor:
+    """Sobol points and their mirror images, with a covariance of exactly 1 where they are enough for it."""
+    sobol = torch.quasirandom.SobolEngine(n_factors, scramble=True, seed=0)
+    half = special.ndtri(sobol.draw(_N_DRAWS // 2, dtype=torch.float64).numpy().clip(1e-9, 1 - 1e-9))
+    left, _, right = np.linalg.svd(half, full_matrices=False)
+    half = left @ right * math.sqrt(max(half.shape))
+    return to_tensor(np.vstack([half, -half]))

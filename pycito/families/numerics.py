@@ -1,0 +1,65 @@
+"""Arithmetic that several families share."""
+
+import math
+from collections.abc import Callable
+from types import ModuleType
+
+import numpy as np
+import torch
+from torch import Tensor
+
+LOG_TWO_PI = math.log(2 * math.pi)
+
+Values = Tensor | np.ndarray
+
+
+def scipy_stats() -> ModuleType:
+    """scipy.stats, which is slow to import and only needed for diagnostics."""
+    from scipy import stats
+
+    return stats
+
+
+def to_numpy(values: Values) -> np.ndarray:
+    return np.asarray(values.detach().cpu() if isinstance(values, Tensor) else values, dtype=np.float64)
+
+
+def to_tensor(values: np.ndarray) -> Tensor:
+    # torch shares no memory that is read-only or runs backwards.
+    return torch.from_numpy(np.require(values, np.float64, ["C", "W"]))
+
+
+def precise(values: Tensor) -> Tensor:
+    """In float64 where the device has it, for differences of log-gamma and digamma values."""
+    return values if values.is_mps else values.double()
+
+
+def softplus(values: Tensor) -> Tensor:
+    # torch's default threshold is only exact in float32.
+    return torch.nn.functional.softplus(values, 1.0, 40.0)
+
+
+def finite_exp(values: Tensor) -> Tensor:
+    """exp that stops short of overflow, for terms that may be multiplied by zero."""
+    return values.clamp(max=math.log(torch.finfo(values.dtype).max) - 0.01).exp()
+
+
+def average(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of each column; `weights` is (row, 1 or column)."""
+    return (values * weights).sum(0) / np.maximum(weights.sum(0), np.finfo(float).tiny)
+
+
+def spread(values: np.ndarray, center: bool = True) -> np.ndarray:
+    """Each column's root mean square, about its mean or about 0. A constant column gives its size, or 1."""
+    size = np.sqrt(np.square(values).mean(0))
+    size = np.where(size > 0, size, 1.0)
+    if not center:
+        return size
+    return np.where(np.ptp(values, axis=0) > 1e-14 * size, values.std(0), size)
+
+
+def in_row_chunks(function: Callable[..., Tensor], width: int, *tensors: Tensor) -> Tensor:
+    """Apply a function of (member, row, column) tensors that needs `width` numbers of memory per entry."""
+    size = max(1, 2**18 // (width * tensors[0].shape[-1]))
+    chunks = zip(*(tensor.split(size, 1) for tensor in tensors), strict=True)
+    return torch.cat([function(*chunk) for chunk in chunks], 1)
