@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -123,7 +124,7 @@ class MultivariateProbit(Bernoulli):
         loadings = parameters["loadings"]
         shifts = (loadings @ self.draws.to(eta).T).unsqueeze(1)
         latent = eta * self._stretch(loadings).mT
-        return in_row_chunks(lambda *rows: joint_nll(*rows, shifts), len(eta) * _N_DRAWS, latent, y)
+        return in_row_chunks(partial(joint_nll, shifts=shifts), len(eta) * _N_DRAWS, latent, y)
 
     def backward(
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor

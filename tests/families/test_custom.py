@@ -1,0 +1,115 @@
+"""Functions written for one network, run in a stack."""
+
+import numpy as np
+import pytest
+import torch
+
+from pycito.errors import ArgumentError, CitoError, CitoWarning
+from pycito.families import wants_weights
+from tests.families.examples import CLASSES, REAL, ROWS, bind, gradients, identity_units, tensor
+
+MIXING = torch.tensor([[1.0, 0.5], [0.0, 2.0]])
+
+
+def rmse(pred, true):
+    return (pred - true).square().mean().sqrt()
+
+
+def branching(pred, true):
+    return (pred - true).abs().mean() if pred.mean() > 0 else rmse(pred, true)
+
+
+def normal(pred, true, log_sigma):
+    return -torch.distributions.Normal(pred, log_sigma.exp()).log_prob(true)
+
+
+def in_place(pred, true):
+    true -= 1
+    return (pred.view(-1) - true.view(-1)).square().mean()
+
+
+FUNCTIONS = {
+    "scalar": rmse,
+    "branching": branching,
+    "distribution": normal,
+    "in-place": in_place,
+    "per-row": lambda pred, true: (pred - true).square().sum(1),
+    "per-output": lambda pred, true: (pred - true).square().mean(0),
+    "coupled-rows": lambda pred, true: (pred - pred.logsumexp(0)) * true,
+    "float32-constant": lambda pred, true: ((pred - true) @ MIXING).square(),
+    "module": torch.nn.HuberLoss(),
+}
+
+
+@pytest.mark.parametrize("real_rows", [[ROWS] * 4, [ROWS, 7, 7, 7], [ROWS, 7, 0, 1]])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_member_gets_what_the_function_gives_it_alone(name, real_rows):
+    function, start = FUNCTIONS[name], {"log_sigma": [0.0, 1.0]} if name == "distribution" else {}
+    family, y = bind(function, REAL, custom_parameters=start)
+    rng = np.random.default_rng(9)
+    eta, raw = tensor(rng.normal(size=(4, ROWS, 2))), tensor(rng.normal(size=(4, family.n_parameters)))
+    eta[0] = torch.nan
+    share = tensor([(np.arange(ROWS) < rows) / max(rows, 1) for rows in real_rows])[..., None]
+    losses = family.loss(eta, tensor(y)[None], share, family.parameters(raw))
+    by_eta, by_raw = gradients(family, eta, tensor(y)[None], share, raw)
+    assert losses[0].isnan()
+    for member, rows in list(enumerate(real_rows))[1:]:
+        pred, own = eta[member].float().requires_grad_(), raw[member].float().requires_grad_()
+        alone = 0 * (pred.sum() + own.sum())
+        if rows:
+            alone += function(pred[:rows], tensor(y[:rows]).float(), *[own] * len(start)).mean()
+        expected = [alone.detach(), *torch.autograd.grad(alone, (pred, own))]
+        ours = [losses[member], by_eta[member], by_raw[member]]
+        torch.testing.assert_close(ours, expected, rtol=1e-4, atol=1e-5, check_dtype=False)
+
+
+def test_the_baseline_fits_custom_parameters_but_training_starts_from_the_users():
+    family, y = bind(normal, REAL, custom_parameters={"log_sigma": torch.zeros(1, 2, requires_grad=True)})
+    baseline = family.baseline(y, None, None)
+    np.testing.assert_allclose(baseline.intercept, y.mean(0), rtol=1e-5)
+    np.testing.assert_allclose(baseline.parameters["log_sigma"].exp(), [[y.std(0)]], rtol=1e-5)
+    units = family.units(y, None, standardize=True, center=True)
+    assert units.target_scale.tolist() == [1, 1]
+    assert family.initial_raw(baseline, units, np.random.default_rng(0)).tolist() == [0, 0]
+    assert family.raw_from({"log_sigma": [2, 3]}, np.zeros(2), identity_units(family, y)).tolist() == [2, 3]
+    assert family.parameter_labels() == {"log_sigma": [("log_sigma[0, 0]", ""), ("log_sigma[0, 1]", "")]}
+
+
+def test_a_factor_arrives_as_indicators():
+    family, y = bind(torch.nn.functional.cross_entropy, CLASSES)
+    assert family.link_names == ("a", "b", "c")
+    expected = bind(None, CLASSES)[0].baseline(CLASSES.values, None, None).loss
+    assert family.baseline(y, None, None).loss == pytest.approx(expected)
+
+
+def test_weights():
+    def weighted(pred, true, weights):
+        return (weights * (pred - true)).sum()
+
+    assert [wants_weights(loss) for loss in (weighted, rmse, "mse", None)] == [True, False, False, False]
+    family, y = bind(weighted, REAL)
+    family.check_weights()
+    assert family.nll(tensor(y + 1)[None], tensor(y)[None], {})[0, 0].item() == pytest.approx(2 * ROWS)
+    with pytest.raises(ArgumentError, match="argument named weights"):
+        bind(rmse, REAL)[0].check_weights()
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda pred: pred, r"TypeError(?s:.*)loss\(pred, true\)"),
+        (normal, "log_sigma(?s:.*)custom_parameters"),
+        (lambda pred, true: 1.0, "torch tensor, not float"),
+        (lambda pred, true: pred.detach() - true, "no gradient"),
+        (lambda pred, true: pred[:, :1] - true[:, 0], r"shape \(11, 11\)"),
+        (lambda pred, true: pred[:, 5], "IndexError"),
+    ],
+)
+def test_a_broken_function_is_refused_at_once(function, message):
+    with pytest.raises(CitoError, match=message):
+        bind(function, REAL)
+
+
+def test_a_parameter_that_the_function_does_not_name_gets_a_warning():
+    with pytest.warns(CitoWarning, match="no argument 'scale'"):
+        bind(rmse, REAL, custom_parameters={"scale": 1})
