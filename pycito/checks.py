@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import secrets
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -62,3 +63,11 @@ def check_count(argument: str, value: Any, low: float = 0, high: float = math.in
     if not check_number(argument, value, low, high).is_integer():
         raise ArgumentError(f"{argument} must be a whole number, not {value}.")
     return int(value)
+
+
+def check_seed(seed: Any) -> int:
+    """The seed given, or a fresh one that leaves the global random state alone."""
+    if seed is None:
+        return secrets.randbits(32)
+    check_count("seed", seed)
+    return int(seed)

@@ -1,0 +1,99 @@
+"""Which rows each member trains and validates on. Rows of one block always stay together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycito.errors import ArgumentError, warn
+
+FOLDS = 5
+_NO_ROWS = np.zeros(0, np.int32)
+_HOLD_OUT, _FOLD, _RESAMPLE, TRAINING = range(4)
+
+
+def stream(seed: int, purpose: int, index: int = 0) -> np.random.Generator:
+    """A random stream that depends on nothing else, so that adding members changes no other member."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, index)))
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Positions among the kept rows. A bootstrap repeats some in `train`."""
+
+    train: np.ndarray
+    valid: np.ndarray
+
+
+class Blocks:
+    """The units that are drawn: the blocks among `rows`, or else each row on its own."""
+
+    def __init__(self, rows: np.ndarray, block_of_row: np.ndarray | None) -> None:
+        self.rows, self.count, self.sizes = rows.astype(np.int32), len(rows), None
+        if block_of_row is not None:
+            self.rows = self.rows[np.argsort(block_of_row[rows], kind="stable")]
+            _, self.starts, self.sizes = np.unique(
+                block_of_row[self.rows], return_index=True, return_counts=True
+            )
+            self.count = len(self.sizes)
+
+    def rows_of(self, units: np.ndarray) -> np.ndarray:
+        if self.sizes is None:
+            return self.rows[units]
+        sizes = self.sizes[units]
+        return self.rows[
+            np.repeat(self.starts[units] - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
+        ]
+
+    def rows_outside(self, units: np.ndarray) -> np.ndarray:
+        return self.rows_of(np.flatnonzero(np.bincount(units, minlength=self.count) == 0))
+
+
+def hold_out(
+    rows: np.ndarray, block_of_row: np.ndarray | None, validation: float | np.ndarray, seed: int
+) -> Split:
+    """The user's validation rows, which all members share: a fraction of `rows`, or those named."""
+    if isinstance(validation, np.ndarray):
+        valid = np.intersect1d(rows, validation)
+        if not len(valid):
+            raise ArgumentError("All validation rows are incomplete or have weight 0. Choose other rows.")
+        if block_of_row is not None:
+            whole = rows[np.isin(block_of_row[rows], block_of_row[valid])]
+            if len(valid) < len(whole) < len(rows):
+                warn(
+                    f"{len(whole) - len(valid)} more rows are held out for validation, because they share a block "
+                    "of bootstrap_blocking_variable with a validation row."
+                )
+            valid = whole
+    elif validation:
+        blocks = Blocks(rows, block_of_row)
+        drawn = stream(seed, _HOLD_OUT).permutation(blocks.count)
+        valid = np.sort(
+            blocks.rows_of(drawn[: max(1, min(round(validation * blocks.count), blocks.count - 1))])
+        )
+    else:
+        return Split(rows.astype(np.int32), _NO_ROWS)
+    if len(valid) == len(rows):
+        unit = "row" if block_of_row is None else "block"
+        raise ArgumentError(
+            f"validation takes every {unit}, so none is left to train on. Hold out fewer {unit}s."
+        )
+    return Split(np.setdiff1d(rows, valid).astype(np.int32), valid.astype(np.int32))
+
+
+def resamples(blocks: Blocks, valid: np.ndarray | None, members: int, seed: int) -> Iterator[Split]:
+    """Bootstrap samples. Without shared `valid` rows, each is validated on what it did not draw."""
+    for member in range(members):
+        drawn = stream(seed, _RESAMPLE, member).integers(blocks.count, size=blocks.count)
+        yield Split(blocks.rows_of(drawn), blocks.rows_outside(drawn) if valid is None else valid)
+
+
+def folds(blocks: Blocks, members: int, seed: int) -> Iterator[Split]:
+    """Each member holds out another fold; after every `FOLDS` members the folds are drawn anew."""
+    for member in range(members):
+        if member % FOLDS == 0:
+            order = stream(seed, _FOLD, member).permutation(blocks.count)
+        held = order[member % FOLDS :: FOLDS]
+        yield Split(blocks.rows_outside(held), blocks.rows_of(held))

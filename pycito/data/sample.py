@@ -1,0 +1,90 @@
+"""The rows that a fit uses: the complete ones, with their response, weights and blocks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pycito.data.options import RowOptions
+from pycito.data.weights import read_blocks, read_weights
+from pycito.errors import ArgumentError, DataError, FormulaError, warn
+from pycito.formula import Columns, Design, Encoder, Response
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`kept` marks, among the rows given, those that every other field describes."""
+
+    columns: Columns
+    response: Response
+    weights: np.ndarray | None  # (row, 1 or term)
+    blocks: np.ndarray | None
+    kept: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def validation_rows(self, validation: float | np.ndarray | None) -> float | np.ndarray:
+        """A fraction as it is; positions or flags of the rows given as positions among the kept rows."""
+        if not isinstance(validation, np.ndarray):
+            return validation or 0.0
+        given = len(self.kept)
+        if validation.dtype == bool:
+            if len(validation) != given:
+                raise ArgumentError(f"validation has {len(validation)} flags, but the data has {given} rows.")
+            return np.flatnonzero(validation[self.kept]) if validation.any() else 0.0
+        if validation.min() < 0 or validation.max() >= given:
+            outside = validation.min() if validation.min() < 0 else validation.max()
+            raise ArgumentError(
+                f"validation names row {outside:g}, but positions count from 0 to {given - 1} in this data."
+            )
+        return np.flatnonzero(np.isin(np.flatnonzero(self.kept), validation))
+
+
+def take_sample(
+    encoder: Encoder, columns: Columns, frame: pd.DataFrame, options: RowOptions
+) -> tuple[Sample, Design]:
+    """Keep the complete rows, and say how many are lost and why. `frame` serves look-ups by column name."""
+    response = encoder.response(columns)
+    if response is None:
+        raise FormulaError(f"The formula {encoder.formula!r} has no response. Write it left of the ~.")
+    design = encoder.design(columns)
+    weights = None if options.weights is None else read_weights(options.weights, frame)
+    blocking = options.bootstrap_blocking_variable
+    blocks = None if blocking is None else read_blocks(blocking, frame)
+
+    gaps = {} if weights is None else {"weights": np.isnan(weights).any(1)}
+    gaps |= {} if blocks is None else {"bootstrap_blocking_variable": blocks < 0}
+    kept = design.complete & ~np.logical_or.reduce([np.isnan(response.values).any(1), *gaps.values()])
+    if not len(kept):
+        raise DataError("The data has no rows.")
+    if kept.all():
+        return Sample(columns, response, weights, blocks, kept), design
+
+    causes = encoder.missing_by_variable(columns) | {name: int(gap.sum()) for name, gap in gaps.items()}
+    _report_dropped(kept, causes, options.na_action)
+    rows = np.flatnonzero(kept)
+    sample = Sample(columns.take(rows), response.take(rows), _rows(weights, rows), _rows(blocks, rows), kept)
+    arrays = {name: _rows(getattr(design, name), rows) for name in ("x", "codes", "offset", "complete")}
+    return sample, replace(design, **arrays)  # type: ignore[arg-type]
+
+
+def _rows(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values[rows]
+
+
+def _report_dropped(kept: np.ndarray, causes: dict[str, int], na_action: str) -> None:
+    worst = sorted(((count, name) for name, count in causes.items() if count), key=lambda cause: -cause[0])
+    where = ", ".join(f"{name}: {count}" for count, name in worst[:5]) + ", ..." * (len(worst) > 5)
+    fill = "" if na_action == "impute" else ", or fill the predictors' gaps with na_action='impute'"
+    if not kept.any():
+        raise DataError(
+            f"The data has no complete rows (missing values in {where}). "
+            f"Leave the emptiest columns out of the formula{fill}."
+        )
+    lost = f"{(~kept).sum()} of {len(kept)} rows"
+    if na_action == "raise":
+        raise DataError(f"{lost} have missing values ({where}). Drop them with na_action='drop'{fill}.")
+    warn(f"Dropped {lost} because of missing values ({where}).")

@@ -1,0 +1,1 @@
+"""Effects, curves, importance and intervals of a fit, as tables."""

@@ -1,0 +1,156 @@
+"""How well a model fits: scores, residuals and simulated responses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from pycito.checks import check_choice, check_count, check_seed
+from pycito.data.sample import take_sample
+from pycito.errors import ArgumentError
+from pycito.families import Parameters
+from pycito.formula import Columns, as_frame
+from pycito.models.base import Model
+from pycito.training.task import Task
+
+MOST_SIMULATED = 2 * 10**9
+_SIMULATED_AT_ONCE = 2**20
+
+
+class Diagnostics(Model):
+    """Several members act as one model here: the one whose mean is the average of theirs."""
+
+    def _pooled(self, columns: Columns) -> tuple[Tensor, Parameters]:
+        """`eta` shaped (1, row, output) with NaN in incomplete rows, and the loss parameters."""
+        predictor = self._predictor
+        family = predictor.family
+        pooled = torch.from_numpy(np.empty((1, len(columns), predictor.net.n_outputs)))
+        for rows, design in predictor.chunks(columns):
+            eta = family.pool(predictor.eta(design), predictor.parameters)
+            pooled[:, rows] = eta.masked_fill(torch.from_numpy(~design.complete)[:, None], np.nan)
+        return pooled, family.pool_parameters(predictor.parameters)
+
+    def _fitted(self) -> tuple[Tensor, Tensor, Parameters]:
+        """`eta`, the targets and all parameters of the response's distribution, on the training rows."""
+        task = self._fit.task
+        (eta, parameters), y = self._pooled(task.sample.columns), torch.from_numpy(task.y)[None]
+        return eta, y, parameters | self._fit.family.residual_parameters(eta, y, task.weights)
+
+    def score(
+        self, data: Any = None, *, Y: Any = None, weights: Any = None, unseen: str = "error"
+    ) -> pd.Series:
+        """The loss beside its baseline, and the usual metrics of that kind of response.
+
+        Parameters
+        ----------
+        data, Y
+            Rows with their response; for a model fitted with ``X=`` and ``Y=``, those two. By default the
+            rows that the model was fitted to.
+        weights
+            Row weights of ``data``. By default the column that the fit used, if ``data`` has it.
+        unseen
+            As in ``predict``.
+
+        Returns
+        -------
+        A Series with ``loss``, ``baseline`` (the fit's intercept-only model on these rows) and the metrics.
+        """
+        fit = self._fit
+        if data is None and (Y is not None or weights is not None):
+            raise ArgumentError("Y and weights describe the rows of data. Pass data as well.")
+        task = fit.task if data is None else self._task(data, Y, weights, unseen)
+        eta, parameters = self._pooled(task.sample.columns)
+        losses = {
+            "loss": task.loss(fit.family, eta[0].numpy(), parameters),
+            "baseline": task.baseline_loss(fit.family, fit.baseline),
+        }
+        metrics = fit.family.metrics(fit.family.mean(eta, parameters), task.y, task.weights)
+        return pd.Series(losses | metrics, name="score")
+
+    def _task(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Task:
+        """New rows with their response."""
+        fit, frame = self._fit, as_frame(data)
+        check_choice("unseen", unseen, ("error", "average"))
+        columns = fit.encoder.read(data, unseen=unseen, response=True, Y=Y)
+        options = fit.options.rows.for_scoring(frame, weights)
+        sample, design = take_sample(fit.encoder, columns, frame, options)
+        return Task.of(sample, fit.family, design.offset, options.class_weights)
+
+    def residuals(self, type: str = "response", seed: int | None = None) -> pd.DataFrame:
+        """Residuals of the rows that the model was fitted to, one column per response.
+
+        Parameters
+        ----------
+        type
+            "response" is observed minus predicted. "pearson" divides that by its standard deviation.
+            "quantile" is standard normal if the likelihood is right, and randomised for discrete responses.
+        seed
+            For that randomisation; by default the fit's own, so that repeated calls agree.
+        """
+        check_choice("type", type, ("response", "pearson", "quantile"))
+        fit, (eta, y, parameters) = self._fit, self._fitted()
+        family, names = fit.family, fit.family.response_names
+        if type == "quantile":
+            below, at = family.cdf(eta, y, parameters)
+            rng = np.random.default_rng(fit.options.seed if seed is None else check_seed(seed))
+            tiny = np.finfo(float).eps
+            levels = (below + rng.random(at.shape) * (at - below)).clip(tiny, 1 - tiny)
+            values = torch.special.ndtri(torch.from_numpy(levels)).numpy()
+            names = names if values.shape[-1] == len(names) else family.sample_names[: values.shape[-1]]
+        else:
+            values = family.observed(y) - family.mean(eta, parameters).numpy()
+        if type == "pearson":
+            with np.errstate(divide="ignore", invalid="ignore"):
+                values = np.where(values == 0, 0, values / np.sqrt(family.variance(eta, y, parameters)))
+        return pd.DataFrame(values[0], fit.task.sample.columns.index, pd.Index(names, name=type))
+
+    def simulate(
+        self, nsim: int = 1, newdata: Any = None, seed: int | None = None, unseen: str = "error"
+    ) -> pd.DataFrame:
+        """Draw responses from the fitted likelihood.
+
+        Counts of successes take each row's number of trials from the response's columns, so ``newdata``
+        needs those columns too.
+
+        Returns
+        -------
+        A DataFrame with the columns ``sim_1`` to ``sim_<nsim>``, and NaN for incomplete rows. With several
+        response columns, those are a second level: ``draws["sim_1"]`` is one simulated table.
+        """
+        fit, nsim = self._fit, check_count("nsim", nsim, 1)
+        family, rng = fit.family, np.random.default_rng(check_seed(seed))
+        columns, (eta, y, parameters) = fit.task.sample.columns, self._fitted()
+        trials: Tensor | None = y
+        if newdata is not None:
+            check_choice("unseen", unseen, ("error", "average"))
+            columns = fit.encoder.read(newdata, unseen=unseen, response=family.needs_trials)
+            eta, response = (
+                self._pooled(columns)[0],
+                fit.encoder.response(columns) if family.needs_trials else None,
+            )
+            trials = None if response is None else torch.from_numpy(family.encode(response))[None]
+        if nsim * eta.numel() > MOST_SIMULATED:
+            raise ArgumentError(
+                f"nsim={nsim} asks for more than {MOST_SIMULATED:,} values. Simulate in parts."
+            )
+
+        step = max(1, _SIMULATED_AT_ONCE // max(eta.numel(), 1))
+        sizes = [min(step, nsim - start) for start in range(0, nsim, step)]
+        draws = np.concatenate(
+            [family.sample(eta.expand(size, -1, -1), trials, parameters, rng) for size in sizes]
+        )
+        labels = [f"sim_{k + 1}" for k in range(nsim)]
+        if family.sample_is_class:
+            codes, classes = (
+                np.nan_to_num(draws[..., 0], nan=-1).astype(int),
+                pd.CategoricalDtype(family.classes),
+            )
+            drawn = [pd.Categorical.from_codes(own, dtype=classes) for own in codes]
+            return pd.DataFrame(dict(zip(labels, drawn, strict=True)), columns.index)
+        several = len(family.sample_names) > 1
+        names = pd.MultiIndex.from_product([labels, family.sample_names]) if several else labels
+        return pd.DataFrame(draws.swapaxes(0, 1).reshape(len(columns), len(names)), columns.index, names)

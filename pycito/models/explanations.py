@@ -1,0 +1,7 @@
+"""What a model has learnt, with its uncertainty."""
+
+from pycito.models.diagnostics import Diagnostics
+
+
+class Explanations(Diagnostics):
+    pass

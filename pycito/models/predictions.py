@@ -1,0 +1,49 @@
+"""Predictions as users get them: reduced over members, labelled, and NaN where a row is incomplete."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycito.errors import warn
+from pycito.formula import Columns
+from pycito.nets.predictor import Predictor
+
+
+def predict_outputs(predictor: Predictor, columns: Columns, kind: str, reduce: str) -> Any:
+    scale = "link" if kind == "link" else "response"
+    family, names = predictor.family, predictor.names(scale)
+    if kind == "class":
+        family.predict_class(np.zeros((0, len(names))))  # refuses a model without classes before any work
+    values = np.empty((len(predictor) if reduce == "none" else 1, len(columns), len(names)))
+    overflowed = 0
+    for rows, design in predictor.chunks(columns):
+        each = predictor.on_scale(predictor.eta(design), scale).numpy()
+        with np.errstate(invalid="ignore", over="ignore"):
+            reduced = each if reduce == "none" else getattr(np, reduce)(each, axis=0, keepdims=True)
+        overflowed += np.count_nonzero(design.complete & ~np.isfinite(reduced).all((0, 2)))
+        reduced[:, ~design.complete] = np.nan
+        values[:, rows] = reduced
+    if overflowed:
+        warn(
+            f"The predictions of {overflowed} rows overflowed. Their inputs lie far outside the training data."
+        )
+
+    if kind == "class":
+        codes, classes = family.predict_class(values), list(family.classes or ())
+        if reduce == "none":
+            return np.array([*classes, np.nan], object)[codes][..., None]
+        return pd.Series(pd.Categorical.from_codes(codes[0], classes), columns.index, name="class")
+    if reduce == "none":
+        return values
+    return pd.DataFrame(values[0], columns.index, pd.Index(names, name=scale), copy=False)
+
+
+def predict_features(predictor: Predictor, columns: Columns, every_member: bool) -> Any:
+    predictor = predictor if every_member else predictor.select(slice(1))
+    width = predictor.net.maps[-1].columns
+    values = np.empty((len(predictor), len(columns), width))
+    for rows, design in predictor.chunks(columns, width):
+        values[:, rows] = np.where(design.complete[:, None], predictor.features(design).numpy(), np.nan)
+    names = pd.Index([f"unit_{k + 1}" for k in range(width)], name="embedding")
+    return values if every_member else pd.DataFrame(values[0], columns.index, names, copy=False)

@@ -1,0 +1,1 @@
+"""Networks whose weights are one flat vector per member."""

@@ -1,0 +1,130 @@
+"""The forward and backward pass of a stack of dense networks, written out on preallocated buffers."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from pycito.nets.activations import ACTIVATIONS, RRELU_SLOPES, leaky
+from pycito.nets.dense import Block, DenseNet, Layer
+from pycito.nets.kernels import Op, product
+
+NOISE_LEVELS = 2**16  # noise is uniform over the values of an int16
+
+
+class DensePass:
+    """One batch of `width` rows through every member.
+
+    Fill `x`, `codes` and `noise`, and run the calls in `forward`: the result is in `output`. Then fill
+    `output_gradient` and run those in `backward`: the result is in `gradients`. Without `gradients` the
+    pass only predicts, and draws no noise.
+
+    Layers are laid out (member, unit, row), with a last unit of ones that feeds the next layer's bias.
+    """
+
+    def __init__(self, net: DenseNet, weights: Tensor, gradients: Tensor | None, width: int) -> None:
+        self._weights, self._gradients, self._width = weights, gradients, width
+        members = len(weights)
+        self.x = weights.new_zeros(members, width, net.n_inputs + 1)  # its last column holds ones
+        self.codes = weights.new_zeros(members, width, len(net.tables), dtype=torch.int64)
+        self.noise = self._buffer(0 if gradients is None else sum(map(_noisy_units, net.layers)))
+        self.output, self.output_gradient = self._buffer(net.n_outputs), self._buffer(net.n_outputs)
+        self.forward: list[Op] = []
+        self.backward: list[Op] = []
+        self._free_noise = self.noise
+
+        inputs, input_gradient = self._embed(net)
+        for k, layer in enumerate(net.layers[:-1]):
+            inputs, input_gradient = self._hidden(
+                layer, net.maps[k], net.slopes.get(k), inputs, input_gradient
+            )
+        self._map(net.maps[-1], inputs, input_gradient, self.output, self.output_gradient)
+        if net.linear_path:
+            direct = self._buffer(net.n_outputs)
+            self._map(net.linear_path, self.x.mT, None, direct, self.output_gradient)
+            self.forward.append(partial(self.output.add_, direct))
+        self.backward.reverse()
+
+    def _buffer(self, units: int) -> Tensor:
+        return self._weights.new_zeros(len(self._weights), units, self._width)
+
+    def _take_noise(self, units: int) -> Tensor:
+        taken, self._free_noise = self._free_noise[:, :units], self._free_noise[:, units:]
+        return taken
+
+    def _embed(self, net: DenseNet) -> tuple[Tensor, Tensor | None]:
+        """The first layer's inputs, and a buffer for the gradient of the embedded ones."""
+        if not net.tables:
+            return self.x.mT, None
+        inputs = self.x.new_zeros(*self.x.shape[:2], net.n_embedded + self.x.shape[2])
+        gradient = self._buffer(net.n_embedded)
+        self.forward.append(partial(inputs[..., net.n_embedded :].copy_, self.x))
+        start = 0
+        for j, (block, embedding) in enumerate(zip(net.tables, net.embeddings, strict=True)):
+            units = slice(start, start := start + block.columns)
+            codes = self.codes[..., j, None].expand(-1, -1, block.columns)
+            self.forward.append(
+                partial(torch.gather, block.of(self._weights), 1, codes, out=inputs[..., units])
+            )
+            if self._gradients is not None and embedding.train:
+                table = block.of(self._gradients)
+                self.backward += [partial(table.scatter_add_, 1, codes, gradient[:, units].mT), table.zero_]
+        return inputs.mT, gradient
+
+    def _map(
+        self, block: Block, inputs: Tensor, input_gradient: Tensor | None, out: Tensor, gradient: Tensor
+    ) -> None:
+        matrix, inputs = block.of(self._weights), inputs[:, : block.columns + block.bias]
+        self.forward.append(product(matrix, inputs, out))
+        if self._gradients is None:
+            return
+        if input_gradient is not None:
+            self.backward.append(product(matrix[..., : input_gradient.shape[1]].mT, gradient, input_gradient))
+        self.backward.append(product(gradient, inputs.mT, block.of(self._gradients)))
+
+    def _hidden(
+        self, layer: Layer, block: Block, slope: Block | None, inputs: Tensor, input_gradient: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        activation = ACTIVATIONS[str(layer.activation)]
+        training = self._gradients is not None
+        drops = training and layer.dropout > 0
+        with_ones, gradient = self._buffer(layer.width + 1).fill_(1), self._buffer(layer.width)
+        result = with_ones[:, : layer.width]
+        activated = self._buffer(layer.width) if drops and activation.keeps_output else result
+        mapped = activated if activation.keeps_output else self._buffer(layer.width)
+
+        self._map(block, inputs, input_gradient, mapped, gradient)
+        if slope:
+            self._leak(slope.of(self._weights), mapped, activated, gradient)
+            if self._gradients is not None:
+                learnt = slope.of(self._gradients)
+                self.backward.append(lambda: learnt.copy_((gradient * mapped.clamp_max(0)).sum((1, 2), True)))
+        elif training and layer.activation == "rrelu":
+            low, high = RRELU_SLOPES
+            drawn = self._take_noise(layer.width)
+            self.forward.append(lambda: drawn.mul_((high - low) / NOISE_LEVELS).add_((high + low) / 2))
+            self._leak(drawn, mapped, activated, gradient)
+        else:
+            self.forward.append(activation.forward(mapped, activated))
+            self.backward.append(activation.backward(gradient, mapped))
+        if drops:
+            self._drop(layer, activated, result, gradient)
+        return with_ones, gradient
+
+    def _leak(self, slope: Tensor, source: Tensor, out: Tensor, gradient: Tensor) -> None:
+        self.forward.append(lambda: out.copy_(leaky(source, slope)))
+        self.backward.append(lambda: torch.where(source > 0, gradient, gradient * slope, out=gradient))
+
+    def _drop(self, layer: Layer, source: Tensor, out: Tensor, gradient: Tensor) -> None:
+        mask = self._take_noise(layer.width)
+        dropped = min(round(layer.dropout * NOISE_LEVELS), NOISE_LEVELS - 1)
+        self.forward += [
+            partial(mask.ge_, mask.new_tensor(dropped - NOISE_LEVELS // 2)),
+            partial(mask.mul_, mask.new_tensor(NOISE_LEVELS / (NOISE_LEVELS - dropped))),
+            partial(torch.mul, source, mask, out=out),
+        ]
+        self.backward.append(partial(gradient.mul_, mask))
+
+
+def _noisy_units(layer: Layer) -> int:
+    return layer.width * ((layer.dropout > 0) + (layer.activation == "rrelu"))

@@ -1,0 +1,96 @@
+"""Fitted members as a function from a design to the link and the response scale."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pycito.families import Family, Parameters
+from pycito.formula import Columns, Design, Encoder
+from pycito.nets.dense import DenseNet
+from pycito.nets.scaling import Scaling
+
+_CHUNK_CELLS = 2**22  # of one chunk's design, and of its outputs over all members
+_TILE_CELLS = 2**18  # of one layer's activations, which should stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """It runs on the CPU, wherever the members were trained."""
+
+    encoder: Encoder
+    scaling: Scaling
+    net: DenseNet
+    family: Family
+    weights: Tensor  # (member, size), for standardised inputs and outputs
+    parameters: Parameters  # in the user's units
+
+    @classmethod
+    def of(
+        cls, encoder: Encoder, scaling: Scaling, net: DenseNet, family: Family, flat: np.ndarray
+    ) -> Predictor:
+        with torch.inference_mode(False):
+            weights = torch.from_numpy(flat)
+            parameters = family.parameters(weights[:, net.loss_parameters].double(), scaling.units)
+        return cls(encoder, scaling, net, family, weights, parameters)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def select(self, members: slice) -> Predictor:
+        parameters = {name: value[members] for name, value in self.parameters.items()}
+        return replace(self, weights=self.weights[members], parameters=parameters)
+
+    def chunks(self, columns: Columns, outputs: int | None = None) -> Iterator[tuple[slice, Design]]:
+        """The design, in runs of rows that keep memory bounded for any number of rows and members."""
+        step = max(1, _CHUNK_CELLS // max(self.net.n_inputs, len(self) * (outputs or self.net.n_outputs)))
+        for start in range(0, len(columns), step):
+            rows = slice(start, start + step)
+            yield rows, self.encoder.design(columns.take(rows) if len(columns) > step else columns)
+
+    def tiles(self, n_rows: int) -> Iterator[tuple[slice, slice]]:
+        """Members and rows to evaluate at once."""
+        widest = max(self.net.n_embedded + self.net.n_inputs, *(layer.width for layer in self.net.layers))
+        rows = min(max(n_rows, 1), max(256, _TILE_CELLS // widest))
+        members = max(1, _TILE_CELLS // (widest * rows))
+        for start in range(0, n_rows, rows):
+            for first in range(0, len(self), members):
+                yield slice(first, first + members), slice(start, start + rows)
+
+    def inputs(self, x: np.ndarray) -> Tensor:
+        """Design columns as the network takes them."""
+        return torch.from_numpy(self.scaling.inputs(x)).to(self.weights.dtype)
+
+    def to_link(self, output: Tensor, offset: np.ndarray | None) -> Tensor:
+        """`eta` in the user's units and in float64, from the network's output."""
+        units = self.scaling.units
+        shift = units.shift if offset is None else units.shift + np.outer(offset, self.family.offset_mask)
+        return torch.addcmul(torch.from_numpy(shift), output, torch.from_numpy(units.scale))
+
+    def eta(self, design: Design) -> Tensor:
+        """Shaped (member, row, output)."""
+        return self.to_link(self._tiled(self.net.forward, design, self.net.n_outputs), design.offset)
+
+    def features(self, design: Design) -> Tensor:
+        """The last hidden layer, shaped (member, row, unit)."""
+        return self._tiled(self.net.features, design, self.net.maps[-1].columns)
+
+    def on_scale(self, eta: Tensor, scale: str) -> Tensor:
+        """`eta` as the "link" or the "response" scale shows it."""
+        return self.family.link_scale(eta) if scale == "link" else self.family.mean(eta, self.parameters)
+
+    def names(self, scale: str) -> tuple[str, ...]:
+        return self.family.link_names if scale == "link" else self.family.response_names
+
+    def _tiled(
+        self, function: Callable[[Tensor, Tensor, Tensor], Tensor], design: Design, width: int
+    ) -> Tensor:
+        x, codes = self.inputs(design.x), torch.from_numpy(np.ascontiguousarray(design.codes))
+        result = self.weights.new_empty(len(self), len(x), width)
+        for members, rows in self.tiles(len(x)):
+            result[members, rows] = function(self.weights[members], x[rows], codes[rows])
+        return result

@@ -1,0 +1,1 @@
+"""Results, text and figures for people."""

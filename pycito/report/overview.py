@@ -1,0 +1,100 @@
+"""What `print(model)` shows: the model, the settings that were used, and how training ended."""
+
+import textwrap
+from collections import Counter
+
+import numpy as np
+
+from pycito.nets.dense import Layer
+from pycito.training.fit import Fit
+from pycito.training.schedules import Schedule
+
+_WIDTH = 100
+
+
+def overview(kind: str, fit: Fit, best: bool) -> str:
+    lines = {
+        "Rows": describe_rows(fit),
+        "Network": _network(fit),
+        "Members": describe_members(fit),
+        "Training": _training(fit),
+        "Loss": describe_loss(fit, best),
+    }
+    indent = " " * 12
+    wrapped = [
+        textwrap.fill(text, _WIDTH, initial_indent=f"  {label}:".ljust(len(indent)), subsequent_indent=indent)
+        for label, text in lines.items()
+    ]
+    return "\n".join(
+        [f"{kind}: {textwrap.shorten(fit.encoder.formula, 3 * _WIDTH, placeholder=' ...')}", *wrapped]
+    )
+
+
+def describe_rows(fit: Fit) -> str:
+    kept, first = fit.task.sample.kept, fit.members[0]
+    notes = [f"{(~kept).sum():,} incomplete dropped"] * (not kept.all())
+    notes += ["weighted"] * (fit.task.sample.weights is not None or fit.task.weights is not None)
+    if fit.holds_out_its_own:
+        notes.append("each member validates on rows that it did not train on")
+    elif len(first.split.valid):
+        notes.append(f"{len(first.split.valid):,} of them for validation")
+    return f"{kept.sum():,}" + f" ({'; '.join(notes)})" * bool(notes)
+
+
+def describe_members(fit: Fit) -> str:
+    total, blocks = len(fit.members), fit.task.sample.blocks
+    if fit.options.rows.bootstrap:
+        unit = "rows" if blocks is None else f"{len(np.unique(blocks))} blocks"
+        text = f"{_count(total, 'bootstrap replicate')} of {unit}"
+    else:
+        text = "1 network" if total == 1 else f"an ensemble of {total} networks"
+    stops = Counter(member.status for member in fit.members)
+    text += f", {len(fit.used)} used" * (len(fit.used) < total)
+    return f"{text} ({', '.join(f'{n} {status}' if total > 1 else status for status, n in stops.items())})"
+
+
+def describe_loss(fit: Fit, best: bool) -> str:
+    members = [fit.members[k] for k in fit.used if fit.members[k].history]
+    baseline = f"baseline {fit.baseloss:.4g}"
+    if not members:
+        return f"{fit.family.name}: not trained; {baseline}"
+    epochs = [member.best_epoch or len(member.history) if best else len(member.history) for member in members]
+    losses = np.array([member.history[epoch - 1][:2] for member, epoch in zip(members, epochs, strict=True)])
+    medians = [
+        f"{label} {np.nanmedian(values):.4g}"
+        for label, values in zip(("training", "validation"), losses.T, strict=True)
+        if not np.isnan(values).all()
+    ]
+    when = f"{'best' if best else 'last'} epoch, {np.median(epochs):.0f}"
+    return f"{fit.family.name}: {', '.join([*medians, baseline])} ({'medians ' * (len(members) > 1)}at the {when})"
+
+
+def _network(fit: Fit) -> str:
+    net = fit.net
+    inputs = [_count(net.n_inputs, "input")]
+    inputs += [f"e({each.column}: {len(each.levels):,} x {each.dim})" for each in net.embeddings]
+    layers = [" + ".join(inputs), *map(_layer, net.layers[:-1]), _count(net.n_outputs, "output")]
+    weights = sum(view.size for view in net.named(fit.members[0].weights).values())
+    return " -> ".join(layers) + ", and a linear path" * bool(net.linear_path) + f" ({weights:,} weights)"
+
+
+def _layer(layer: Layer) -> str:
+    return f"{layer.width} {layer.activation}" + f" (dropout {layer.dropout:g})" * (layer.dropout > 0)
+
+
+def _training(fit: Fit) -> str:
+    settings = fit.settings
+    epochs = max(len(member.history) for member in fit.members)
+    if settings.optimizer:
+        parts = [repr(settings.optimizer), f"lr {settings.lr:g}"]
+        parts += [repr(settings.schedule)] * (type(settings.schedule) is not Schedule)
+        parts += [_count(epochs, "epoch"), f"batches of {settings.batchsize:,}"]
+    else:
+        parts = ["L-BFGS on all rows", _count(epochs, "iteration")]
+    parts += [f"lambda_ {settings.lambda_:g}, alpha {settings.alpha:g}"] * (settings.lambda_ > 0)
+    parts += ["standardised" if fit.options.standardize else "not standardised", f"seed {fit.options.seed}"]
+    return "automatic recipe: " * settings.automatic + ", ".join(parts)
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"

@@ -1,0 +1,124 @@
+"""More epochs for a fit, with changed settings or new rows."""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycito.checks import check_names
+from pycito.data.sample import take_sample
+from pycito.errors import ArgumentError
+from pycito.formula import Columns, Design
+from pycito.nets.dense import DenseNet
+from pycito.training import recipe
+from pycito.training.first_fit import check_resampling
+from pycito.training.fit import Fit
+from pycito.training.member import DIVERGED, FINISHED, Member, Settings
+from pycito.training.options import Options, RunOptions, StepOptions, check_dropout, per_layer
+from pycito.training.task import Task
+
+_STEPS = [field.name for field in fields(StepOptions)]
+_RUN = [field.name for field in fields(RunOptions)]
+_WITH_DATA = ["validation", "weights", "class_weights", "bootstrap_blocking_variable"]
+
+
+def continue_fit(
+    old: Fit, changes: dict[str, Any], new_rows: tuple[Columns, pd.DataFrame] | None, restart: bool
+) -> Fit:
+    """A new fit that goes on from the last weights. `restart` sets back the optimiser and the schedule."""
+    options = _changed_options(old, changes, None if new_rows is None else len(new_rows[1]))
+    net = _with_dropout(old.net, changes["dropout"]) if "dropout" in changes else old.net
+    members = [member.copy() for member in old.members]
+    fit = replace(old, options=options, net=net, levels=replace(old.levels, net=net), members=members)
+    if new_rows is None:
+        design = fit.encoder.design(fit.task.sample.columns)
+    else:
+        fit, design = _with_rows(fit, *new_rows)
+
+    settings = recipe.choose_settings(options.steps, net, len(fit.task.y))
+    for member in members:
+        member.baseloss = fit.member_baseloss(member.split.train)
+        _reopen(member, settings, restart, net.size)
+    fit.train(design)
+    return fit
+
+
+def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) -> Options:
+    check_names("continue_training", changes, [*_STEPS, "dropout", *_RUN, *_WITH_DATA])
+    options = fit.options
+    steps, run, rows = (
+        {name: changes[name] for name in names if name in changes} for names in (_STEPS, _RUN, _WITH_DATA)
+    )
+    if rows and n_new_rows is None:
+        raise ArgumentError(f"{next(iter(rows))} can change only with new rows. Pass data as well.")
+    if n_new_rows is not None:
+        for name in ("weights", "bootstrap_blocking_variable", "validation"):
+            value = getattr(options.rows, name)
+            still_fits = name == "validation" and n_new_rows == len(fit.task.sample.kept)
+            if name not in rows and value is not None and not np.isscalar(value) and not still_fits:
+                raise ArgumentError(
+                    f"{name} was given for the rows of the earlier data. Pass {name} for the new rows."
+                )
+    if "lr" in steps and "optimizer" not in steps and options.steps.optimizer:
+        steps["optimizer"] = replace(options.steps.optimizer, lr=None)
+    return replace(
+        options,
+        steps=replace(options.steps, **steps),
+        run=replace(options.run, **run),
+        rows=replace(options.rows, **rows),
+    )
+
+
+def _with_dropout(net: DenseNet, dropout: Any) -> DenseNet:
+    changed = copy.copy(net)
+    rates = (*per_layer("dropout", check_dropout(dropout), len(net.layers) - 1), 0.0)
+    changed.layers = tuple(
+        replace(layer, dropout=rate) for layer, rate in zip(net.layers, rates, strict=True)
+    )
+    return changed
+
+
+def _with_rows(fit: Fit, columns: Columns, frame: pd.DataFrame) -> tuple[Fit, Design]:
+    """Splits follow from the seed and the number of rows, so the same table gets the same splits again."""
+    options, family = fit.options, fit.family
+    sample, design = take_sample(fit.encoder, columns, frame, options.rows)
+    task = Task.of(sample, family, design.offset, options.rows.class_weights)
+    shared = task.shared_split(options.rows, options.seed)
+    check_resampling(task, shared, options)
+    count = max(member.index for member in fit.members) + 1
+    splits = recipe.choose_splits(options, fit.net, shared, sample.blocks, count, options.seed)
+    level_codes = fit.levels.codes(sample.columns, design)
+    for member in fit.members:
+        member.split = splits[member.index]
+        added = fit.levels.count(level_codes, member.split.train)
+        member.level_rows = [earlier + rows for earlier, rows in zip(member.level_rows, added, strict=True)]
+        # Losses on other rows do not compare, so the best epoch is sought anew.
+        member.best_weights, member.best_epoch = member.weights, len(member.history)
+        member.best_loss, member.first_loss, member.stalled = math.inf, math.nan, 0
+        member.position = member.position._replace(best=None, stalled=0)
+    return replace(fit, task=task, baseline=family.baseline(task.y, task.weights, task.offset)), design
+
+
+def _reopen(member: Member, settings: Settings, restart: bool, size: int) -> None:
+    old, member.settings = member.settings, settings
+    if member.status == DIVERGED:
+        return
+    if member.status != FINISHED:
+        member.status, member.stalled = FINISHED, 0
+    member.epochs_left = settings.epochs
+    moments = settings.initial_moments(size)
+    if (
+        restart
+        or type(old.optimizer) is not type(settings.optimizer)
+        or moments.shape != member.moments.shape
+    ):
+        member.moments, member.steps = moments, 0
+    if restart or (old.lr, old.schedule) != (settings.lr, settings.schedule):
+        member.position = settings.schedule.start(settings.lr, settings.epochs)
+    else:
+        member.position = settings.schedule.resume(member.position, settings.epochs)

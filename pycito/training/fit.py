@@ -1,0 +1,123 @@
+"""A fit: the model's structure, its rows and its members, as one value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycito.errors import TrainingError, warn
+from pycito.families import Baseline, Family
+from pycito.formula import Design, Encoder
+from pycito.nets.dense import DenseNet
+from pycito.nets.levels import LevelAverager
+from pycito.nets.predictor import Predictor
+from pycito.nets.scaling import Scaling
+from pycito.training.loop import train
+from pycito.training.member import BURNIN, DIVERGED, FINISHED, Member, Settings
+from pycito.training.options import Options
+from pycito.training.problem import Problem
+from pycito.training.task import Task
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fit:
+    options: Options
+    encoder: Encoder
+    family: Family
+    scaling: Scaling
+    net: DenseNet
+    levels: LevelAverager
+    task: Task
+    baseline: Baseline
+    members: list[Member]
+
+    @property
+    def settings(self) -> Settings:
+        return self.members[0].settings
+
+    @property
+    def baseloss(self) -> float:
+        named = self.options.steps.baseloss
+        return self.baseline.loss if named is None else named
+
+    @property
+    def has_validation(self) -> bool:
+        return any(len(member.split.valid) for member in self.members)
+
+    @property
+    def holds_out_its_own(self) -> bool:
+        """Whether the recipe, not the user, chose the validation rows."""
+        return self.options.rows.validation is None and self.has_validation
+
+    def with_status(self, status: str) -> list[int]:
+        return [k for k, member in enumerate(self.members) if member.status == status]
+
+    @property
+    def used(self) -> list[int]:
+        """The members behind predictions and averages. Those that gave up count only if no other is left."""
+        sound = [k for k, member in enumerate(self.members) if member.status not in (DIVERGED, BURNIN)]
+        return sound or self.with_status(BURNIN)
+
+    def predictor(self, best: bool, members: list[int] | None = None) -> Predictor:
+        if members is None and not self.used:
+            raise TrainingError(
+                "This member diverged, so it cannot predict. See model.status for the others."
+            )
+        chosen = [self.members[k] for k in (self.used if members is None else members)]
+        weights = [
+            self.levels.averaged(member.best_weights if best else member.weights, member.level_rows)
+            for member in chosen
+        ]
+        return Predictor.of(self.encoder, self.scaling, self.net, self.family, np.stack(weights))
+
+    def member_baseloss(self, rows: np.ndarray) -> float:
+        """What burn-in compares with: a resample can be harder than the whole table without being at fault."""
+        steps = self.options.steps
+        if steps.burnin and steps.baseloss is None and self.options.rows.bootstrap:
+            return self.task.baseline_loss(self.family, self.baseline, rows)
+        return self.baseloss
+
+    def train(self, design: Design) -> None:
+        """Run the members' remaining epochs, and report those that failed."""
+        run = self.options.run
+        # L-BFGS stops on tiny changes of the loss, which float32 cannot resolve; mps has nothing finer.
+        dtype = np.float32 if self.settings.optimizer or run.device.type == "mps" else np.float64
+        problem = Problem(self.family, self.levels, design, self.task, run.device, dtype)
+        train(problem, self.members, run.bootstrap_parallel, run.verbose)
+        self._report_failures()
+
+    def _report_failures(self) -> None:
+        total = len(self.members)
+        diverged, gave_up = self.with_status(DIVERGED), self.with_status(BURNIN)
+        if len(diverged) == total:
+            epoch = max(len(member.history) for member in self.members)
+            raise TrainingError(
+                f"Training diverged{f' in all {total} members' * (total > 1)} by epoch {epoch}: the loss became "
+                f"infinite, NaN or far larger than at the start. {self._remedies()}"
+            )
+        if diverged:
+            warn(
+                f"{len(diverged)} of {total} members diverged and are left out of all predictions and averages; "
+                f"model.status lists them. {self._remedies()}"
+            )
+        if gave_up:
+            who = f"{len(gave_up)} of {total} members were" if total > 1 else "The loss was"
+            left_out = " They are left out of all predictions and averages." * (self.used != gave_up)
+            warn(
+                f"{who} still above the baseline after burnin={self.settings.burnin} epochs, so training gave up."
+                f"{left_out} Try another lr, or a larger burnin."
+            )
+        if not self.settings.optimizer and self.options.steps.epochs is None and self.with_status(FINISHED):
+            warn(
+                f"The fit did not converge in {self.settings.epochs} iterations. Look for predictors that separate "
+                "the classes or outnumber the rows, and add a penalty with lambda_, or call continue_training()."
+            )
+
+    def _remedies(self) -> str:
+        settings = self.settings
+        remedies = [f"a smaller lr, such as {settings.lr / 10:.3g}"] if settings.optimizer else []
+        remedies += [] if self.options.standardize else ["standardize=True"]
+        remedies += [] if settings.automatic else ["optimizer='auto'"]
+        remedies += ["checking that the loss is finite for every row and output"]
+        return f"Try {'; or '.join(remedies)}."

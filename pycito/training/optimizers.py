@@ -1,0 +1,279 @@
+"""torch's optimisers, for a stack whose members may each have their own learning rate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pycito.checks import check_choice, check_flag, check_number
+from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.training.config import Config
+
+Rate = float | Tensor  # one for all members, or shaped (member, 1)
+
+
+class Buffers:
+    """What an optimiser works on: flat (member, size) tensors, and the number of steps taken."""
+
+    def __init__(
+        self, weights: Tensor, gradients: Tensor, moments: Tensor, decays: Tensor, steps: int
+    ) -> None:
+        self.weights, self.gradients, self.moments = weights, gradients, moments.unbind()
+        self.decays = decays  # 1 where weight decay applies, else 0
+        self.steps = steps
+        self.scratch = torch.empty_like(weights)
+        self.counter = weights.new_zeros((), dtype=torch.float32)
+
+    def descend(self, direction: Tensor, lr: Rate) -> None:
+        if isinstance(lr, Tensor):
+            self.weights.addcmul_(direction, lr, value=-1)
+        else:
+            self.weights.add_(direction, alpha=-lr)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Optimizer(Config):
+    """An optimiser's options. Its state is `n_moments` vectors per member."""
+
+    n_moments: ClassVar[int]
+    lr: float | None = None
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, argument = getattr(self, field.name), f"{field.name} of the optimizer"
+            if isinstance(field.default, bool):
+                value = check_flag(argument, value)
+            elif isinstance(field.default, tuple):
+                if np.shape(value) != (2,):
+                    raise ArgumentTypeError(f"{argument} must be two numbers, as in {field.default}.")
+                value = tuple(_check_option(field.name, argument, number) for number in value)
+            elif value is not None or field.default is not None:
+                value = _check_option(field.name, argument, value)
+            object.__setattr__(self, field.name, value)
+
+    def initial_moments(self, size: int, lr: float) -> np.ndarray:
+        return np.zeros((self.n_moments, size))
+
+    def with_momentum(self, momentum: float) -> Optimizer:
+        """The same with a schedule's momentum, if it has one to set."""
+        return self
+
+    def step(self, buffers: Buffers, lr: Rate) -> None:
+        buffers.steps += 1
+        if self.weight_decay:
+            self.decay(buffers, lr)
+        self.update(buffers, lr)
+
+    def decay(self, buffers: Buffers, lr: Rate) -> None:
+        buffers.gradients.addcmul_(buffers.weights, buffers.decays, value=self.weight_decay)
+
+    def update(self, buffers: Buffers, lr: Rate) -> None:
+        raise NotImplementedError
+
+
+def _check_option(name: str, argument: str, value: Any) -> float:
+    if name in ("betas", "rho", "alpha", "momentum"):
+        return check_number(argument, value, 0, 1, ends="[)")
+    return check_number(argument, value, 0, ends="(]" if name in ("eps", "etas") else "[]")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SGD(Optimizer):
+    name = "sgd"
+    n_moments = 1
+    momentum: float = 0.0
+    dampening: float = 0.0
+    nesterov: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nesterov and (self.dampening or not self.momentum):
+            raise ArgumentError("nesterov=True needs a momentum above 0 and dampening=0.")
+
+    def with_momentum(self, momentum: float) -> Optimizer:
+        return replace(self, momentum=momentum)
+
+    def update(self, buffers: Buffers, lr: Rate) -> None:
+        direction = buffers.gradients
+        if self.momentum:
+            (velocity,) = buffers.moments
+            velocity.mul_(self.momentum).add_(direction, alpha=1 - self.dampening * (buffers.steps > 1))
+            direction = direction.add_(velocity, alpha=self.momentum) if self.nesterov else velocity
+        buffers.descend(direction, lr)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Adam(Optimizer):
+    name = "adam"
+    n_moments = 2
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    amsgrad: bool = False
+
+    def initial_moments(self, size: int, lr: float) -> np.ndarray:
+        return np.zeros((self.n_moments + self.amsgrad, size))
+
+    def with_momentum(self, momentum: float) -> Optimizer:
+        return replace(self, betas=(momentum, self.betas[1]))
+
+    def update(self, buffers: Buffers, lr: Rate) -> None:
+        # The fused kernel takes one rate. For several it writes the step at rate -1, to be scaled after.
+        target, rate = (buffers.scratch.zero_(), -1.0) if isinstance(lr, Tensor) else (buffers.weights, lr)
+        moments = buffers.moments
+        torch._fused_adam_(
+            (target,),
+            (buffers.gradients,),
+            moments[:1],
+            moments[1:2],
+            moments[2:],
+            (buffers.counter.fill_(buffers.steps),),
+            lr=rate,
+            beta1=self.betas[0],
+            beta2=self.betas[1],
+            weight_decay=0.0,
+            eps=self.eps,
+            amsgrad=self.amsgrad,
+            maximize=False,
+        )
+        if target is buffers.scratch:
+            buffers.descend(target, lr)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AdamW(Adam):
+    name = "adamw"
+    weight_decay: float = 0.01
+
+    def decay(self, buffers: Buffers, lr: Rate) -> None:
+        if isinstance(lr, Tensor):
+            buffers.descend(buffers.weights * buffers.decays, lr * self.weight_decay)
+        else:
+            buffers.weights.addcmul_(buffers.weights, buffers.decays, value=-lr * self.weight_decay)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Adadelta(Optimizer):
+    name = "adadelta"
+    n_moments = 2
+    rho: float = 0.9
+    eps: float = 1e-6
+
+    def update(self, buffers: Buffers, lr: Rate) -> None:
+        gradients, (squares, squared_steps) = buffers.gradients, buffers.moments
+        _average_squares(squares, gradients, self.rho, buffers.scratch)
+        ratio = torch.add(squares, self.eps, out=buffers.scratch).div_(squared_steps + self.eps)
+        gradients.mul_(ratio.rsqrt_())
+        _average_squares(squared_steps, gradients, self.rho, buffers.scratch)
+        buffers.descend(gradients, lr)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Adagrad(Optimizer):
+    name = "adagrad"
+    n_moments = 1
+    lr_decay: float = 0.0
+    initial_accumulator_value: float = 0.0
+    eps: float = 1e-10
+
+    def initial_moments(self, size: int, lr: float) -> np.ndarray:
+        return np.full((1, size), self.initial_accumulator_value)
+
+    def update(self, buffers: Buffers, lr: Rate) -> None:
+        gradients, (squares,) = buffers.gradients, buffers.moments
+        squares.addcmul_(gradients, gradients)
+        gradients.div_(_root(squares, buffers.scratch).add_(self.eps))
+        buffers.descend(gradients, lr / (1 + (buffers.steps - 1) * self.lr_decay))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RMSprop(Optimizer):
+    name = "rmsprop"
+    n_moments = 3
+    alpha: float = 0.99
+    eps: float = 1e-8
+    momentum: float = 0.0
+    centered: bool = False
+
+    def with_momentum(self, momentum: float) -> Optimizer:
+        return replace(self, momentum=momentum)
+
+    def update(self, buffers: Buffers, lr: Rate) -> None:
+        gradients, (squares, mean, velocity) = buffers.gradients, buffers.moments
+        _average_squares(squares, gradients, self.alpha, buffers.scratch)
+        if self.centered:
+            mean.lerp_(gradients, 1 - self.alpha)
+            squares = torch.addcmul(squares, mean, mean, value=-1, out=buffers.scratch).clamp_min_(0)
+        gradients.div_(_root(squares, buffers.scratch).add_(self.eps))
+        buffers.descend(velocity.mul_(self.momentum).add_(gradients) if self.momentum else gradients, lr)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Rprop(Optimizer):
+    """The rate only sets the first step size, as in torch."""
+
+    name = "rprop"
+    n_moments = 2
+    etas: tuple[float, float] = (0.5, 1.2)
+    step_sizes: tuple[float, float] = (1e-6, 50.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.etas[0] < 1 < self.etas[1]:
+            raise ArgumentError(f"etas must be one number below 1 and one above it, not {self.etas}.")
+        if self.step_sizes[0] > self.step_sizes[1]:
+            raise ArgumentError(
+                f"step_sizes must be the smallest and then the largest, not {self.step_sizes}."
+            )
+
+    def initial_moments(self, size: int, lr: float) -> np.ndarray:
+        return np.stack([np.zeros(size), np.full(size, lr)])
+
+    def update(self, buffers: Buffers, lr: Rate) -> None:
+        signs, (last_signs, sizes) = buffers.gradients.sign_(), buffers.moments
+        agreement = last_signs.mul_(signs)
+        sizes.addcmul_(sizes, torch.clamp_min(agreement, 0, out=buffers.scratch), value=self.etas[1] - 1)
+        flipped = agreement.clamp_max_(0)  # -1 where the sign changed: such a weight rests for a step
+        sizes.addcmul_(sizes, flipped, value=1 - self.etas[0]).clamp_(*self.step_sizes)
+        torch.addcmul(signs, signs, flipped, out=last_signs)
+        buffers.weights.addcmul_(last_signs, sizes, value=-1)
+
+
+def _average_squares(average: Tensor, values: Tensor, memory: float, scratch: Tensor) -> None:
+    average.lerp_(torch.mul(values, values, out=scratch), 1 - memory)
+
+
+def _root(squares: Tensor, out: Tensor) -> Tensor:
+    """The square root. torch.sqrt goes through MKL, which is several times slower on AMD processors."""
+    return torch.rsqrt(squares, out=out).reciprocal_()
+
+
+OPTIMIZERS: dict[str, type[Optimizer]] = {
+    **{kind.name: kind for kind in (SGD, Adam, AdamW, Adadelta, Adagrad, RMSprop, Rprop)},
+    "ignite_adam": Adam,
+}
+
+
+def config_optimizer(type: str, verbose: bool = False, **options: Any) -> Optimizer:
+    """An optimiser with options, for ``dnn(optimizer=...)``.
+
+    Parameters
+    ----------
+    type
+        "sgd", "adam", "adamw", "adadelta", "adagrad", "rmsprop" or "rprop".
+    verbose
+        Print every option with its value.
+    **options
+        The options of that optimiser in ``torch.optim``. An ``lr`` here is used instead of ``dnn``'s.
+
+    Examples
+    --------
+    >>> config_optimizer("sgd", momentum=0.9)
+    sgd(momentum=0.9)
+    """
+    kind = OPTIMIZERS[check_choice("optimizer", type, OPTIMIZERS)]
+    return kind.build(f"The optimizer {type!r}", options, verbose)

@@ -1,0 +1,205 @@
+"""The arguments of a fit, in groups that are checked once. None stands for a setting left unnamed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed
+from pycito.data.options import RowOptions
+from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.nets.activations import ACTIVATIONS
+from pycito.nets.dense import Layer
+from pycito.training.optimizers import OPTIMIZERS, Optimizer, config_optimizer
+from pycito.training.schedules import Schedule, config_lr_scheduler
+
+Group = TypeVar("Group")
+
+MOST_LAYERS = 1000
+
+
+def _group(kind: type[Group], arguments: Mapping[str, Any]) -> Group:
+    """Pick one group's fields out of the flat keywords."""
+    return kind(**{field.name: arguments[field.name] for field in fields(kind)})  # type: ignore[arg-type]
+
+
+def _settle(options: object, checks: Mapping[str, Callable[[str, Any], Any]]) -> None:
+    """Replace each named setting by its checked form."""
+    for name, check in checks.items():
+        if (value := getattr(options, name)) is not None:
+            object.__setattr__(options, name, check(name, value))
+
+
+def _each(check: Callable[[str, Any], Any]) -> Callable[[str, Any], tuple]:
+    def check_each(name: str, values: Any) -> tuple:
+        several = isinstance(values, list | tuple | range) or np.ndim(values) > 0
+        return tuple(check(name, value) for value in (values if several else [values]))
+
+    return check_each
+
+
+def _epochs_or_off(name: str, value: Any) -> int | None:
+    return (
+        None
+        if value is False or (isinstance(value, float) and value == math.inf)
+        else check_count(name, value, 1)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkOptions:
+    hidden: tuple[int, ...] | None  # empty for a GLM
+    activation: tuple[str, ...] | None
+    bias: tuple[bool, ...]
+    dropout: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        # To users, None means no hidden layer, so "auto" stands for the unnamed setting.
+        automatic = isinstance(self.hidden, str) and self.hidden == "auto"
+        object.__setattr__(self, "hidden", None if automatic else () if self.hidden is None else self.hidden)
+        object.__setattr__(self, "bias", _each(check_flag)("bias", self.bias))
+        object.__setattr__(self, "dropout", check_dropout(self.dropout))
+        _settle(
+            self,
+            {
+                "hidden": _each(lambda name, value: check_count(name, value, 1)),
+                "activation": _each(lambda name, value: check_choice(name, value, ACTIVATIONS)),
+            },
+        )
+        if len(self.hidden or ()) > MOST_LAYERS:
+            raise ArgumentError(f"hidden has more than {MOST_LAYERS} layers. It takes one width per layer.")
+
+    def layers(self, hidden: tuple[int, ...], activation: str, n_outputs: int) -> list[Layer]:
+        """All layers, with `hidden` and `activation` standing in for unnamed settings."""
+        widths = hidden if self.hidden is None else self.hidden
+        depth = len(widths)
+        biases = (*self.bias, True) if len(self.bias) == depth > 1 else self.bias
+        biases = per_layer("bias", biases, depth + 1, "layer, the output layer included")
+        activations = per_layer("activation", self.activation or (activation,), depth)
+        settings = zip(widths, activations, biases, per_layer("dropout", self.dropout, depth), strict=False)
+        return [*(Layer(*layer) for layer in settings), Layer(n_outputs, bias=biases[-1])]
+
+
+def check_dropout(dropout: Any) -> tuple[float, ...]:
+    return _each(lambda name, value: check_number(name, value, 0, 1, ends="[)"))("dropout", dropout)
+
+
+def per_layer(name: str, values: tuple, count: int, layer: str = "hidden layer") -> tuple:
+    if len(values) not in (1, count):
+        raise ArgumentError(
+            f"{name} has {len(values)} values. Give one for all, or {count}: one per {layer}."
+        )
+    return values * count if len(values) == 1 else values
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepOptions:
+    optimizer: Optimizer | None  # None is the automatic recipe
+    lr: float | None
+    lr_scheduler: Schedule | None
+    epochs: int | None
+    batchsize: int | None
+    shuffle: bool
+    lambda_: float
+    alpha: float
+    early_stopping: int | None
+    burnin: int | None
+    baseloss: float | None
+
+    def __post_init__(self) -> None:
+        _settle(
+            self,
+            {
+                "optimizer": _check_optimizer,
+                "lr": lambda name, value: check_number(name, value, 0, 1e30, ends="(]"),
+                "lr_scheduler": _check_schedule,
+                "epochs": check_count,
+                "batchsize": lambda name, value: check_count(name, value, 1),
+                "early_stopping": _epochs_or_off,
+                "burnin": _epochs_or_off,
+                "baseloss": check_number,
+            },
+        )
+        check_flag("shuffle", self.shuffle)
+        check_number("lambda_", self.lambda_, 0)
+        check_number("alpha", self.alpha, 0, 1)
+
+
+def _check_optimizer(name: str, value: Any) -> Optimizer | None:
+    if isinstance(value, Optimizer):
+        return value
+    if not isinstance(value, str):
+        raise ArgumentTypeError(f"{name} must be a name or come from config_optimizer(), not {value!r}.")
+    return None if check_choice(name, value, ["auto", *OPTIMIZERS]) == "auto" else config_optimizer(value)
+
+
+def _check_schedule(name: str, value: Any) -> Schedule:
+    if not isinstance(value, str | Schedule):
+        raise ArgumentTypeError(f"{name} must be a name or come from config_lr_scheduler(), not {value!r}.")
+    return config_lr_scheduler(value) if isinstance(value, str) else value
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """Where and how visibly training runs. None of these changes the model beyond rounding."""
+
+    device: torch.device
+    bootstrap_parallel: int | None  # the number of threads; None for torch's own number
+    verbose: bool
+    plot: bool
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "device", _check_device(self.device))
+        threads = lambda name, value: None if isinstance(value, bool) else check_count(name, value, 1)  # noqa: E731
+        _settle(self, {"bootstrap_parallel": threads})
+        for name in ("verbose", "plot"):
+            value = getattr(self, name)
+            object.__setattr__(self, name, check_flag(name, bool(value) if value in (0, 1) else value))
+
+
+def _check_device(name: Any) -> torch.device:
+    cards = {"cuda": torch.cuda.device_count, "mps": torch.backends.mps.is_available}
+    kind, colon, index = str(name).partition(":")
+    if kind not in ("cpu", *cards) or (colon and not index.isdecimal()):
+        raise ArgumentError(
+            f"device={name!r} is not offered. Choose 'cpu', 'cuda', 'cuda:<number>' or 'mps'."
+        )
+    if kind == "cpu":
+        return torch.device("cpu")
+    if int(index or 0) >= (count := int(cards[kind]())):
+        raise ArgumentError(
+            f"device={name!r} is not available: torch finds {count} such devices. Use device='cpu'."
+        )
+    return torch.device(kind, int(index or 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    network: NetworkOptions
+    rows: RowOptions
+    steps: StepOptions
+    run: RunOptions
+    standardize: bool
+    keeps_effects: bool
+    seed: int
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Options:
+        return cls(
+            _group(NetworkOptions, arguments),
+            _group(RowOptions, arguments),
+            _group(StepOptions, arguments),
+            _group(RunOptions, arguments),
+            check_flag("standardize", arguments["standardize"]),
+            check_flag("ce", arguments["ce"]),
+            check_seed(arguments["seed"]),
+        )
+
+    @property
+    def automatic(self) -> bool:
+        return self.steps.optimizer is None

@@ -1,0 +1,181 @@
+"""One pass of a stack over its members' rows: batches in, gradients and the loss out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pycito.nets.dense_pass import DensePass
+from pycito.nets.kernels import Op, gather
+from pycito.training.problem import Problem
+
+_WINDOW_CELLS = 2**18
+_WINDOW_STEPS = 64
+
+
+class Sweep:
+    """Cuts each member's rows into batches and runs them, with `gradients` also backwards.
+
+    A short batch is padded with the member's own first row at share 0. Steps run in windows: the targets of
+    a window are gathered at once, and its losses computed at once from the outputs that its steps left.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        rows: Sequence[np.ndarray],
+        batchsize: int,
+        by_rows: bool,
+        weights: Tensor,
+        gradients: Tensor | None = None,
+    ) -> None:
+        self.problem, self._rows = problem, rows
+        sizes = np.array([len(own) for own in rows])
+        self._own_widths = np.minimum(sizes, batchsize)
+        members, width = len(rows), int(self._own_widths.max())
+        self.steps = math.ceil(sizes.max() / width)
+        self._pass = DensePass(problem.net, weights, gradients, width)
+
+        cells = members * width * (len(problem.targets) + problem.net.n_outputs + self._pass.noise.shape[1])
+        longest = min(max(_WINDOW_CELLS // cells, 1), _WINDOW_STEPS)
+        windows = math.ceil(self.steps / longest)
+        self._length = math.ceil(self.steps / windows)
+        self._order = np.empty((members, windows * self._length * width), np.int32)
+        for order, own in zip(self._order, rows, strict=True):
+            order[: len(own)], order[len(own) :] = own, own[0]
+
+        self._filled = np.clip(sizes - np.arange(windows * self._length)[:, None] * width, 0, width)
+        weight_in_epoch = self._filled if by_rows else self._filled > 0
+        self._parts = weight_in_epoch / weight_in_epoch.sum(0)
+        self._row_share = 1 / np.maximum(self._filled, 1)
+        if problem.row_weights is not None:
+            self._row_share /= [problem.row_weights.numpy()[:, own].mean() for own in rows]
+        self.first_losses = np.full(members, np.nan)
+        self._allocate(weights, gradients)
+        self._loaded = -1  # the first step of the window in the buffers
+
+    def _allocate(self, weights: Tensor, gradients: Tensor | None) -> None:
+        problem, network = self.problem, self._pass
+        members, width = network.x.shape[:2]
+        shape = (self._length, members, width)
+        terms = 1 if problem.row_weights is None else len(problem.row_weights)
+        self._window_rows = torch.zeros(shape, dtype=torch.int64, device="cpu")
+        self._user_targets = problem.user_targets.new_zeros(len(problem.user_targets), *shape)
+        self._user_shares = problem.user_targets.new_zeros(terms, *shape)
+        self._targets, self._shares = (
+            weights.new_zeros(len(problem.targets), *shape),
+            weights.new_zeros(terms, *shape),
+        )
+        self._outputs = weights.new_zeros(self._length, *network.output.shape)
+        raw = weights[:, problem.net.loss_parameters]
+        self._raws = weights.new_zeros(self._length, *raw.shape)
+        self._noise = torch.zeros(self._length, *network.noise.shape, dtype=torch.int16, device="cpu")
+        self._scale, self._shift = (
+            torch.from_numpy(problem.units.scale),
+            torch.from_numpy(problem.units.shift),
+        )
+
+        rows = self._window_rows.to(problem.device)
+        self._load = [gather(problem.user_targets, 1, self._window_rows, self._user_targets)]
+        if not rows.is_cpu:
+            self._load.append(partial(rows.copy_, self._window_rows))
+        self._load.append(gather(problem.targets, 1, rows, self._targets))
+
+        n_targets = len(problem.user_targets)
+        targets, shares = self._targets.permute(1, 2, 3, 0), self._shares.permute(1, 2, 3, 0)
+        output, slope = network.output.mT, network.output_gradient.mT
+        self._steps: list[list[Op]] = []
+        for k, (batch, y, kept) in enumerate(zip(rows, targets[..., :n_targets], self._outputs, strict=True)):
+            step = [gather(problem.x, 0, batch, network.x)]
+            if problem.net.tables:
+                step.append(gather(problem.codes, 0, batch, network.codes))
+            if network.noise.numel():
+                step.append(partial(network.noise.copy_, self._noise[k]))
+            step += network.forward
+            if len(problem.targets) > n_targets:
+                step.append(partial(output.add_, targets[k, ..., n_targets:]))
+            step.append(partial(kept.copy_, network.output))
+            if raw.numel():
+                step.append(partial(self._raws[k].copy_, raw))
+            if gradients is not None:
+                raw_slope = gradients[:, problem.net.loss_parameters]
+                step += [partial(problem.family.backward, output, y, shares[k], raw, slope, raw_slope)]
+                step += network.backward
+            self._steps.append(step)
+
+    def shuffle(self, rngs: Sequence[np.random.Generator]) -> None:
+        for order, own, rng in zip(self._order, self._rows, rngs, strict=True):
+            order[: len(own)] = own[rng.permutation(len(own))]
+        self._loaded = -1
+
+    def run(
+        self, after_step: Callable[[int], None] | None = None, rngs: Sequence[np.random.Generator] = ()
+    ) -> np.ndarray:
+        """Each member's loss over its rows, in the user's units."""
+        total = np.zeros(len(self._rows))
+        for start in range(0, self.steps, self._length):
+            count = min(self._length, self.steps - start)
+            if self._loaded != start:
+                self._load_window(start)
+            if self._noise.numel():
+                self._draw_noise(count, rngs)
+            for k in range(count):
+                for op in self._steps[k]:
+                    op()
+                if after_step:
+                    after_step(start + k)
+            losses, parts = self._window_losses(count), self._parts[start : start + count]
+            total += np.add.reduce(losses * parts, where=parts > 0)
+            if start == 0:
+                self.first_losses = losses[0]
+        return total
+
+    def standardized_loss(self) -> Tensor:
+        """The loss of the first batch in the units of the gradients, for a sweep that has only that batch."""
+        family, n_targets = self.problem.family, len(self._user_targets)
+        y, shares = (tensor[:, 0].permute(1, 2, 0) for tensor in (self._targets[:n_targets], self._shares))
+        return family.loss(self._outputs[0].mT, y, shares, family.parameters(self._raws[0]))
+
+    def _load_window(self, start: int) -> None:
+        length, members, width = self._window_rows.shape
+        rows = self._order.reshape(members, -1, width)[:, start : start + length]
+        self._window_rows.numpy()[...] = rows.swapaxes(0, 1)
+        for op in self._load:
+            op()
+        row_weights = self.problem.row_weights
+        if row_weights is not None or length < self.steps or not self._user_shares.numpy()[0, 0, 0, 0]:
+            window = slice(start, start + length)
+            shares = (np.arange(width) < self._filled[window, :, None]) * self._row_share[window, :, None]
+            if row_weights is not None:
+                shares = shares * row_weights.numpy().take(self._window_rows.numpy(), 1)
+            self._user_shares.numpy()[...] = shares
+            self._shares.copy_(self._user_shares.to(self._shares.dtype))
+        self._loaded = start
+
+    def _draw_noise(self, count: int, rngs: Sequence[np.random.Generator]) -> None:
+        """Each member draws for its own batch width, so its neighbours' padding does not move its stream."""
+        noise = self._noise.numpy()
+        units = noise.shape[2]
+        for member, (rng, width) in enumerate(zip(rngs, self._own_widths, strict=True)):
+            bits = rng.bit_generator.random_raw((count, math.ceil(units * width / 4))).view(np.int16)
+            noise[:count, member, :, :width] = bits[:, : units * width].reshape(count, units, width)
+
+    def _window_losses(self, count: int) -> np.ndarray:
+        """The loss of each (step, member); steps are folded into the member axis."""
+        family = self.problem.family
+        outputs = self._outputs[:count].flatten(0, 1).mT.cpu()
+        raws = self._raws[:count].flatten(0, 1).cpu().double()
+        y, shares = (
+            t[:, :count].flatten(1, 2).permute(1, 2, 0) for t in (self._user_targets, self._user_shares)
+        )
+        eta = torch.addcmul(self._shift, outputs, self._scale)
+        return (
+            family.loss(eta, y, shares, family.parameters(raws, self.problem.units))
+            .numpy()
+            .reshape(count, -1)
+        )
