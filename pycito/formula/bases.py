@@ -88,14 +88,14 @@ def _keep_gaps(basis: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def _learn_polynomials(x: np.ndarray, degree: int) -> State:
-    from formulaic.transforms.poly import poly as formulaic_poly
+    from formulaic import transforms  # type: ignore[import-untyped]
 
     x = _observed(x)
     if degree >= len(np.unique(x)):
         raise Misuse(f"the degree must be below the number of distinct values, {len(np.unique(x))}.")
     center, spread = float(x.mean()), float(x.std())  # keeps high powers of large numbers finite
     learnt: State = {}
-    formulaic_poly((x - center) / spread, degree, _state=learnt)
+    transforms.poly((x - center) / spread, degree, _state=learnt)
     return {
         "center": center,
         "spread": spread,

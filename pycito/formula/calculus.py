@@ -155,7 +155,7 @@ def derivative_of(
     if derived is None:
         return None
     exact = np.atleast_2d(evaluator(derived).data.T)
-    if np.isfinite(exact).all() and isinstance(node, Name):
+    if isinstance(node, Name):
         return exact
     defined = np.isfinite(np.atleast_2d(evaluator(node).data.T))
     at_edge = defined & ~np.isfinite(exact)  # such as sqrt(x) at 0
@@ -187,7 +187,7 @@ def _difference_quotient(
         best = np.where(np.isfinite(forward), forward, quotient(x - step, x))
         least_error = np.full(best.shape, np.inf)
         largest, smallest = 1e-2 * spread, np.maximum(1e-6 * np.minimum(size, spread), 4 * np.spacing(size))
-        previous = np.nan
+        previous = np.full(best.shape, np.nan)
         for share in np.linspace(0, 1, 10):
             step = largest * (smallest / largest) ** share
             current = quotient(x - step, x + step)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pycito.checks import check_choice, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError, DataError
@@ -157,12 +158,9 @@ class Encoder:
             if Y is not None:
                 y_frame, unnamed = named_frame(Y, "Y", "Y")
                 check_paired(data, Y, frame, y_frame)
-                table = Table(
-                    _by_position(y_frame, names, "Y")
-                    if unnamed or len(names) == y_frame.shape[1] == 1
-                    else y_frame,
-                    "Y",
-                )
+                if unnamed or len(names) == y_frame.shape[1] == 1:
+                    y_frame = _by_position(y_frame, names, "Y")
+                table = Table(y_frame, "Y")
             elif self._from_xy and (shared := [name for name in names if name in columns.predictors]):
                 raise DataError(
                     f"X and Y both had a column {shared[0]!r}, so the response must be given as Y."
@@ -240,7 +238,7 @@ class Encoder:
         self._absent_levels[bias is not None].average(weight, bias, shares)
 
 
-def _by_position(frame: Any, names: list[str], subject: str) -> Any:
+def _by_position(frame: pd.DataFrame, names: list[str], subject: str) -> pd.DataFrame:
     if frame.shape[1] != len(names):
         raise DataError(
             f"{subject} must have {len(names):,} columns, as in training, not {frame.shape[1]:,}. "

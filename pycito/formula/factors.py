@@ -136,9 +136,11 @@ def _break_points(x: np.ndarray, breaks: Value) -> list[float]:
 
 
 def _interval_labels(points: list[float], digits: int, right: bool, closed: bool) -> list[str]:
+    infinity = " Inf" if points[0] == -math.inf else "Inf"  # R pads the two infinities to one width
     for precision in range(digits, 18):
         ends = [
-            f"{point + 0.0:.{precision}g}".replace("-inf", "-Inf").replace("inf", " Inf") for point in points
+            {math.inf: infinity, -math.inf: "-Inf"}.get(point, f"{point + 0.0:.{precision}g}")
+            for point in points
         ]
         if len(set(ends)) == len(ends):
             break

@@ -24,7 +24,9 @@ def check_text(name: str, value: Value, *, from_dot: bool = False) -> None:
     """Check a text column that is about to become a factor without the user having said so."""
     levels = [str(level) for level in value.levels]
     rows = int(np.count_nonzero(~value.missing()))
-    as_factor = f"If it really is a factor, write factor({format_name(name)}) or give it the category dtype."
+    label = format_name(name)
+    explicit = f". - {label} + factor({label})" if from_dot else f"factor({label})"
+    as_factor = f"If it really is a factor, give it the category dtype or write {explicit}."
     meaningful = [level for level in levels if level.strip().lower() not in _GAP_MARKS]
 
     def matching(pattern: re.Pattern[str]) -> list[str]:
@@ -55,8 +57,8 @@ def check_text(name: str, value: Value, *, from_dot: bool = False) -> None:
     if from_dot and (mostly_distinct or len(levels) > _TOO_MANY_FOR_DOT):
         raise DataError(
             f"Column {name!r} looks like an ID: it has {len(levels):,} different values in {rows:,} rows, "
-            f"such as {levels[0]!r}, and each would become a dummy. Leave it out (. - {format_name(name)}), "
-            f"or embed it with e({format_name(name)}). {as_factor}"
+            f"such as {levels[0]!r}, and each would become a dummy. Drop it, leave it out (. - {label}), "
+            f"or embed it with e({label}). {as_factor}"
         )
 
 

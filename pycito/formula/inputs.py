@@ -217,7 +217,8 @@ class Inputs:
 
     def gaps(self, columns: Columns) -> dict[str, np.ndarray]:
         """The incomplete rows, by the column or term that causes them."""
-        value_of, found = self._piece_values(columns), {}
+        value_of = self._piece_values(columns)
+        found: dict[str, np.ndarray] = {}
         for piece in self.pieces + self.embedded + self.offsets:
             unfilled = [name for name in piece.variables if name not in self._fills or piece in self.offsets]
             add_gaps(found, piece, value_of(piece), {name: columns.predictors[name] for name in unfilled})

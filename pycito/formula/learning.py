@@ -39,8 +39,7 @@ def learn_side(nodes: Iterable[Node], table: Table, context: Mapping[str, Any]) 
             if name == "." and name not in table.positions:
                 raise FormulaError(f"In {node.label}, a dot cannot stand for columns. Name each of them.")
             if name in table.positions or parent is None or not (name in context or name in CONSTANTS):
-                is_label = isinstance(parent, Call) and parent.function in LABEL_READERS
-                as_labels[name] = as_labels.get(name, True) and is_label and parent.spelling not in context  # type: ignore[union-attr]
+                as_labels[name] = as_labels.get(name, True) and _reads_labels(parent, context)
     columns = {name: table.column(name) for name in as_labels}
     rows = len(table.frame)
     if not rows:
@@ -48,10 +47,13 @@ def learn_side(nodes: Iterable[Node], table: Table, context: Mapping[str, Any]) 
     variables, values = {}, {}
     for name, column in columns.items():
         variables[name], values[name] = learn_variable(column, name, as_labels[name])
-        if values[name].kind == "text":
-            warn_of_near_twins(name, values[name])
+        warn_of_near_twins(name, values[name])
     side = Side(variables, Memory())
     return side, Evaluator(values, rows, side.memory, user_context=context)
+
+
+def _reads_labels(node: Node | None, context: Mapping[str, Any]) -> bool:
+    return isinstance(node, Call) and node.function in LABEL_READERS and node.spelling not in context
 
 
 def learn_piece(node: Node, evaluator: Evaluator) -> Piece:

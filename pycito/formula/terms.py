@@ -40,6 +40,8 @@ def split_formula(formula: str) -> tuple[Node | None, Node]:
     node = parse(formula)
     if not (isinstance(node, Operation) and node.function == "~"):
         raise FormulaError('The formula has no ~. Write it as "response ~ predictors", such as "y ~ x + z".')
+    if any(isinstance(side, Operation) and side.function == "~" for side in node.args):
+        raise FormulaError("The formula has more than one ~. Join several responses with cbind(a, b).")
     return (node.args[0] if len(node.args) == 2 else None), node.args[-1]
 
 
@@ -101,6 +103,7 @@ class _Expander:
         self.positions: dict[str, int] = {}
         self.named: set[str] = set()
         self.products = 0
+        self.has_dot = False
 
     def register(self, node: Node) -> frozenset[int]:
         if node.label not in self.positions:
@@ -115,6 +118,8 @@ class _Expander:
     def expand(self, node: Node) -> _Terms:
         match node:
             case Name("."):
+                self.spend(len(self.dot) if self.has_dot else 0)
+                self.has_dot = True
                 return self.dot_terms
             case Literal(value):
                 if value not in (0, 1):
@@ -136,8 +141,6 @@ class _Expander:
             case Operation("%in%", (left, right)) if not (isinstance(right, Call) and right.function == "c"):
                 inner_terms, outer_terms = self.expand(left), self.expand(right)
                 return self.combine(":", inner_terms, {frozenset().union(*outer_terms): None})
-            case Operation("~"):
-                raise FormulaError("The formula has more than one ~.")
             case Operation("|" | "||", (Literal() | Name() | Sum(), Name() as group)):
                 raise FormulaError(
                     f"Random effects such as ({node.label}) are not offered. Embed the groups with "
@@ -196,8 +199,8 @@ class _Expander:
     def combine(self, symbol: str, left: _Terms, right: _Terms) -> _Terms:
         """Apply one of formulaic's operators. It sees positions only, never the user's text."""
         # Loaded here so that additive formulas do not pay for the import.
-        from formulaic.parser import DefaultOperatorResolver
-        from formulaic.parser.types import Factor, OrderedSet, Term
+        from formulaic.parser import DefaultOperatorResolver  # type: ignore[import-untyped]
+        from formulaic.parser.types import Factor, OrderedSet, Term  # type: ignore[import-untyped]
 
         if not (left and right):
             return {} if symbol == ":" else left | right

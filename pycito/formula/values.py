@@ -76,6 +76,7 @@ def coded(value: Value) -> Value:
         codes = np.where(np.isnan(value.data), MISSING, value.data).astype(np.intp)
         return Value(codes, "factor", value.rowwise, BOOLEAN_LEVELS)
     codes, distinct = pd.factorize(value.data, sort=True)
+    levels: list[Hashable]
     if value.kind == "date":
         levels = [str(time).removesuffix(" 00:00:00") for time in days_to_times(distinct)]
     else:

@@ -1,6 +1,7 @@
 """Names, matrices, responses and errors against recordings from R."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from pycito.formula import Encoder
 
 HERE = Path(__file__).parent
 REFERENCE = json.loads((HERE.parent / "reference" / "formulas.json").read_text(encoding="utf-8"))
+RECORDED = json.loads((HERE / "r_cases.json").read_text(encoding="utf-8"))  # by record_from_r.R
 MESSAGES = {
     "missing_column": "is not in",
     "unseen_level": "not trained on",
@@ -94,3 +96,22 @@ def test_dot_leaves_out_an_embedded_column():
     encoder, _ = Encoder.fit("y ~ . + e(g)", DATA[["y", "x", "z", "g"]])
     assert encoder.column_names == ("x", "z")
     assert encoder.variables["g"].embedding == 0
+
+
+@pytest.mark.parametrize("case", RECORDED["cases"], ids=lambda case: case["formula"][:60])
+def test_recorded_case(case):
+    frame = DATA[["y", "x", "z", "g", "h"]] if re.search(r"[ (]\.(?!\d)", case["formula"]) else DATA
+    encoder, columns = Encoder.fit(case["formula"], frame[:10])
+    assert list(encoder.terms) == case["terms"]
+    assert list(encoder.column_names) == case["columns"]
+    assert_close(encoder.design(columns).x, case["x"])
+    last_row = encoder.design(encoder.read(frame[9:10])).x
+    assert_close(last_row, case["x"][len(case["x"]) - last_row.size :])
+    if case["new"] is not None:  # R cannot predict where it would have to remember breaks or levels
+        assert_close(encoder.design(encoder.read(frame[10:])).x, case["new"])
+
+
+@pytest.mark.filterwarnings("ignore:.*differ only in case")
+def test_text_levels_sort_as_in_r():
+    encoder, _ = Encoder.fit("~ word", {"word": sorted(RECORDED["sorted"])})
+    assert list(encoder.variables["word"].levels) == RECORDED["sorted"]
