@@ -146,18 +146,15 @@ class Encoder:
     def read(self, data: Any, *, unseen: str = "error", response: bool = False, Y: Any = None) -> Columns:
         """Check new data against the training columns. `unseen="average"` lets new levels through."""
         check_choice("unseen", unseen, ("error", "average"))
-        frame, unnamed = named_frame(data, "the new data")
-        if unnamed and self._from_xy:
-            frame = _by_position(frame, list(self._inputs.side.variables), "The new data")
-        table = Table(frame, "the new data")
-        columns = Columns(frame.index.copy(), self._inputs.side.read(table), {})
+        table = Table(self._new_frame(data), "the new data")
+        columns = Columns(table.frame.index.copy(), self._inputs.side.read(table), {})
         if unseen == "error":
             self._refuse_new_levels(columns)
         if response and self._outcome is not None:
             names = list(self._outcome.side.variables)
             if Y is not None:
                 y_frame, unnamed = named_frame(Y, "Y", "Y")
-                check_paired(data, Y, frame, y_frame)
+                check_paired(data, Y, table.frame, y_frame)
                 if unnamed or len(names) == y_frame.shape[1] == 1:
                     y_frame = _by_position(y_frame, names, "Y")
                 table = Table(y_frame, "Y")
@@ -168,6 +165,20 @@ class Encoder:
             columns = replace(columns, responses=self._outcome.side.read(table))
             self._outcome.value(columns)
         return columns
+
+    def _new_frame(self, data: Any) -> pd.DataFrame:
+        needed = list(self._inputs.side.variables)
+        if isinstance(data, pd.Series) and needed and set(needed) <= set(map(str, data.index)):
+            return data.to_frame().T  # one row, as frame.iloc[0] gives it
+        frame, unnamed = named_frame(data, "the new data")
+        if unnamed and self._from_xy:
+            return _by_position(frame, needed, "The new data")
+        if unnamed and not set(needed) <= set(frame.columns):
+            raise DataError(
+                "The new data have no column names, but the model was fitted with a formula. "
+                f"Pass a data frame or a dict with the columns {sample_of(needed, 10)}."
+            )
+        return frame
 
     def _refuse_new_levels(self, columns: Columns) -> None:
         evaluator = self._inputs.evaluator(columns, impute=False)

@@ -167,6 +167,14 @@ def test_bad_embedding_arguments(arguments, message):
         Encoder.fit(f"y ~ e(g, {arguments})", DATA, context={"w": np.ones((3, 2)), "short": np.ones((2, 2))})
 
 
+def test_new_data_may_be_one_row_but_need_names():
+    encoder, _ = Encoder.fit("y ~ x + g + b", DATA)
+    row = encoder.read(DATA.loc["r"])
+    assert (row.index.tolist(), encoder.design(row).x.tolist()) == (["r"], [[4, 1, 0, 1]])
+    with pytest.raises(DataError, match="no column names"):
+        encoder.read(DATA.to_numpy())
+
+
 def test_xy_from_arrays():
     X, Y = np.arange(8.0).reshape(4, 2), np.arange(12).reshape(4, 3)
     encoder, columns = Encoder.fit_xy(X, Y)
