@@ -24,7 +24,7 @@ from pycito.checks import check_names
 from pycito.errors import ArgumentError
 from pycito.families.links import IDENTITY, Link, Log, Power
 from pycito.families.metrics import regression_metrics
-from pycito.families.numerics import Values, precise, spread, to_numpy, to_tensor
+from pycito.families.numerics import Values, constant, precise, spread, to_numpy, to_tensor
 from pycito.families.optimize import fewer_rows, minimize
 from pycito.families.parameters import Fixed, Parameter, Parameters, Transform, check_values
 from pycito.families.responses import Support, are_whole, check_columns, numbers
@@ -73,6 +73,7 @@ class Family:
     scale_free = False  # whether dividing the response by a constant leaves the model as it is
     needs_float64 = False  # whether `terms` and `slopes` lose too many digits in float32
     baseline_rows = math.inf  # a costly family searches for its baseline on a sample of this size
+    tolerance = 1e-12  # a search has converged once the loss falls by less than this part of itself
 
     link_names: tuple[str, ...]  # one per network output
     response_names: tuple[str, ...]  # one per column of `mean`
@@ -186,7 +187,8 @@ class Family:
             return value, torch.cat([by_eta[0].sum(0), by_raw[0]]).numpy()
 
         raw = self.raw_from(guess.values, np.zeros(self.n_parameters), units)
-        best = minimize(objective, np.concatenate([(guess.intercept - units.shift) / units.scale, raw]))
+        start = np.concatenate([(guess.intercept - units.shift) / units.scale, raw])
+        best = minimize(objective, start, self.tolerance)
         intercept = best[:n_outputs] * units.scale + units.shift
         return intercept, self.parameters(to_tensor(best[None, n_outputs:]), units)
 
@@ -305,7 +307,7 @@ class Family:
                 target.copy_(gradient)
 
     def _per_term(self, share: Tensor) -> Tensor:
-        return share if self.n_terms == 1 else share / self.n_terms
+        return share if self.n_terms == 1 else share / constant(self.n_terms, share.dtype)
 
     def _by_parameter(self, raw: Tensor) -> Sequence[Tensor]:
         raw = raw.unsqueeze(1)
@@ -320,6 +322,19 @@ class Family:
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
         """What `predict(type="response")` shows, shaped (member, row, response). Twice differentiable."""
         return self.link.mean(eta)
+
+    def pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        """The output (1, row, output) whose mean, under `pool_parameters`, is the members' average mean."""
+        return eta if len(eta) == 1 else self._pool(eta, parameters)
+
+    def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        pooled = eta.new_tensor(self.link.eta(to_numpy(self.link.mean(eta).mean(0, keepdim=True))))
+        # A mean that was rounded to the edge of its range no longer tells its output.
+        return pooled.clamp(eta.amin(0), eta.amax(0))
+
+    def pool_parameters(self, parameters: Parameters) -> Parameters:
+        """The members' medians, as one member. A single huge theta would dominate a mean."""
+        return {name: value.quantile(0.5, 0, keepdim=True) for name, value in parameters.items()}
 
     def predict_class(self, mean: Values) -> np.ndarray:
         """Codes into `classes` for means shaped (..., response); -1 where the mean is NaN."""

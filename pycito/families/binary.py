@@ -10,7 +10,7 @@ from pycito.errors import ArgumentError, DataError
 from pycito.families.base import Family, Guess
 from pycito.families.links import PROBABILITY_LINKS, Link, ProbabilityLink
 from pycito.families.metrics import binary_metrics, regression_metrics
-from pycito.families.numerics import Values, precise, scipy_stats, to_numpy
+from pycito.families.numerics import Values, constant, precise, scipy_stats, to_numpy
 from pycito.families.parameters import Parameters
 from pycito.families.responses import Support, are_whole, encode_classes, find_classes, is_boolean
 from pycito.families.trials import log_orderings, shares, variance_of_shares, whole_trials
@@ -57,7 +57,9 @@ class Bernoulli(Family):
         return (y - 1) * self.link.log_complement(eta) - y * self.link.log_mean(eta)
 
     def slopes(self, eta: Tensor, y: Tensor, *values: Tensor) -> Sequence[Tensor]:
-        return [eta.sigmoid().sub_(y) if self.link_name == "logit" else self.link.slope(eta, y, 1 - y)]
+        if self.link_name == "logit":
+            return [eta.sigmoid().sub_(y)]
+        return [self.link.slope(eta, y, constant(1, y.dtype) - y)]
 
     def variance(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> np.ndarray:
         return to_numpy((self.link.log_mean(eta) + self.link.log_complement(eta)).exp())

@@ -12,7 +12,7 @@ from pycito.errors import ArgumentError, DataError
 from pycito.families.base import Family, Guess
 from pycito.families.links import Link, Log
 from pycito.families.metrics import auc, class_metrics
-from pycito.families.numerics import Values, average, precise, scipy_stats, to_numpy
+from pycito.families.numerics import Values, average, constant, precise, scipy_stats, to_numpy
 from pycito.families.parameters import Parameters
 from pycito.families.responses import Support, are_whole, encode_classes, find_classes, one_hot
 from pycito.families.trials import log_orderings, shares, variance_of_shares, whole_trials
@@ -45,6 +45,9 @@ class Softmax(Family):
 
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return eta.mT.softmax(-2).mT
+
+    def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        return eta.mT.log_softmax(-2).mT.logsumexp(0, keepdim=True) - math.log(len(eta))
 
     def class_codes(self, y: np.ndarray) -> np.ndarray | None:
         return y.argmax(1) if are_whole(y) and (y.sum(1) == 1).all() else None
@@ -196,10 +199,10 @@ class ConditionalLogit(Softmax):
     ) -> None:
         eta, share = eta.mT, self._per_term(share).mT
         p, chosen = eta.softmax(-2), y.mT * share
-        dominant, passed = p > self._DOMINANT, share - chosen
+        dominant, passed = p > constant(self._DOMINANT, p.dtype), share - chosen
         # A dominant alternative that was passed over pulls p towards the softmax of the others.
         pull = (passed * dominant).sum(-2, keepdim=True)
-        by_log_p = (p / (1 - p)).masked_fill_(dominant, 0).mul_(passed).sub_(chosen)
+        by_log_p = (p / (constant(1, p.dtype) - p)).masked_fill_(dominant, 0).mul_(passed).sub_(chosen)
         gradient = torch.addcmul(by_log_p, p, pull - by_log_p.sum(-2, keepdim=True))
         torch.addcmul(gradient, eta.masked_fill(dominant, -math.inf).softmax(-2), pull, value=-1, out=out.mT)
 

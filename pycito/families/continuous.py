@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pycito.families.base import Family, Guess
 from pycito.families.links import POSITIVE_LINKS, Link, Logit
-from pycito.families.numerics import LOG_TWO_PI, average, scipy_stats, softplus, to_numpy
+from pycito.families.numerics import LOG_TWO_PI, average, constant, scipy_stats, softplus, to_numpy
 from pycito.families.parameters import Concentration, Parameter, Parameters
 from pycito.families.responses import Support
 
@@ -66,10 +66,10 @@ class InverseGaussian(Family):
 
     def slopes(self, eta: Tensor, y: Tensor, *values: Tensor) -> Sequence[Tensor]:
         (dispersion,) = values
-        ratio = y / self.link.mean(eta)
-        shortfall = 1 - ratio
+        one, ratio = constant(1, y.dtype), y / self.link.mean(eta)
+        shortfall = one - ratio
         scaled = shortfall / (y * dispersion)
-        return self.link.chain(eta, scaled * ratio), (1 - scaled * shortfall).div_(dispersion + dispersion)
+        return self.link.chain(eta, scaled * ratio), (one - scaled * shortfall).div_(dispersion + dispersion)
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
         (dispersion,) = self._arrays(parameters)
@@ -117,4 +117,4 @@ class Beta(Family):
 
 def _below_one(y: Tensor) -> Tensor:
     """Training in float32 can round a response up to 1."""
-    return y.masked_fill(y == 1, _BELOW_ONE)
+    return y.masked_fill(y == constant(1, y.dtype), _BELOW_ONE)

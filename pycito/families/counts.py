@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pycito.families.base import Family, Guess
 from pycito.families.links import POSITIVE_LINKS, Link, Log
-from pycito.families.numerics import average, finite_exp, precise, scipy_stats, softplus, to_numpy
+from pycito.families.numerics import average, constant, finite_exp, precise, scipy_stats, softplus, to_numpy
 from pycito.families.parameters import Between, Concentration, InverseSoftplus, Parameter, Parameters
 from pycito.families.responses import Support
 
@@ -117,6 +117,10 @@ class ZeroInflated(Count):
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return eta.exp() * (1 - parameters["zero_inflation"].unsqueeze(1))
 
+    def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        unit_mean = self.mean(torch.zeros_like(eta[:1]), self.pool_parameters(parameters))
+        return (self.mean(eta, parameters).mean(0, keepdim=True) / unit_mean).log()
+
     def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
         *own, share = values
         log_counted = torch.log1p(-share)
@@ -128,7 +132,7 @@ class ZeroInflated(Count):
         # The chance that a row came from the counts weighs their gradients.
         counted = torch.maximum(self.log_zero(eta, *own).sub_(share.logit()).sigmoid_(), y.sign())
         by_counts = [slope.mul_(counted) for slope in super().slopes(eta, y, *own) or ()]
-        rest = 1 - share
+        rest = constant(1, share.dtype) - share
         return [*by_counts, counted.sub_(rest).div_(rest.mul_(share))]
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:

@@ -9,7 +9,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from pycito.families.numerics import average, finite_exp, softplus
+from pycito.families.numerics import average, constant, finite_exp, softplus
 
 _NEAR_EDGE = 1e-6  # stands in for a mean of exactly 0 or 1, whose link is infinite
 
@@ -73,17 +73,18 @@ class Power(Link):
     floor: float = 1e-4
 
     def _positive(self, eta: Tensor) -> Tensor:
-        continued = self.floor / (2 - eta.clamp(max=self.floor) / self.floor)
-        return torch.where(eta >= self.floor, eta, continued)
+        floor = constant(self.floor, eta.dtype)
+        return torch.where(eta >= floor, eta, floor / (floor + floor - eta.clamp(max=self.floor)) * floor)
 
     def mean(self, eta: Tensor) -> Tensor:
         return self._positive(eta) ** (1 / self.exponent)
 
     def log_mean(self, eta: Tensor) -> Tensor:
-        return self._positive(eta).log() / self.exponent
+        return self._positive(eta).log() / constant(self.exponent, eta.dtype)
 
     def chain(self, eta: Tensor, slope: Tensor) -> Tensor:
-        return slope / torch.maximum(eta, 2 * self.floor - eta).mul_(self.exponent)
+        reflected = constant(2 * self.floor, eta.dtype) - eta
+        return slope / torch.maximum(eta, reflected).mul_(constant(self.exponent, eta.dtype))
 
     def eta(self, mean: np.ndarray) -> np.ndarray:
         return np.where(mean > 0, mean, _NEAR_EDGE) ** self.exponent
@@ -146,7 +147,8 @@ class Probit(ProbabilityLink):
         return torch.special.log_ndtr(eta)
 
     def rise(self, eta: Tensor) -> Tensor:
-        return torch.special.erfcx(eta * -math.sqrt(0.5)).reciprocal_().mul_(math.sqrt(2 / math.pi))
+        scaled_tail = torch.special.erfcx(eta * constant(-math.sqrt(0.5), eta.dtype))
+        return constant(math.sqrt(2 / math.pi), eta.dtype) / scaled_tail
 
     def quantile(self, probability: np.ndarray) -> np.ndarray:
         return special.ndtri(probability)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -14,7 +15,7 @@ from pycito.checks import check_number
 from pycito.errors import ArgumentError, DataError
 from pycito.families.base import Family, Guess, Units
 from pycito.families.links import IDENTITY, POSITIVE_LINKS, Link
-from pycito.families.numerics import LOG_TWO_PI, Values, average, scipy_stats, spread, to_numpy
+from pycito.families.numerics import LOG_TWO_PI, Values, average, constant, scipy_stats, spread, to_numpy
 from pycito.families.parameters import Folded, Parameter, Parameters, Positive
 from pycito.formula.response import Response
 
@@ -148,6 +149,11 @@ class Heteroscedastic(Location):
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return eta[..., : self.n_terms]
 
+    def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        mean, log_sigma = eta.chunk(2, -1)
+        log_variance = (2 * log_sigma).logsumexp(0, keepdim=True) - math.log(len(eta))
+        return torch.cat([mean.mean(0, keepdim=True), log_variance / 2], -1)
+
     def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
         mean, log_sigma = eta.chunk(2, -1)
         return ((mean - y) * log_sigma.neg().exp()).square() / 2 + log_sigma + LOG_TWO_PI / 2
@@ -228,13 +234,17 @@ class Quantiles(Location):
             y = y.tile(len(self.levels))
             share = share if share.shape[-1] == 1 else share.tile(len(self.levels))
         levels = eta.new_tensor([level for level in self.levels for _ in range(self.n_terms)])
-        torch.sub(eta, y, out=out).sign_().relu_().sub_(levels).mul_(share).div_(len(self.link_names))
+        torch.sub(eta, y, out=out).sign_().relu_().sub_(levels).mul_(share)
+        out.div_(constant(len(self.link_names), out.dtype))
 
     def link_scale(self, eta: Tensor) -> Tensor:
         return self._by_level(eta).sort(-2).values.flatten(-2)
 
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return self.link_scale(eta)
+
+    def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
+        return self.link_scale(eta).mean(0, keepdim=True)
 
     def observed(self, y: Values) -> np.ndarray:
         return np.tile(to_numpy(y), len(self.levels))

@@ -23,6 +23,7 @@ from pycito.formula.response import Response
 
 _STEEPNESS = 1.7012  # makes the logistic curve resemble the normal one
 _N_DRAWS = 128
+_LONGEST_LOADINGS = 4.0  # allows correlations up to 16 / 17
 
 
 class _LogisticProbit(Logit):
@@ -42,12 +43,15 @@ class MultivariateProbit(Bernoulli):
     All rows and members integrate over the same fixed quasi-random draws of the factors, so the loss is a
     smooth and deterministic function. In cito, the output is the probit of a response when the factors are 0.
     The automatic recipe scales it to the probit averaged over the factors, so that `mean` is calibrated.
+    Nothing in that model keeps the loadings finite, and long ones would fit the gaps between the draws, so
+    their length levels off.
     """
 
     name = "mvp"
     links: ClassVar[Mapping[str, Link]] = {"probit": _LogisticProbit()}
     support = Support("0 and 1", "Recode it as presence and absence.", 0, 1, closed=True, whole=True)
     baseline_rows = 2000
+    tolerance = 1e-7
 
     def bind(self, response: Response) -> None:
         n_responses = len(response.names)
@@ -80,11 +84,24 @@ class MultivariateProbit(Bernoulli):
             return jitter
         # The baseline's loadings also hold what the predictors will explain, and can be extreme.
         loadings = to_numpy(baseline.parameters["loadings"])[0]
-        return (loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1)).ravel() + jitter
+        return self._raw(loadings / np.linalg.norm(loadings, axis=1, keepdims=True).clip(1)) + jitter
 
     def parameters(self, raw: Tensor, units: Units | None = None) -> Parameters:
-        loadings = raw.unflatten(-1, (-1, self.n_factors))
-        covariance = loadings @ loadings.mT + torch.eye(loadings.shape[-2]).to(raw)
+        return self._from_loadings(self._loadings_and_shrinkage(raw)[0])
+
+    def _loadings_and_shrinkage(self, raw: Tensor) -> tuple[Tensor, Tensor | None]:
+        free = raw.unflatten(-1, (-1, self.n_factors))
+        if not self._marginal:
+            return free, None
+        shrinkage = (1 + free.square().sum(-1, keepdim=True) / _LONGEST_LOADINGS**2).rsqrt()
+        return free * shrinkage, shrinkage
+
+    def _raw(self, loadings: np.ndarray) -> np.ndarray:
+        room = 1 - np.square(loadings).sum(1, keepdims=True) / _LONGEST_LOADINGS**2
+        return (loadings / np.sqrt(room.clip(1e-14)) if self._marginal else loadings).ravel()
+
+    def _from_loadings(self, loadings: Tensor) -> Parameters:
+        covariance = loadings @ loadings.mT + torch.eye(loadings.shape[-2]).to(loadings)
         sd = covariance.diagonal(dim1=-2, dim2=-1).sqrt()
         correlation = covariance / (sd.unsqueeze(-1) * sd.unsqueeze(-2))
         return {"covariance": covariance, "correlation": correlation, "loadings": loadings}
@@ -95,17 +112,26 @@ class MultivariateProbit(Bernoulli):
         shapes = {name: (n, self.n_factors if name == "loadings" else n) for name in given}
         wanted = {name: check_values(name, given[name], shape) for name, shape in shapes.items()}
         if "loadings" in wanted:
-            raw = wanted["loadings"].ravel()
+            raw = self._raw(wanted["loadings"])
         elif "covariance" in wanted:
-            raw = self._factorize(wanted["covariance"] - np.eye(n)).ravel()
+            raw = self._raw(self._factorize(wanted["covariance"] - np.eye(n)))
         reached = self.parameters(to_tensor(raw))
         for name, values in wanted.items():
             if not np.allclose(reached[name].numpy(), values, rtol=1e-4, atol=1e-4):
                 raise ArgumentError(
                     f"The loss parameter {name!r} does not follow from loadings @ loadings.T plus the "
-                    f"identity. Give only 'loadings', shaped {(n, self.n_factors)}."
+                    f"identity. Give only 'loadings', shaped {(n, self.n_factors)}"
+                    + (f", with rows shorter than {_LONGEST_LOADINGS:g}." if self._marginal else ".")
                 )
         return np.array(raw)
+
+    def pool_parameters(self, parameters: Parameters) -> Parameters:
+        """Each member's factors are rotated differently, so the covariances are averaged."""
+        loadings = parameters["loadings"]
+        if len(loadings) == 1:
+            return parameters
+        pooled = self._factorize(to_numpy(loadings @ loadings.mT).mean(0))
+        return self._from_loadings(to_tensor(pooled)[None].to(loadings))
 
     def parameter_labels(self) -> dict[str, list[tuple[str, str]]]:
         names, factors = self.response_names, range(self.n_factors)
@@ -129,22 +155,25 @@ class MultivariateProbit(Bernoulli):
     def backward(
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
     ) -> None:
-        loadings, draws = raw.unflatten(-1, (-1, self.n_factors)), self.draws.to(eta)
+        (loadings, shrinkage), draws = self._loadings_and_shrinkage(raw), self.draws.to(eta)
         stretch, shifts = self._stretch(loadings), (loadings @ draws.T).unsqueeze(1)
         by_shifts = torch.zeros_like(shifts)
 
         def by_latent_of(latent: Tensor, y: Tensor, share: Tensor) -> Tensor:
             signs, logits = _signed_logits(latent, y, shifts)
-            posterior = logsigmoid(logits).sum(2, keepdim=True).softmax(-1)
-            slopes = logits.neg_().sigmoid_().mul_(posterior).mul_(signs * -share.unsqueeze(-1))
+            chances, log_joint = _chances(logits)
+            posterior = log_joint.softmax(-1).mul_(share).unsqueeze(2)
+            slopes = chances.sub_(1).mul_(posterior).mul_(signs)
             by_shifts.add_(slopes.sum(1, keepdim=True))
             return slopes.sum(-1)
 
         by_latent = in_row_chunks(by_latent_of, len(eta) * _N_DRAWS, eta * stretch.mT, y, share)
         torch.mul(by_latent, stretch.mT, out=out)
         by_loadings = by_shifts.squeeze(1) @ draws
-        if self._marginal:
+        if shrinkage is not None:
             by_loadings.addcmul_((by_latent * eta).sum(1).unsqueeze(-1), loadings / stretch)
+            outward = (by_loadings * loadings).sum(-1, keepdim=True)
+            by_loadings.addcmul_(outward, loadings, value=-1 / _LONGEST_LOADINGS**2).mul_(shrinkage)
         out_raw.copy_(by_loadings.flatten(1))
 
     def _draw(
@@ -158,8 +187,18 @@ class MultivariateProbit(Bernoulli):
 
 def joint_nll(latent: Tensor, y: Tensor, shifts: Tensor) -> Tensor:
     """Minus the log of each row's probability, averaged over `shifts` (member, 1 or row, response, draw)."""
-    log_chance = logsigmoid(_signed_logits(latent, y, shifts)[1]).sum(2)
-    return math.log(shifts.shape[-1]) - log_chance.logsumexp(-1, keepdim=True)
+    log_joint = _chances(_signed_logits(latent, y, shifts)[1])[1]
+    return math.log(shifts.shape[-1]) - log_joint.logsumexp(-1, keepdim=True)
+
+
+def _chances(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The chance of each response under each draw, and the log of their product over the responses."""
+    chances, tiny = logits.sigmoid(), torch.finfo(logits.dtype).tiny
+    joint = chances.prod(2)
+    # A logarithm per response takes several times as long, and is only needed if the product underflows.
+    if (joint.amax(-1) > 1e18 * tiny).all():
+        return chances, joint.clamp(min=tiny).log()
+    return chances, logsigmoid(logits).sum(2)
 
 
 def _signed_logits(latent: Tensor, y: Tensor, shifts: Tensor) -> tuple[Tensor, Tensor]:

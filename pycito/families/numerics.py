@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from types import ModuleType
 
 import numpy as np
@@ -32,6 +33,13 @@ def to_tensor(values: np.ndarray) -> Tensor:
 def precise(values: Tensor) -> Tensor:
     """In float64 where the device has it, for differences of log-gamma and digamma values."""
     return values if values.is_mps else values.double()
+
+
+@lru_cache(maxsize=256)
+def constant(value: float, dtype: torch.dtype) -> Tensor:
+    """A number as a tensor. Converting a Python number costs torch more than a small operation does."""
+    with torch.inference_mode(False):
+        return torch.tensor(value, dtype=dtype, device="cpu")
 
 
 def softplus(values: Tensor) -> Tensor:

@@ -9,7 +9,9 @@ import pandas as pd
 _MERGE_FROM_ROWS = 1000
 
 
-def minimize(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray) -> np.ndarray:
+def minimize(
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, tolerance: float
+) -> np.ndarray:
     """The best point that L-BFGS visits; `objective` gives a value and its gradient."""
     from scipy import optimize
 
@@ -25,7 +27,7 @@ def minimize(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], start:
             lowest, best = value, point.copy()
         return value, gradient
 
-    options = {"maxfun": 200, "ftol": 1e-12, "gtol": 1e-7}
+    options = {"maxfun": 200, "ftol": tolerance, "gtol": 1e-7}
     optimize.minimize(guarded, start, jac=True, method="L-BFGS-B", options=options)
     return best
 

@@ -10,7 +10,7 @@ from scipy import special
 from torch import Tensor
 
 from pycito.errors import ArgumentError
-from pycito.families.numerics import softplus, to_numpy
+from pycito.families.numerics import constant, softplus, to_numpy
 
 Parameters = dict[str, Tensor]
 """Loss parameters under their statistical names, each with a leading member axis."""
@@ -34,7 +34,7 @@ class Positive:
 
     def value_and_slope(self, raw: Tensor) -> tuple[Tensor, Tensor]:
         slope = raw.exp()
-        return slope + self.floor, slope
+        return slope + constant(self.floor, raw.dtype), slope
 
     def raw(self, value: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(value - self.floor, 1e-9 * self.floor))
@@ -47,7 +47,7 @@ class Folded:
     floor: float
 
     def value_and_slope(self, raw: Tensor) -> tuple[Tensor, Tensor]:
-        return raw.abs() + self.floor, raw.sign()
+        return raw.abs() + constant(self.floor, raw.dtype), raw.sign()
 
     def raw(self, value: np.ndarray) -> np.ndarray:
         return np.maximum(value - self.floor, 1e-9 * self.floor)
@@ -61,7 +61,7 @@ class Concentration:
 
     def value_and_slope(self, raw: Tensor) -> tuple[Tensor, Tensor]:
         inverse = raw.neg().exp()
-        value = (inverse + 1 / self.ceiling).reciprocal()
+        value = (inverse + constant(1 / self.ceiling, raw.dtype)).reciprocal()
         return value, inverse * value * value
 
     def raw(self, value: np.ndarray) -> np.ndarray:
@@ -69,10 +69,10 @@ class Concentration:
 
 
 class InverseSoftplus:
-    """cito's size of the negative binomial: 1 / (softplus(raw) + 1e-4)."""
+    """cito's size of the negative binomial: 1 / (softplus(raw) + constant(1e-4, raw.dtype))."""
 
     def value_and_slope(self, raw: Tensor) -> tuple[Tensor, Tensor]:
-        value = (softplus(raw) + 1e-4).reciprocal()
+        value = (softplus(raw) + constant(1e-4, raw.dtype)).reciprocal()
         return value, (raw.sigmoid() * value * value).neg()
 
     def raw(self, value: np.ndarray) -> np.ndarray:
@@ -87,8 +87,8 @@ class Between:
 
     def value_and_slope(self, raw: Tensor) -> tuple[Tensor, Tensor]:
         part = raw.sigmoid()
-        above = part * (self.high - self.low)
-        return above + self.low, torch.addcmul(above, above, part, value=-1)
+        above = part * constant(self.high - self.low, raw.dtype)
+        return above + constant(self.low, raw.dtype), torch.addcmul(above, above, part, value=-1)
 
     def raw(self, value: np.ndarray) -> np.ndarray:
         return special.logit(np.clip((value - self.low) / (self.high - self.low), 1e-16, 1 - 1e-16))

@@ -123,7 +123,7 @@ def test_baseline_is_the_optimum(name, extras):
     eta, parameters = points[:, None, :n_outputs] + tensor(offset), family.parameters(points[:, n_outputs:])
     losses = family.loss(eta, tensor(y)[None], tensor(weights / ROWS)[None], parameters)
     assert losses[0].item() == pytest.approx(baseline.loss, rel=1e-7)
-    assert losses.min() > baseline.loss - 1e-7
+    assert losses.min() > baseline.loss - max(1e-7, 10 * family.tolerance)
 
 
 @pytest.mark.parametrize(
@@ -158,3 +158,13 @@ def test_merging_equal_rows_keeps_the_baseline():
     few, many = family.baseline(y, None, None), family.baseline(np.tile(y, (50, 1)), None, None)
     torch.testing.assert_close(many.parameters, few.parameters, rtol=1e-5, atol=0)
     assert many.loss == pytest.approx(few.loss)
+
+
+@every_example
+def test_pooled_members_have_the_average_mean(name):
+    family, eta, _, _, raw = batch(name)
+    eta[:, 0] = torch.nan
+    eta = -eta.abs() - 0.01 if name == "binomial-Log" else eta.abs() + 0.01
+    parameters = family.parameters(raw)
+    pooled = family.mean(family.pool(eta, parameters), family.pool_parameters(parameters))
+    torch.testing.assert_close(pooled, family.mean(eta, parameters).mean(0, keepdim=True), equal_nan=True)
