@@ -15,8 +15,6 @@ from threadpoolctl import ThreadpoolController
 Task = TypeVar("Task")
 
 _blas_lock = threading.Lock()
-_blas_limit = ExitStack()
-_blas_users = 0
 
 
 def available_threads() -> int:
@@ -61,16 +59,9 @@ def _pools(api: str) -> ThreadpoolController:
 
 @contextmanager
 def _limited_blas(threads: int) -> Iterator[None]:
-    """BLAS has one count per process: the first of several concurrent fits sets it, the last restores it."""
-    global _blas_users
-    with _blas_lock:
-        if not _blas_users:
-            _blas_limit.enter_context(_pools("blas").limit(limits=threads))
-        _blas_users += 1
-    try:
+    """BLAS has one count per process, so of several concurrent fits only the first sets and restores it."""
+    with ExitStack() as undo:
+        if _blas_lock.acquire(blocking=False):
+            undo.callback(_blas_lock.release)
+            undo.enter_context(_pools("blas").limit(limits=threads))
         yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.close()

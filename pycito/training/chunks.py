@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pycito.training.member import Member
 from pycito.training.problem import Problem
 
-_CPU_BYTES = 2 * 2**20  # a chunk's buffers should stay near the cache of one core
+_CPU_BYTES = 4 * 2**20  # a chunk's buffers should stay near the cache of one core
 _DEVICE_BYTES = 2**30
 _SMALLEST_SHARED_STEP = 2e6  # multiplications; below it, threads wait for the interpreter more than they work
 _LARGE_PRODUCT = 4e6  # multiplications; above it, BLAS gains from threads of its own

@@ -40,7 +40,7 @@ class QuasiNewton:
         self._inverse_gram = _inverse_gram(problem, rows)
         self._pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
         self._point: Point | None = None
-        self._resolution = 50 * float(np.finfo(problem.dtype).eps)
+        self._resolution = max(problem.family.tolerance, 10 * float(np.finfo(problem.dtype).eps))
 
     def epoch(self) -> tuple[np.ndarray, list[float]]:
         old = self._point or self._evaluate(self._member.weights.astype(float))

@@ -16,6 +16,7 @@ from pycito.training.problem import Problem
 
 _WINDOW_CELLS = 2**18
 _WINDOW_STEPS = 64
+_VECTOR = 4  # BLAS takes a third longer over 15 rows than over 16
 
 
 class Sweep:
@@ -39,15 +40,16 @@ class Sweep:
         self._own_widths = np.minimum(sizes, batchsize)
         members, width = len(rows), int(self._own_widths.max())
         self.steps = math.ceil(sizes.max() / width)
-        self._pass = DensePass(problem.net, weights, gradients, width)
+        self._pass = DensePass(problem.net, weights, gradients, width + -width % _VECTOR)
 
         cells = members * width * (len(problem.targets) + problem.net.n_outputs + self._pass.noise.shape[1])
         longest = min(max(_WINDOW_CELLS // cells, 1), _WINDOW_STEPS)
         windows = math.ceil(self.steps / longest)
         self._length = math.ceil(self.steps / windows)
-        self._order = np.empty((members, windows * self._length * width), np.int32)
-        for order, own in zip(self._order, rows, strict=True):
-            order[: len(own)], order[len(own) :] = own, own[0]
+        self._order = np.empty((members, windows * self._length, width), np.int32)
+        self._own_orders = [order.reshape(-1)[: len(own)] for order, own in zip(self._order, rows, strict=True)]
+        for order, own_order, own in zip(self._order, self._own_orders, rows, strict=True):
+            order[...], own_order[...] = own[0], own
 
         self._filled = np.clip(sizes - np.arange(windows * self._length)[:, None] * width, 0, width)
         weight_in_epoch = self._filled if by_rows else self._filled > 0
@@ -57,14 +59,14 @@ class Sweep:
             self._row_share /= [problem.row_weights.numpy()[:, own].mean() for own in rows]
         self.first_losses = np.full(members, np.nan)
         self._allocate(weights, gradients)
-        self._loaded = -1  # the first step of the window in the buffers
+        self._loaded = self._shared = -1  # the first step of the window whose rows, and shares, are loaded
 
     def _allocate(self, weights: Tensor, gradients: Tensor | None) -> None:
         problem, network = self.problem, self._pass
         members, width = network.x.shape[:2]
         shape = (self._length, members, width)
         terms = 1 if problem.row_weights is None else len(problem.row_weights)
-        self._window_rows = torch.zeros(shape, dtype=torch.int64, device="cpu")
+        self._window_rows = torch.from_numpy(np.full(shape, self._order[:, :1, 0], np.int64))
         self._user_targets = problem.user_targets.new_zeros(len(problem.user_targets), *shape)
         self._user_shares = problem.user_targets.new_zeros(terms, *shape)
         self._targets, self._shares = (
@@ -109,8 +111,10 @@ class Sweep:
             self._steps.append(step)
 
     def shuffle(self, rngs: Sequence[np.random.Generator]) -> None:
-        for order, own, rng in zip(self._order, self._rows, rngs, strict=True):
-            order[: len(own)] = own[rng.permutation(len(own))]
+        for order, own, rng in zip(self._own_orders, self._rows, rngs, strict=True):
+            shuffled = own.astype(np.intp)  # NumPy shuffles this type fastest
+            rng.shuffle(shuffled)
+            order[...] = shuffled
         self._loaded = -1
 
     def run(
@@ -142,20 +146,20 @@ class Sweep:
         return family.loss(self._outputs[0].mT, y, shares, family.parameters(self._raws[0]))
 
     def _load_window(self, start: int) -> None:
-        length, members, width = self._window_rows.shape
-        rows = self._order.reshape(members, -1, width)[:, start : start + length]
-        self._window_rows.numpy()[...] = rows.swapaxes(0, 1)
+        length, _, width = self._window_rows.shape
+        rows = self._order[:, start : start + length].swapaxes(0, 1)
+        self._window_rows.numpy()[..., : rows.shape[2]] = rows
         for op in self._load:
             op()
         row_weights = self.problem.row_weights
-        if row_weights is not None or length < self.steps or not self._user_shares.numpy()[0, 0, 0, 0]:
+        if row_weights is not None or start != self._shared:
             window = slice(start, start + length)
             shares = (np.arange(width) < self._filled[window, :, None]) * self._row_share[window, :, None]
             if row_weights is not None:
                 shares = shares * row_weights.numpy().take(self._window_rows.numpy(), 1)
             self._user_shares.numpy()[...] = shares
             self._shares.copy_(self._user_shares.to(self._shares.dtype))
-        self._loaded = start
+        self._loaded = self._shared = start
 
     def _draw_noise(self, count: int, rngs: Sequence[np.random.Generator]) -> None:
         """Each member draws for its own batch width, so its neighbours' padding does not move its stream."""
