@@ -1,7 +1,19 @@
 """Neural networks as statistical models, compatible with the R package cito."""
 
 from pycito.api.dnn import dnn
-from pycito.api.functions import analyze_training, coef, continue_training, predict, residuals
+from pycito.api.functions import (
+    ALE,
+    PDP,
+    analyze_training,
+    coef,
+    conditional_effects,
+    conditionalEffects,
+    continue_training,
+    plot,
+    predict,
+    residuals,
+    summary,
+)
 from pycito.errors import CitoError, CitoWarning
 from pycito.families import quantile
 from pycito.models.dnn import CitoDNN
@@ -9,16 +21,22 @@ from pycito.training.optimizers import config_optimizer
 from pycito.training.schedules import config_lr_scheduler
 
 __all__ = [
+    "ALE",
+    "PDP",
     "CitoDNN",
     "CitoError",
     "CitoWarning",
     "analyze_training",
     "coef",
+    "conditionalEffects",
+    "conditional_effects",
     "config_lr_scheduler",
     "config_optimizer",
     "continue_training",
     "dnn",
+    "plot",
     "predict",
     "quantile",
     "residuals",
+    "summary",
 ]

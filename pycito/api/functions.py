@@ -7,3 +7,8 @@ coef = CitoDNN.coef
 residuals = CitoDNN.residuals
 analyze_training = CitoDNN.analyze_training
 continue_training = CitoDNN.continue_training
+summary = CitoDNN.summary
+plot = CitoDNN.plot
+conditional_effects = conditionalEffects = CitoDNN.conditional_effects
+ALE = CitoDNN.ale
+PDP = CitoDNN.pdp

@@ -1,7 +1,383 @@
 """What a model has learnt, with its uncertainty."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
+from inspect import signature
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pycito.checks import check_choice, check_count, check_flag, check_names, check_number, check_seed
+from pycito.errors import ArgumentError
+from pycito.explain import importance as measures
+from pycito.explain.ale import Binning, accumulate, accumulate_pair, mean_prediction
+from pycito.explain.conditional import ConditionalShuffle, affordable_repeats
+from pycito.explain.curves import Curve, curve_table, rug
+from pycito.explain.effects import EffectQuery
+from pycito.explain.intervals import confidence_intervals, prediction_intervals
+from pycito.explain.parameters import parameter_table
+from pycito.explain.pdp import individual_curves, partial_dependence
+from pycito.explain.population import held_out, new_rows, subject_of, training_rows, uncertainty_of
+from pycito.explain.rows import Rows
+from pycito.explain.selection import blocks_in, read_groups, read_rows, read_variables
+from pycito.explain.slopes import finite_steps
+from pycito.explain.subject import Subject
+from pycito.formula import as_frame
 from pycito.models.diagnostics import Diagnostics
+from pycito.report.network_figure import network_figure
+from pycito.report.notes import IMPORTANCE_TITLES, effect_notes, uncertainty_note
+from pycito.report.residual_figures import residuals_figure
+from pycito.report.results import Curves, Effects, Importance, Result
+from pycito.report.summary import Summary
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_SCALES = ("response", "link")
+_MOST_POINTS = 1000  # for K, resolution_ice and n_permute
 
 
 class Explanations(Diagnostics):
-    pass
+    """Each explanation is computed for every member in use, and then pooled."""
+
+    @property
+    def _subject(self) -> Subject:
+        if "subject" not in self._cache:
+            self._cache["subject"] = subject_of(self._fit, self._predictor)
+        return self._cache["subject"]
+
+    def summary(self, importance: str | None = None, type: str = "response", n_permute: int = 10) -> Summary:
+        """Each variable's importance and average effect, under a header that describes the fit.
+
+        Parameters
+        ----------
+        importance
+            A method of ``importance``. By default "ale", or "conditional" after a bootstrap.
+        type
+            The scale: "response" or "link".
+        n_permute
+            How often the importances that shuffle do so.
+
+        Returns
+        -------
+        An object that prints both tables, and has them as the DataFrames ``importance`` and ``effects``.
+        """
+        if importance is not None:
+            check_choice("importance", importance, IMPORTANCE_TITLES)
+        table = self.importance(importance, type=type, n_permute=n_permute)
+        return Summary(self._fit, self._uses_best, table, self.conditional_effects(type=type))
+
+    def conditional_effects(
+        self,
+        data: Any = None,
+        interactions: bool = False,
+        type: str = "response",
+        method: str = "analytical",
+        epsilon: float = 0.1,
+        by: Any = None,
+    ) -> Effects:
+        """The change of the prediction per unit of each variable, or from a factor's reference to each level.
+
+        Parameters
+        ----------
+        data
+            The rows to average over. By default those that the model was fitted to.
+        interactions
+            Add the mixed second derivative of each pair of numeric variables, as "a:b".
+        type
+            The scale: "response" or "link".
+        method, epsilon
+            "analytical" differentiates. "finite" takes steps of ``epsilon`` standard deviations, and so also
+            sees the interactions of a piecewise linear network.
+        by
+            A column name or one label per row: average within each group.
+
+        Returns
+        -------
+        A result with the columns ``variable, response, estimate, se, lower, upper, p_value``, after that of
+        the groups. Its ``values`` are each row's effects.
+        """
+        scale, interactions = check_choice("type", type, _SCALES), check_flag("interactions", interactions)
+        finite = check_choice("method", method, ("analytical", "finite")) == "finite"
+        epsilon = check_number("epsilon", epsilon, 0, ends="(]")
+        key = ("effects", scale, interactions, finite and epsilon) if data is None and by is None else None
+        if key in self._cache:
+            return self._cache[key]
+        fit, subject = self._fit, self._subject
+        rows, kept = read_rows(fit, subject.predictor, data)
+        if by is not None:
+            rows, name, labels = read_groups(by, fit, data, rows, kept)
+        smooth = subject.smooth(list(subject.inputs))
+        steps = finite_steps(rows.columns, fit.task.sample.columns, smooth, epsilon) if finite else None
+        query = EffectQuery(subject, rows, scale, interactions, steps)
+        table = query.averages()
+        if by is not None:
+            table.insert(0, "group" if name in table else name, labels.repeat(len(table) // len(labels)))
+        result = Effects(f"Average effects on the {scale} scale", table, effect_notes(subject), query)
+        if key and fit.options.keeps_effects:
+            self._cache[key] = result
+        return result
+
+    def importance(
+        self,
+        method: str | None = None,
+        data: Any = None,
+        type: str = "response",
+        n_permute: int = 10,
+        seed: int | None = None,
+        *,
+        Y: Any = None,
+    ) -> Importance:
+        """How much each variable matters to the model.
+
+        Parameters
+        ----------
+        method
+            "ale" is the variance of the variable's ALE curve. "ce" is its mean squared effect times its
+            variance. "permutation" is the relative rise of the loss when it is shuffled. "conditional" is the
+            rise of the loss on held-out rows when only the part that the other variables do not predict is
+            shuffled; it alone has a p-value. By default "ale", or "conditional" after a bootstrap.
+        data, Y
+            Other rows, with their response for the methods that shuffle. "conditional" needs unseen ones.
+        type
+            The scale of "ale" and "ce": "response" or "link".
+        n_permute, seed
+            How often to shuffle, and the seed for it: by default the fit's, so that repeated calls agree.
+
+        Returns
+        -------
+        A result with the columns ``variable, response, estimate, se, lower, upper, p_value``.
+        """
+        fit, scale = self._fit, check_choice("type", type, _SCALES)
+        if method is None:
+            method = "conditional" if uncertainty_of(fit).df and held_out(fit, shared=False).any() else "ale"
+        check_choice("method", method, IMPORTANCE_TITLES)
+        repeats = check_count("n_permute", n_permute, 1, _MOST_POINTS)
+        seed = fit.options.seed if seed is None else check_seed(seed)
+        if Y is not None and data is None:
+            raise ArgumentError("Y is the response of the rows of data. Pass data as well.")
+        if method == "ale":
+            table = measures.by_ale(self._subject, self._rows(data), scale)
+        elif method == "ce":
+            table = measures.by_effects(
+                self._subject, self._rows(data), scale, fit.task.sample.response.label
+            )
+        else:
+            table = self._shuffled(method == "conditional", data, Y, repeats, seed)
+        return Importance(IMPORTANCE_TITLES[method], table, [uncertainty_note(self._subject.uncertainty)])
+
+    def _rows(self, data: Any) -> Rows:
+        return read_rows(self._fit, self._predictor, data)[0]
+
+    def _shuffled(self, conditional: bool, data: Any, Y: Any, repeats: int, seed: int) -> pd.DataFrame:
+        fit, subject = self._fit, self._subject
+        if data is None:
+            task, blocks, rows = fit.task, fit.task.sample.blocks, training_rows(fit)
+        else:
+            task = self._task(data, Y)
+            blocks = blocks_in(fit, as_frame(data), task.sample.kept)
+            rows = new_rows(fit, task.sample.columns, task.sample.weights, blocks)
+        if not conditional:
+            return measures.by_permutation(
+                subject, rows, task, measures.plain_shuffle(rows, repeats, seed), repeats
+            )
+        unseen = self._held_out("The conditional importance", shared=False) if rows.trained_on else None
+        repeats = affordable_repeats(
+            subject, subject.members * len(rows) if unseen is None else unseen.sum(), repeats
+        )
+        shuffle = ConditionalShuffle(subject, rows, blocks, repeats, seed)
+        return measures.by_conditional_permutation(subject, rows, task, shuffle, repeats, unseen)
+
+    def _held_out(self, purpose: str, shared: bool) -> np.ndarray:
+        unseen = held_out(self._fit, shared)
+        if not unseen.any():
+            raise ArgumentError(
+                f"{purpose} needs rows that a member was not trained on, and this fit has none. "
+                "Fit with bootstrap=30, or with validation=0.2."
+            )
+        return unseen
+
+    def ale(
+        self,
+        variable: Any = None,
+        data: Any = None,
+        type: str = "response",
+        analytical: bool = True,
+        center: bool = False,
+        K: int = 10,
+        ALE_type: str = "quantile",
+    ) -> Curves:
+        """Accumulated local effects: response curves that stay valid when variables are correlated.
+
+        Parameters
+        ----------
+        variable
+            A name or a list of names; by default all. ``"a:b"`` or ``("a", "b")`` gives what a pair does
+            beyond its two curves, always from bins and centred.
+        data
+            The rows to use. By default those that the model was fitted to.
+        type
+            The scale: "response" or "link".
+        analytical, center
+            Integrate the derivative and, unless ``center``, add the mean prediction. Otherwise add up the
+            differences across bins; such curves are always centred.
+        K, ALE_type
+            The most bins, and whether they are "quantile" or "equidistant".
+
+        Returns
+        -------
+        A result with the columns ``variable, response, x, estimate, se, lower, upper``, and ``x2`` for a pair.
+        """
+        scale, analytical = check_choice("type", type, _SCALES), check_flag("analytical", analytical)
+        lifted = not check_flag("center", center) and analytical
+        binning = Binning(
+            check_count("K", K, 1, _MOST_POINTS),
+            check_choice("ALE_type", ALE_type, ("quantile", "equidistant")),
+        )
+        chosen, subject, rows = (
+            read_variables(variable, self._fit, pairs=True),
+            self._subject,
+            self._rows(data),
+        )
+        singles = [names[0] for names in chosen if len(names) == 1]
+        found = accumulate(subject, rows, singles, scale, None if analytical else binning)
+        height = mean_prediction(subject, rows, scale) if lifted and singles else 0
+        curves = [
+            Curve(found[names[0]].x, found[names[0]].draws + height)
+            if len(names) == 1
+            else accumulate_pair(subject, rows, names, scale, binning)
+            for names in chosen
+        ]
+        return self._curves("Accumulated local effects", curves, rows, scale)
+
+    def pdp(
+        self,
+        variable: Any = None,
+        data: Any = None,
+        type: str = "response",
+        ice: bool = False,
+        resolution_ice: int = 20,
+    ) -> Curves:
+        """Partial dependence: the mean prediction with a variable set to one value in all rows.
+
+        Parameters
+        ----------
+        variable
+            A name or a list of names; by default all.
+        data
+            The rows to use. By default those that the model was fitted to. Of more than 10,000, a sample.
+        type
+            The scale: "response" or "link".
+        ice, resolution_ice
+            Also keep each row's own curve, in that many steps, as the result's ``ice``.
+
+        Returns
+        -------
+        A result with the columns ``variable, response, x, estimate, se, lower, upper``.
+        """
+        scale, ice = check_choice("type", type, _SCALES), check_flag("ice", ice)
+        resolution = check_count("resolution_ice", resolution_ice, 1, _MOST_POINTS)
+        names = [name for (name,) in read_variables(variable, self._fit, pairs=False)]
+        subject, rows = self._subject, self._rows(data)
+        individual = individual_curves(subject, rows, names, scale, resolution) if ice else None
+        return self._curves(
+            "Partial dependence", partial_dependence(subject, rows, names, scale), rows, scale, individual
+        )
+
+    def _curves(
+        self, kind: str, curves: list[Curve], rows: Rows, scale: str, ice: pd.DataFrame | None = None
+    ) -> Curves:
+        subject = self._subject
+        rugs = {name: rug(subject, rows, name) for curve in curves for name in subject.smooth(list(curve.x))}
+        pairs = {":".join(curve.x): tuple(curve.x) for curve in curves if len(curve.x) > 1}
+        table, notes = curve_table(subject, curves, scale), [uncertainty_note(subject.uncertainty)]
+        return Curves(f"{kind} on the {scale} scale", table, notes, rugs, pairs, ice)
+
+    def predict_interval(
+        self, newdata: Any = None, kind: str = "confidence", level: float = 0.95, unseen: str = "error"
+    ) -> pd.DataFrame:
+        """Predictions on the response scale, with intervals.
+
+        Parameters
+        ----------
+        newdata, unseen
+            As in ``predict``. Prediction intervals for counts of successes also need the response's columns,
+            for each row's number of trials.
+        kind
+            "confidence" covers the mean response, and needs a bootstrap. "prediction" covers a new
+            observation, and is calibrated on the rows that members did not train on.
+        level
+            The share of cases that an interval is to cover.
+
+        Returns
+        -------
+        ``response, estimate, se, lower, upper`` on the index of ``newdata``, one response after another.
+        ``se`` is always that of the estimate.
+        """
+        check_choice("kind", kind, ("confidence", "prediction"))
+        level, fit = check_number("level", level, 0, 1, ends="()"), self._fit
+        family, uncertainty, columns = fit.family, uncertainty_of(fit), self._columns(newdata, unseen)
+        if kind == "confidence":
+            if uncertainty.df is None:
+                raise ArgumentError(
+                    "Confidence intervals come from the spread of bootstrap replicates, and this model has "
+                    "fewer than two. Fit with bootstrap=30 or more."
+                )
+            return confidence_intervals(self._predictor, uncertainty, columns, level)
+        if family.classes is not None and len(family.response_names) > 1 and not family.needs_trials:
+            raise ArgumentError(
+                "kind='prediction' needs a response on a scale, and this one is a class. Use "
+                "predict(type='response') for the chance of each class, or kind='confidence'."
+            )
+        calibrating, trials = self._held_out("A prediction interval", shared=True), None
+        if family.needs_trials:
+            counted = columns if newdata is None else fit.encoder.read(newdata, unseen=unseen, response=True)
+            response = fit.encoder.response(counted)
+            trials = None if response is None else family.encode(response)
+        return prediction_intervals(
+            self._predictor, uncertainty, fit.task, calibrating, columns, trials, level
+        )
+
+    @property
+    def loss_parameters(self) -> Result:
+        """The loss's own parameters, such as ``sigma`` or ``theta``: the members' medians, as a result."""
+        uncertainty = uncertainty_of(self._fit)
+        return Result(
+            "Loss parameters", parameter_table(self._predictor, uncertainty), [uncertainty_note(uncertainty)]
+        )
+
+    def plot(self, plot_type: str = "ALE", **arguments: Any) -> Figure:
+        """A plotly figure, which is not shown until you or the notebook do so.
+
+        Parameters
+        ----------
+        plot_type
+            "ALE", "PDP", "effects" or "importance"; "residuals" for quantile residuals and their Q-Q plot;
+            "arch" for the network.
+        **arguments
+            For ``ale``, ``pdp``, ``conditional_effects`` or ``importance``.
+        """
+        explanations: dict[str, Callable[..., Result]] = {
+            "ALE": self.ale,
+            "PDP": self.pdp,
+            "effects": self.conditional_effects,
+            "importance": self.importance,
+        }
+        plot_type = plot_type.upper() if plot_type in ("ale", "pdp") else plot_type
+        explain = explanations.get(check_choice("plot_type", plot_type, [*explanations, "residuals", "arch"]))
+        check_names(f"plot({plot_type!r})", arguments, signature(explain).parameters if explain else ())
+        if explain:
+            return explain(**arguments).plot()
+        return network_figure(self._predictor) if plot_type == "arch" else self._residuals_figure()
+
+    def _residuals_figure(self) -> Figure:
+        try:
+            residuals = self.residuals("quantile")
+        except ArgumentError:  # the loss has no distribution
+            residuals = self.residuals("response")
+        predicted = self.predict(type="response").to_numpy()
+        if predicted.shape != residuals.shape:  # one residual for all classes
+            predicted = predicted.max(1, keepdims=True)
+        return residuals_figure(residuals, predicted)

@@ -1,0 +1,196 @@
+"""Intervals for the mean response, and for new observations.
+
+A prediction interval starts from the likelihood's quantiles, widened by the bootstrap's standard error. Each
+end then moves by as many standard deviations as the held-out rows need to be covered as promised.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from pycito.errors import ArgumentError, warn
+from pycito.explain.uncertainty import Uncertainty
+from pycito.families import Family, Parameters
+from pycito.families.location import Quantiles
+from pycito.formula import Columns, Design
+from pycito.nets.predictor import Predictor
+from pycito.training.task import Task
+
+_COLUMNS = ("estimate", "se", "lower", "upper")
+_BISECTIONS = 30
+
+
+def confidence_intervals(
+    predictor: Predictor, uncertainty: Uncertainty, columns: Columns, level: float
+) -> pd.DataFrame:
+    names = predictor.family.response_names
+    values = np.empty((4, len(columns), len(names)))
+    for run, design, _, means in _predictions(predictor, columns):
+        values[:, run] = np.where(
+            design.complete[:, None], [*uncertainty.interval(means, level=level).values()], np.nan
+        )
+    values[2:] = values[2:].clip(*_response_range(predictor.family))
+    return _table(columns, names, values)
+
+
+def prediction_intervals(
+    predictor: Predictor,
+    uncertainty: Uncertainty,
+    task: Task,
+    held_out: np.ndarray,
+    columns: Columns,
+    trials: np.ndarray | None,
+    level: float,
+) -> pd.DataFrame:
+    """`held_out` marks each member's unseen rows of `task`. `trials` are the new rows' counts."""
+    family, tail = predictor.family, (1 - level) / 2
+    band, moves = _calibrate(predictor, uncertainty, task, held_out, tail)
+    names = family.sample_names if isinstance(family, Quantiles) else family.response_names
+    values = np.empty((4, len(columns), len(names)))
+    for run, design, eta, means in _predictions(predictor, columns):
+        numbers, y = uncertainty.interval(means), None if trials is None else trials[run]
+        ends, unit = band(eta.mean(0), np.nan_to_num(numbers["se"]), y)
+        ends = ends + moves[:, None] * unit * [[[-1]], [[1]]]
+        if family.discrete and band.has_likelihood:
+            n = _trials(y)
+            ends = np.stack([np.ceil(ends[0] * n - 1e-6), np.floor(ends[1] * n + 1e-6)]) / n + 0.0
+        ends = np.sort(ends.clip(*_response_range(family)), 0)
+        center = [_at_level(family, numbers[column], 0.5) for column in _COLUMNS[:2]]
+        values[:, run] = np.where(design.complete[:, None], [*center, *ends], np.nan)
+    return _table(columns, names, values)
+
+
+def _predictions(
+    predictor: Predictor, columns: Columns
+) -> Iterator[tuple[slice, Design, np.ndarray, np.ndarray]]:
+    for run, design in predictor.chunks(columns):
+        eta = predictor.eta(design)
+        yield run, design, eta.numpy(), predictor.on_scale(eta, "response").numpy()
+
+
+def _table(columns: Columns, names: Sequence[str], values: np.ndarray) -> pd.DataFrame:
+    numbers = {column: own.T.ravel() for column, own in zip(_COLUMNS, values, strict=True)}
+    index = columns.index[np.tile(np.arange(len(columns)), len(names))]
+    return pd.DataFrame({"response": np.array(names, object).repeat(len(columns))} | numbers, index)
+
+
+def _response_range(family: Family) -> tuple[float, float]:
+    is_share = family.needs_trials or (family.discrete and family.classes is not None)
+    return (0, 1) if is_share else (family.support.low, family.support.high)
+
+
+def _trials(y: np.ndarray | None) -> np.ndarray:
+    total = np.ones((1, 1)) if y is None else y.sum(-1, keepdims=True)
+    return np.where(total > 0, total, np.nan)
+
+
+def _at_level(family: Family, values: np.ndarray, probability: float) -> np.ndarray:
+    """Of a quantile loss's outputs, those nearest to this probability; any other loss has only one."""
+    if not isinstance(family, Quantiles):
+        return values
+    return np.split(values, len(family.levels), -1)[np.abs(np.subtract(family.levels, probability)).argmin()]
+
+
+@dataclass(frozen=True, eq=False)
+class _Band:
+    """The interval before calibration."""
+
+    family: Family
+    parameters: Parameters
+    tail: float
+    has_likelihood: bool
+
+    def __call__(
+        self, eta: np.ndarray, se: np.ndarray, y: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Both ends, shaped (2, row, response), and the unit in which they are moved."""
+        family, probabilities = self.family, (self.tail, 1 - self.tail)
+        outputs, targets = torch.from_numpy(eta)[None], None if y is None else torch.from_numpy(y)[None]
+        mean = family.mean(outputs, self.parameters)[0].numpy()
+        if not self.has_likelihood:
+            return np.stack([_at_level(family, mean, p) for p in probabilities]), np.ones((1, 1))
+        distribution = family.distribution(outputs.nan_to_num(), targets, self.parameters)
+        with np.errstate(all="ignore"):
+            deviation = np.sqrt(family.variance(outputs, targets, self.parameters))[0]
+            quantiles = np.concatenate(
+                [_quantile(distribution, p, mean + deviation / self.tail**0.5) for p in probabilities]
+            )
+            quantiles = (quantiles.round() if family.discrete else quantiles) / _trials(y)
+            unit = np.maximum(np.hypot(deviation, se), np.finfo(float).tiny)
+            return mean + (quantiles - mean) * np.where(deviation > 0, unit / deviation, 1), unit
+
+
+def _quantile(distribution: Any, probability: float, bound: np.ndarray) -> np.ndarray:
+    """Distributions with a mass at zero have no `ppf`. They are not negative, and `bound` lies above."""
+    if hasattr(distribution, "ppf"):
+        return distribution.ppf(probability)
+    low, high = np.zeros_like(bound)[None], np.nan_to_num(bound)[None]
+    high = np.where(distribution.cdf(low) >= probability, 0, high)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        enough = distribution.cdf(middle) >= probability
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    return high
+
+
+def _calibrate(
+    predictor: Predictor, uncertainty: Uncertainty, task: Task, held_out: np.ndarray, tail: float
+) -> tuple[_Band, np.ndarray]:
+    """The band, and how many units its lower and its upper end must move outwards, shaped (2, response)."""
+    family, rows = predictor.family, np.flatnonzero(held_out.any(0))
+    eta, se = _held_out_predictions(predictor, task.sample.columns.take(rows), held_out[:, rows])
+    y, weights = (
+        task.y[rows],
+        np.ones(len(rows)) if task.sample.weights is None else task.sample.weights[rows].mean(1),
+    )
+    outputs, targets = torch.from_numpy(eta)[None], torch.from_numpy(y)[None]
+    parameters = family.pool_parameters(predictor.parameters) | family.residual_parameters(
+        outputs, targets, weights
+    )
+    try:
+        has_likelihood = family.distribution(outputs, targets, parameters) is not None
+    except ArgumentError:
+        has_likelihood = False
+    band = _Band(family, parameters, tail, has_likelihood)
+    ends, unit = band(eta, se if uncertainty.df else np.zeros_like(se), y if family.needs_trials else None)
+    observed = _at_level(family, family.observed(y), 0.5)
+    with np.errstate(over="ignore"):
+        shortfalls = np.stack([ends[0] - observed, observed - ends[1]]) / unit
+    moves = np.apply_along_axis(_upper_quantile, 1, shortfalls, weights, tail)
+    if (len(rows) + 1) * tail < 1 - 1e-9:
+        warn(
+            f"Only {len(rows)} rows were held out, too few to calibrate intervals at "
+            f"level={1 - 2 * tail:g}, so they may be too narrow. Lower the level, or hold out more rows: "
+            "bootstrap=30 uses them all."
+        )
+        moves = moves.clip(0)
+    return band, moves
+
+
+def _held_out_predictions(
+    predictor: Predictor, columns: Columns, held_out: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean output of the members that never saw a row, and the spread of their responses."""
+    etas, spreads = [], []
+    for run, _, eta, means in _predictions(predictor, columns):
+        unseen = held_out[:, run, None]
+        count = unseen.sum(0)
+        etas.append(eta.sum(0, where=unseen) / count)
+        deviations = np.where(unseen, means - means.sum(0, where=unseen) / count, 0)
+        spreads.append(np.hypot.reduce(np.abs(deviations), 0) / np.sqrt(np.maximum(count - 1, 1)))
+    return np.concatenate(etas), np.concatenate(spreads)
+
+
+def _upper_quantile(scores: np.ndarray, weights: np.ndarray, tail: float) -> float:
+    """The value that a new row exceeds with probability `tail`; that row counts as one more."""
+    order = np.argsort(scores)[: np.count_nonzero(~np.isnan(scores))]
+    if not len(order):
+        return 0.0
+    below = weights[order].cumsum()
+    return float(np.interp(1 - tail, below / (below[-1] + below[-1] / len(order)), scores[order]))

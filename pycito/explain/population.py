@@ -1,0 +1,74 @@
+"""From a fit to what explanations need of it: the subject, the rows, and who held out which."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pycito.data.resampling import Blocks, resamples
+from pycito.explain.rows import Rows, count_draws
+from pycito.explain.subject import Subject
+from pycito.explain.uncertainty import Uncertainty
+from pycito.explain.variables import describe_inputs
+from pycito.formula import Columns
+from pycito.nets.predictor import Predictor
+from pycito.training.fit import Fit
+
+
+def uncertainty_of(fit: Fit) -> Uncertainty:
+    blocks = fit.task.sample.blocks
+    n_blocks = None if blocks is None else len(np.unique(np.delete(blocks, _shared_validation(fit))))
+    return Uncertainty.of(len(fit.used) if fit.options.rows.bootstrap else 0, n_blocks)
+
+
+def subject_of(fit: Fit, predictor: Predictor) -> Subject:
+    return Subject(
+        predictor, describe_inputs(predictor, fit.task.sample.columns), uncertainty_of(fit), fit.options.seed
+    )
+
+
+def training_rows(fit: Fit) -> Rows:
+    sample = fit.task.sample
+    counts = _training_counts(fit) if fit.options.rows.bootstrap else None
+    return Rows(sample.columns, _one_weight_per_row(sample.weights, len(sample)), counts, trained_on=True)
+
+
+def new_rows(fit: Fit, columns: Columns, weights: np.ndarray | None, blocks: np.ndarray | None) -> Rows:
+    """New rows are a sample too, so each bootstrap member gets a resample of them."""
+    rows = Rows(columns, _one_weight_per_row(weights, len(columns)))
+    if are_training_rows(fit, columns):
+        own = training_rows(fit)
+        return replace(own, columns=columns, weights=own.weights if weights is None else rows.weights)
+    if not fit.options.rows.bootstrap:
+        return rows
+    splits = resamples(
+        Blocks(np.arange(len(columns)), blocks), np.zeros(0, int), len(fit.used), fit.options.seed
+    )
+    return replace(rows, counts=count_draws((split.train for split in splits), len(columns)))
+
+
+def are_training_rows(fit: Fit, columns: Columns) -> bool:
+    own = fit.task.sample.columns
+    same = (np.array_equal(columns[name], own[name], equal_nan=True) for name in own.predictors)
+    return len(columns) == len(own) and all(same)
+
+
+def held_out(fit: Fit, shared: bool) -> np.ndarray:
+    """Shaped (member, row). Without `shared`, a bootstrap counts only the rows out of bag."""
+    unseen = _training_counts(fit) == 0
+    if fit.options.rows.bootstrap and not shared:
+        unseen[:, _shared_validation(fit)] = False
+    return unseen if fit.task.weights is None else unseen & fit.task.weights.any(1)
+
+
+def _training_counts(fit: Fit) -> np.ndarray:
+    return count_draws((fit.members[k].split.train for k in fit.used), len(fit.task.sample))
+
+
+def _shared_validation(fit: Fit) -> np.ndarray:
+    return np.zeros(0, int) if fit.holds_out_its_own else fit.members[0].split.valid
+
+
+def _one_weight_per_row(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
+    return np.ones(n_rows) if weights is None else weights.mean(1) / weights.mean()

@@ -1,0 +1,130 @@
+"""Reading the arguments that say what to explain: which variables, on which rows, in which groups."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycito.checks import check_count, suggest
+from pycito.data.weights import per_row, read_blocks, read_weights
+from pycito.errors import ArgumentError, DataError, warn
+from pycito.explain.population import new_rows, training_rows
+from pycito.explain.rows import Rows
+from pycito.formula import Columns, as_frame
+from pycito.nets.predictor import Predictor
+from pycito.training.fit import Fit
+
+MOST_GROUPS = 1000
+
+
+def read_variables(given: Any, fit: Fit, pairs: bool) -> list[tuple[str, ...]]:
+    """Each entry names one variable or, if `pairs` are allowed, two: given as "a:b" or as a tuple."""
+    known = list(fit.encoder.variables)
+
+    def one(entry: Any) -> str:
+        if str(entry) in fit.encoder.variables:
+            return str(entry)
+        if isinstance(entry, numbers.Integral):
+            return known[check_count("variable", entry, 0, len(known) - 1)]
+        in_offset = str(entry) in fit.task.sample.columns.predictors
+        cause = (
+            "is only in an offset, which is not fitted."
+            if in_offset
+            else f"is not a predictor.{suggest(entry, known)}"
+        )
+        raise ArgumentError(f"variable={entry!r} {cause} The predictors are {_some(known)}.")
+
+    def read(entry: Any) -> tuple[str, ...]:
+        if pairs and isinstance(entry, str) and entry not in fit.encoder.variables:
+            entry = tuple(part.strip() for part in entry.split(":"))
+        names = tuple(map(one, entry if pairs and isinstance(entry, tuple) else [entry]))
+        if len(names) not in (1, 2) or len(set(names)) < len(names):
+            raise ArgumentError(f"variable={entry!r} is no pair. Name two different variables, as in 'a:b'.")
+        return names
+
+    is_pair = pairs and isinstance(given, tuple) and len(given) == 2
+    entries = (
+        known if given is None else given if pd.api.types.is_list_like(given) and not is_pair else [given]
+    )
+    if not (chosen := list(dict.fromkeys(map(read, entries)))):
+        raise ArgumentError(
+            "variable names no predictor." if known else "This model has no predictors to draw."
+        )
+    return chosen
+
+
+def _some(names: Collection[str]) -> str:
+    return ", ".join(map(repr, list(names)[:10])) + ", ..." * (len(names) > 10)
+
+
+def named_column(option: Any, frame: pd.DataFrame) -> bool:
+    """Whether an argument of the fit was a column name that `frame` has too."""
+    return bool(np.isscalar(option)) and str(option) in map(str, frame.columns)
+
+
+def blocks_in(fit: Fit, frame: pd.DataFrame, kept: np.ndarray) -> np.ndarray | None:
+    option = fit.options.rows.bootstrap_blocking_variable
+    return read_blocks(option, frame)[kept] if named_column(option, frame) else None
+
+
+def read_rows(fit: Fit, predictor: Predictor, data: Any) -> tuple[Rows, np.ndarray]:
+    """The complete rows, and which of those given they are. The fit's weights and blocks apply by name."""
+    if data is None:
+        return training_rows(fit), fit.task.sample.kept
+    columns, frame, option = fit.encoder.read(data), as_frame(data), fit.options.rows.weights
+    weights = read_weights(option, frame) if named_column(option, frame) else None
+    kept = np.concatenate([np.zeros(0, bool), *(design.complete for _, design in predictor.chunks(columns))])
+    if weights is not None:
+        kept &= ~np.isnan(weights).any(1)
+        weights = weights[kept]
+    if not kept.any() or (weights is not None and not weights.any()):
+        raise DataError(
+            "data has no complete row with a weight above 0, so there is nothing to average over."
+        )
+    if not kept.all():
+        warn(f"Left out {(~kept).sum():,} of {len(kept):,} rows of data because of missing values.")
+        columns = columns.take(np.flatnonzero(kept))
+    return new_rows(fit, columns, weights, blocks_in(fit, frame, kept)), kept
+
+
+def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> tuple[Rows, str, pd.Index]:
+    """The rows with their groups, a name for the grouping, and each group's label."""
+    if np.isscalar(by) and data is None:
+        name, values = str(by), _stored_column(fit, rows.columns, str(by))
+    else:
+        if data is not None:
+            frame = as_frame(data)
+        elif len(as_frame(by, "by")) == len(rows):
+            frame, kept = pd.DataFrame(index=rows.columns.index), np.ones(len(rows), bool)
+        else:  # one label for each row given, of which only the complete ones kept their index
+            frame = pd.DataFrame(index=pd.Index([None] * len(kept)))
+        table = per_row("by", by, frame)
+        if table.shape[1] != 1:
+            raise ArgumentError(f"by must be one column of labels, not {table.shape[1]} columns.")
+        label = by if np.isscalar(by) else getattr(by, "name", None)
+        name, values = str(label or "group"), table.iloc[kept, 0]
+    codes, labels = pd.factorize(values, sort=True)
+    if not 0 < len(labels) <= MOST_GROUPS:
+        raise ArgumentError(
+            f"by must form 1 to {MOST_GROUPS:,} groups, but {name!r} has {len(labels):,} distinct values. "
+            "Group numbers with pd.qcut first."
+        )
+    return replace(rows, groups=codes, n_groups=len(labels)), name, pd.Index(labels)
+
+
+def _stored_column(fit: Fit, columns: Columns, name: str) -> pd.Index:
+    if name in fit.encoder.variables:
+        return fit.encoder.variables[name].to_labels(columns[name])
+    if (response := fit.task.sample.response).label == name and response.levels is not None:
+        return pd.CategoricalIndex(
+            pd.Categorical.from_codes(response.values[:, 0].astype(int), response.levels)
+        )
+    raise ArgumentError(
+        f"by={name!r} is not a predictor, and the model keeps no other columns."
+        f"{suggest(name, fit.encoder.variables)} Pass the table as data, or one label per row as by."
+    )

@@ -1,0 +1,153 @@
+"""The user's variables as explanations see them: with a slope, or with levels to compare."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pycito.formula import Columns, Encoder, Variable
+from pycito.nets.predictor import Predictor
+
+_PROBED_ROWS = 3
+_PROBED_CELLS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """One variable.
+
+    Attributes
+    ----------
+    related
+        The variables that share a design column with it, itself included.
+    levels
+        Without a slope: a value for each level, ascending and in the form of `Columns`. The levels of a
+        number that enters only through steps are the runs of values that the formula cannot tell apart.
+    embedding_codes
+        The row of the embedding table for each level, and then for a missing value.
+    """
+
+    variable: Variable
+    related: tuple[str, ...]
+    in_offset: bool
+    levels: np.ndarray | None = None
+    labels: tuple[object, ...] = ()
+    reference: int = 0
+    embedding_codes: np.ndarray | None = None
+
+    @property
+    def name(self) -> str:
+        return self.variable.name
+
+    def observed(self, values: np.ndarray) -> np.ndarray:
+        return ~np.isnan(values) if self.variable.levels is None else values >= 0
+
+    def positions(self, values: np.ndarray) -> np.ndarray:
+        """Each value's position among `levels`, and -1 where it is missing."""
+        if self.levels is None or self.variable.levels is not None:
+            return values
+        return np.where(np.isnan(values), -1, (np.searchsorted(self.levels, values, "right") - 1).clip(0))
+
+    def show(self, values: np.ndarray) -> np.ndarray:
+        """Values as the user knows them."""
+        if self.levels is not None:
+            return np.fromiter(self.labels, object, len(self.labels))[self.positions(values)]
+        return values if self.variable.kind == "number" else self.variable.to_labels(values).to_numpy(object)
+
+
+def describe_inputs(predictor: Predictor, columns: Columns) -> dict[str, Input]:
+    """`columns` are the training rows, so that levels and references are the same for any other rows."""
+    variables, users = predictor.encoder.variables, defaultdict(list)
+    for name, variable in variables.items():
+        for column in variable.columns:
+            users[column].append(name)
+    in_offset, inputs = _offset_variables(predictor, columns), {}
+    for name, variable in variables.items():
+        related = tuple(dict.fromkeys([name, *(other for at in variable.columns for other in users[at])]))
+        plain = Input(variable, related, name in in_offset)
+        has_slope = variable.smooth and variable.levels is None and variable.embedding is None
+        inputs[name] = plain if has_slope else _with_levels(predictor, plain, columns)
+    return inputs
+
+
+def varied(
+    columns: Columns, names: Collection[str], rows: np.ndarray, values: Mapping[str, np.ndarray]
+) -> Columns:
+    """The variables `names` at `rows`, with other `values` for some of them."""
+    kept = {name: columns.predictors[name] for name in names}
+    for name, value in kept.items():
+        if name not in values:
+            kept[name] = value._replace(data=value.data[rows])
+    result = Columns(pd.RangeIndex(len(rows)), kept, {})
+    for name, new in values.items():
+        result = result.assign(name, new)
+    return result
+
+
+def _offset_variables(predictor: Predictor, columns: Columns) -> set[str]:
+    """Row j lacks variable j, so its offset is missing if it depends on that variable."""
+    encoder = predictor.encoder
+    if not encoder.variables or encoder.design(columns.take(slice(1))).offset is None:
+        return set()
+    own = np.arange(len(encoder.variables))
+    gaps = {
+        name: np.where(own == j, np.nan if variable.levels is None else -1, columns[name][0])
+        for j, (name, variable) in enumerate(encoder.variables.items())
+    }
+    designs = predictor.chunks(varied(columns, columns.predictors, own * 0, gaps))
+    offsets = np.concatenate([np.asarray(design.offset) for _, design in designs])
+    return {name for name, offset in zip(gaps, offsets, strict=True) if np.isnan(offset)}
+
+
+def _with_levels(predictor: Predictor, plain: Input, columns: Columns) -> Input:
+    variable, x = plain.variable, columns[plain.name]
+    values = np.unique(x[~np.isnan(x)]) if variable.levels is None else np.arange(len(variable.levels))
+    first = last = np.arange(len(values))
+    reference, codes = 0, None
+    if variable.embedding is not None:
+        probed = np.append(values, np.nan if variable.levels is None else -1)
+        probe = varied(columns, columns.predictors, np.zeros(len(probed), int), {plain.name: probed})
+        codes = np.concatenate([design.codes[:, variable.embedding] for _, design in predictor.chunks(probe)])
+    else:
+        prints = _fingerprints(predictor.encoder, plain, columns, values)
+        if variable.levels is None:
+            first = np.flatnonzero(np.r_[True, (prints[1:] != prints[:-1]).any(1)])
+            last = np.r_[first[1:], len(values)] - 1
+        # The formula's own reference, as set by relevel(), is the level without a column.
+        blank = np.flatnonzero(~prints[first].any(1))
+        reference = int(blank[0]) if len(blank) == 1 else 0
+    labels = variable.levels or _step_labels(variable, values[first], values[last])
+    return replace(
+        plain, levels=values[first], labels=tuple(labels), reference=reference, embedding_codes=codes
+    )
+
+
+def _fingerprints(encoder: Encoder, plain: Input, columns: Columns, values: np.ndarray) -> np.ndarray:
+    """A number per value and probed row that changes when the variable's design columns do."""
+    positions = plain.variable.columns
+    mixture = np.random.default_rng(0).uniform(1, 2, len(positions))
+    rows = np.linspace(0, len(columns) - 1, _PROBED_ROWS if len(plain.related) > 1 else 1).astype(int)
+    prints = []
+    for part in np.array_split(values, 1 + len(values) * len(rows) * len(positions) // _PROBED_CELLS):
+        probe = varied(columns, plain.related, np.tile(rows, len(part)), {plain.name: part.repeat(len(rows))})
+        prints.append(np.nansum(encoder.design_columns(probe, positions) * mixture, 1))
+    return np.concatenate(prints).reshape(len(values), -1)
+
+
+def _step_labels(variable: Variable, lows: np.ndarray, highs: np.ndarray) -> list[object]:
+    def short(value: object, digits: int) -> str:
+        return f"{value:.{digits}g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+    ends = list(zip(variable.to_labels(lows), variable.to_labels(highs), strict=True))
+    for digits in (4, 8, 17):
+        labels: list[object] = [
+            short(low, max(digits, 15)) if low == high else f"{short(low, digits)} to {short(high, digits)}"
+            for low, high in ends
+        ]
+        if len(set(labels)) == len(labels):
+            break
+    return labels

@@ -1,0 +1,59 @@
+"""Effects, importances and loss parameters, as points or bars with their intervals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pycito.report.panels import MOST_COLORS, Panels, as_label, color, error_bars, label_axis, omitted
+from pycito.report.tables import NUMBERS, leading_rows
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_MOST_LINES, _MOST_PANELS = 50, 12
+
+
+def estimates_figure(title: str, table: pd.DataFrame, bars: bool = False) -> Figure:
+    """A panel per response, a line per variable, and a colour per group of rows."""
+    by = next((name for name in table if name not in ("variable", "response", *NUMBERS)), None)
+    keys = table[by] if by else pd.Series("", table.index)
+    groups, responses, variables = (
+        keys.unique(),
+        table["response"].unique(),
+        table[["variable"]].drop_duplicates(),
+    )
+    lines = pd.Index(leading_rows(variables, _MOST_LINES)["variable"])
+    n_groups, n_panels = min(len(groups), MOST_COLORS), min(len(responses), _MOST_PANELS)
+    panels = Panels(n_panels, 4, max(130, len(lines) * (14 + 8 * n_groups)))
+    for panel, response in enumerate(responses[:n_panels]):
+        ticks = {"range": [len(lines) - 0.5, -0.5], "showticklabels": panels.is_leftmost(panel)}
+        panels.axes(panel, {"title": as_label(response), "zerolinecolor": "#888"}, label_axis(lines) | ticks)
+        for k, group in enumerate(groups[:n_groups]):
+            part = table[(table["response"] == response) & (keys == group) & table["variable"].isin(lines)]
+            estimate, lower, upper = part[["estimate", "lower", "upper"]].to_numpy(float).T
+            shape = (
+                {"type": "bar", "orientation": "h", "textposition": "none"} if bars else {"mode": "markers"}
+            )
+            panels.add(
+                panel,
+                **shape,
+                x=estimate,
+                y=lines.get_indexer(part["variable"]) + 0.7 * ((k + 0.5) / n_groups - 0.5),
+                error_x=error_bars(estimate, lower, upper, "#333" if bars else color(k)),
+                marker={"color": color(k, 0.7)} if bars else {"color": color(k), "size": 8},
+                text=np.array([as_label(label) for label in part["variable"]]),
+                hoverinfo="x+text",
+                name=as_label(group),
+                legendgroup=str(k),
+                showlegend=bool(by) and panel == 0,
+            )
+    notes = [
+        "With 95% confidence intervals." * bool(table["se"].notna().any()),
+        omitted(len(lines), len(variables), "variables", "variable"),
+        omitted(n_panels, len(responses), "responses", "response"),
+        f"The first {n_groups} of {len(groups):,} groups." * (n_groups < len(groups)),
+    ]
+    return panels.figure(title, notes, legend={"title": {"text": as_label(by or "")}})

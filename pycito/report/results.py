@@ -1,0 +1,141 @@
+"""What explanations return: a table that can be read, printed and drawn."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from pycito.checks import suggest
+from pycito.errors import ArgumentError
+from pycito.explain.effects import EffectQuery
+from pycito.report.curve_figures import curves_figure
+from pycito.report.estimate_figures import estimates_figure
+from pycito.report.tables import MARKS, as_html, as_text, html_notes
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+WIDTH = 100
+
+
+class Result:
+    """A table with a title. Every frame that it hands out is a copy."""
+
+    def __init__(self, title: str, table: pd.DataFrame, notes: Sequence[str] = ()) -> None:
+        self.title, self._table, self.notes = title, table, tuple(notes)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The whole table. Its columns of uncertainty are NaN without a bootstrap."""
+        return self._table.copy()
+
+    def plot(self, variable: Any = None, response: Any = None) -> Figure:
+        """A plotly figure, of all variables and responses or only of those named."""
+        table = self._table
+        for column, given in (("variable", variable), ("response", response)):
+            if given is not None:
+                table = _having(table, column, given)
+        return self._figure(table)
+
+    def _figure(self, table: pd.DataFrame) -> Figure:
+        return estimates_figure(self.title, table)
+
+    @property
+    def _shown(self) -> pd.DataFrame:
+        return self._table
+
+    def __repr__(self) -> str:
+        return "\n".join([*as_text(self.title, self._shown), *wrapped(footnotes(self))])
+
+    def _repr_html_(self) -> str:
+        return as_html(self.title, self._shown) + html_notes(footnotes(self))
+
+
+class Effects(Result):
+    """Average effects, with each row's own in ``values``."""
+
+    def __init__(self, title: str, table: pd.DataFrame, notes: Sequence[str], query: EffectQuery) -> None:
+        super().__init__(title, table, notes)
+        self._query = query
+        self._values: pd.DataFrame | None = None
+
+    @property
+    def values(self) -> pd.DataFrame:
+        """One row per complete row of the data and one column per effect, averaged over the members.
+
+        With several responses the columns have two levels, so that ``values[response]`` is such a table.
+        """
+        if self._values is None:
+            self._values = self._query.by_row()
+        return self._values.copy()
+
+
+class Importance(Result):
+    """One importance per variable and response. Displays list the largest first."""
+
+    @property
+    def _shown(self) -> pd.DataFrame:
+        return _largest_first(self._table)
+
+    def _figure(self, table: pd.DataFrame) -> Figure:
+        return estimates_figure(self.title, _largest_first(table), bars=True)
+
+
+class Curves(Result):
+    """ALE or partial dependence. `rugs` holds some observed values of each numeric variable."""
+
+    def __init__(
+        self,
+        title: str,
+        table: pd.DataFrame,
+        notes: Sequence[str],
+        rugs: dict[str, Any],
+        pairs: dict[str, tuple[str, ...]],
+        ice: pd.DataFrame | None = None,
+    ) -> None:
+        super().__init__(title, table, notes)
+        self._rugs, self._pairs, self._ice = rugs, pairs, ice
+
+    @property
+    def ice(self) -> pd.DataFrame:
+        """The rows' own curves after ``pdp(ice=True)``: ``variable, response, row, x, estimate``."""
+        if self._ice is None:
+            raise _NoCurves("There are no individual curves here. Ask for them with model.pdp(ice=True).")
+        return self._ice.copy()
+
+    def _figure(self, table: pd.DataFrame) -> Figure:
+        return curves_figure(self.title, table, self._rugs, self._pairs, self._ice)
+
+
+class _NoCurves(ArgumentError, AttributeError):
+    """An AttributeError too, so that tools which list attributes pass over it."""
+
+
+def footnotes(*results: Result) -> list[str]:
+    tested = any(result._table.get("p_value", pd.Series()).notna().any() for result in results)
+    return [*dict.fromkeys(note for result in results for note in result.notes), *[MARKS] * tested]
+
+
+def wrapped(notes: Sequence[str]) -> list[str]:
+    return [textwrap.fill(note, WIDTH) for note in notes]
+
+
+def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
+    ordered = table.assign(position=table["response"].factorize()[0])
+    return ordered.sort_values(["position", "estimate"], ascending=[True, False]).drop(columns="position")
+
+
+def _having(table: pd.DataFrame, column: str, given: Any) -> pd.DataFrame:
+    """A factor's name stands for all of its levels."""
+    labels, kept = table[column], pd.Series(False, table.index)
+    for name in map(str, given if pd.api.types.is_list_like(given) else [given]):
+        found = (labels == name) | labels.str.startswith(f"{name}[")
+        if not found.any():
+            raise ArgumentError(
+                f"{column}={name!r} is not in this result.{suggest(name, labels.unique()[:1000])} "
+                f"See to_frame()[{column!r}]."
+            )
+        kept |= found
+    return table[kept]

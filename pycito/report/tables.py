@@ -1,0 +1,87 @@
+"""Tables of estimates as text and as HTML, cut to a length that can be read."""
+
+from __future__ import annotations
+
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+MARKS = "Significance: *** below 0.001, ** below 0.01, * below 0.05, . below 0.1."
+NUMBERS = ("estimate", "se", "lower", "upper", "p_value")
+
+_MOST_ROWS, _MOST_LEVELS, _WIDEST_LABEL = 60, 8, 48
+_THRESHOLDS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+
+
+def leading_rows(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """In a table that is too long, a factor with many levels gives way first."""
+    if len(table) <= most:
+        return table
+    variables = table["variable"].str.partition("[")[0]
+    others = [
+        table[name] for name in table if name != "variable" and name not in NUMBERS and "x" not in table
+    ]
+    return table[table.groupby([variables, *others], observed=True).cumcount() < _MOST_LEVELS].head(most)
+
+
+def shorten(label: object, width: int = _WIDEST_LABEL) -> str:
+    """On one line, and with both ends, as names often differ only in their last letters."""
+    text = f"{label:.6g}" if isinstance(label, float) else str(label).removesuffix(" 00:00:00")
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+
+
+def _cells(table: pd.DataFrame) -> dict[str, list[str]]:
+    """Without the columns of uncertainty that the fit cannot fill."""
+    cells = {}
+    for name, values in table.items():
+        if name not in NUMBERS:
+            cells[shorten(name)] = [shorten(value) for value in values]
+        elif name == "estimate" or values.notna().any():
+            cells[name] = [f"{value:.4g}" for value in values]
+    if "p_value" in cells:
+        cells["p_value"] = ["<0.0001" if p < 1e-4 else f"{p:.4f}" for p in table["p_value"]]
+        cells[""] = [next((mark for limit, mark in _THRESHOLDS if p < limit), "") for p in table["p_value"]]
+    return cells
+
+
+def _omission(table: pd.DataFrame, shown: pd.DataFrame) -> str:
+    return f"... and {len(table) - len(shown):,} more rows" * (len(shown) < len(table))
+
+
+def as_text(title: str, table: pd.DataFrame) -> list[str]:
+    shown, columns = leading_rows(table, _MOST_ROWS), []
+    for name, cells in _cells(shown).items():
+        width = max(map(len, [name, *cells]))
+        columns.append(
+            [cell.rjust(width + 1) if name in NUMBERS else cell.ljust(width) for cell in [name, *cells]]
+        )
+    header, *lines = ("  ".join(row) for row in np.array(columns, object).T)
+    lines = [title, header, "-" * len(header), *lines, _omission(table, shown)]
+    return [line.rstrip() for line in lines if line]
+
+
+def as_html(title: str, table: pd.DataFrame) -> str:
+    shown = leading_rows(table, _MOST_ROWS)
+    body = pd.DataFrame(_cells(shown)).to_html(index=False, border=0)
+    return _inert(f"<p><strong>{escape(title)}</strong></p>{body}") + html_notes([_omission(table, shown)])
+
+
+def html_notes(notes: list[str]) -> str:
+    lines = "<br>".join(escape(note) for note in notes if note)
+    return _inert(f"<p><small>{lines}</small></p>") if lines else ""
+
+
+def html_facts(facts: dict[str, str]) -> str:
+    cell = '<{0} style="text-align: left">{1}</{0}>'
+    rows = "".join(
+        f"<tr>{cell.format('th', label)}{cell.format('td', escape(text))}</tr>"
+        for label, text in facts.items()
+    )
+    return _inert(f"<table>{rows}</table>")
+
+
+def _inert(html: str) -> str:
+    """Notebooks would typeset text between two dollar signs."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
