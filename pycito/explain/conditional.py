@@ -19,7 +19,7 @@ _BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
 _MOST_TERMS = 40
 _LEARNING_CELLS, _FEWEST_LEARNING_ROWS, _MOST_LEARNING_ROWS = 2**23, 500, 5000
 _NEIGHBOURS_OF_NUMBERS, _NEIGHBOURS_OF_LEVELS = 40, 12
-_MOST_EVALUATIONS = 10**8
+_MOST_EVALUATIONS = 5 * 10**7
 
 
 def affordable_repeats(subject: Subject, evaluated_rows: int, asked: int) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 from pycito.explain.patch import Patch, patches
 from pycito.explain.rows import PopulationMeans, Rows
 from pycito.explain.subject import Subject
+from pycito.explain.variables import Input
 from pycito.formula import Columns
 
 Grids = Mapping[str, np.ndarray]
@@ -18,14 +19,19 @@ MANY_LEVELS = 50  # beyond which a factor is averaged over a sample of the rows
 _CELLS_PER_FACTOR, _FEWEST_ROWS = 2**19, 16
 
 
+def rows_to_average(each: Input, rows: int) -> int:
+    if len(each.labels) <= MANY_LEVELS:
+        return rows
+    return min(rows, max(_FEWEST_ROWS, _CELLS_PER_FACTOR // len(each.labels)))
+
+
 def grid_means(
     subject: Subject, rows: Rows, grids: Grids, scale: str, squared_change: bool = False
 ) -> dict[str, np.ndarray]:
     """The mean prediction at each value, or its mean squared change, in the shape of `PopulationMeans`."""
     by_size: dict[int, dict[str, np.ndarray]] = defaultdict(dict)
     for name, grid in grids.items():
-        costly = subject.inputs[name].levels is not None and len(grid) > MANY_LEVELS
-        by_size[max(_FEWEST_ROWS, _CELLS_PER_FACTOR // len(grid)) if costly else len(rows)][name] = grid
+        by_size[rows_to_average(subject.inputs[name], len(rows))][name] = grid
     responses = len(subject.predictor.names(scale))
     means: dict[str, PopulationMeans] = {}
     for size, alike in by_size.items():

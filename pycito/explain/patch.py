@@ -172,10 +172,10 @@ class Patch:
         def evaluate(tile: tuple[slice, slice]) -> None:
             own, some = tile
             part = change[own if len(change) > 1 else slice(1), some]
-            if part.shape[2] == 1:  # BLAS is slow at outer products
+            if part.shape[2] == 1 and part.shape[3] > 1:  # BLAS is slow at outer products
                 entered = torch.addcmul(*map(torch.from_numpy, (first[own], matrix[own], part))).numpy()
             else:
-                entered = matrix[own] @ part + first[own]
+                entered = torch.from_numpy(matrix[own] @ part).add(torch.from_numpy(first[own])).numpy()
             output[tile] = self._later_layers(self._weights[own, None], entered)
 
         at_once = max(1, _TILE_CELLS // (rows * max(layer.width for layer in self._net.layers)))

@@ -115,7 +115,9 @@ class Explanations(Diagnostics):
         table = query.averages()
         if by is not None:
             table.insert(0, "group" if name in table else name, labels.repeat(len(table) // len(labels)))
-        result = Effects(f"Average effects on the {scale} scale", table, effect_notes(subject), query)
+        result = Effects(
+            f"Average effects on the {scale} scale", table, effect_notes(subject, len(rows)), query
+        )
         if key and fit.options.keeps_effects:
             self._cache[key] = result
         return result
@@ -228,7 +230,7 @@ class Explanations(Diagnostics):
 
         Returns
         -------
-        A result with the columns ``variable, response, x, estimate, se, lower, upper``, and ``x2`` for a pair.
+        A result with the columns ``variable, response, x, estimate, se, lower, upper``; a pair adds ``x2``.
         """
         scale, analytical = check_choice("type", type, _SCALES), check_flag("analytical", analytical)
         lifted = not check_flag("center", center) and analytical

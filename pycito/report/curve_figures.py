@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _MOST_PANELS, _MOST_SURFACES_OF_PAIR, _MOST_RIBBONS = 24, 4, 4
 _MOST_POINTS, _MOST_LEVELS, _MOST_ICE_CURVES = 200, 30, 60
+_FEW_VALUES = 4  # which are the ticks of their axis, so that years get no halves
 
 
 def curves_figure(
@@ -92,6 +93,8 @@ def _curves(
         x_axis["title"] = f"{x_axis['title']}" + f" ({len(points)} of {len(labels):,} levels)" * (
             len(points) < len(labels)
         )
+    elif len(rug) <= _FEW_VALUES:
+        x_axis["tickvals"] = _on_axis(rug)
     leftmost = panels.is_leftmost(panel)
     y_title = as_label(responses[0], 24) if leftmost and len(responses) == 1 else None
     y_axis = {"range": y_range, "title": y_title, "showticklabels": leftmost, "zeroline": False}
@@ -161,5 +164,14 @@ def _surface(
     axes[0]["title"] = f"{axes[0]['title']}" + f" (for {as_label(table['response'].iloc[0])})" * labelled
     panels.axes(panel, *axes)
     heights = table["estimate"].to_numpy().reshape(len(places[0]), -1).T
-    kind = "contour" if set(pair) <= set(rugs) else "heatmap"
-    panels.add(panel, type=kind, x=places[0], y=places[1], z=heights, coloraxis="coloraxis", name="")
+    zsmooth = "best" if set(pair) <= set(rugs) else False
+    panels.add(
+        panel,
+        type="heatmap",
+        zsmooth=zsmooth,
+        x=places[0],
+        y=places[1],
+        z=heights,
+        coloraxis="coloraxis",
+        name="",
+    )

@@ -1,5 +1,6 @@
 """The sentences under a table that say how to read it."""
 
+from pycito.explain.grids import rows_to_average
 from pycito.explain.subject import Subject
 from pycito.explain.uncertainty import Uncertainty
 from pycito.report.tables import shorten
@@ -21,7 +22,7 @@ def uncertainty_note(uncertainty: Uncertainty) -> str:
     )
 
 
-def effect_notes(subject: Subject) -> list[str]:
+def effect_notes(subject: Subject, rows: int) -> list[str]:
     references = [
         f"{shorten(name)}[{shorten(each.labels[each.reference])}]"
         for name, each in subject.inputs.items()
@@ -33,6 +34,11 @@ def effect_notes(subject: Subject) -> list[str]:
     )
     return [
         *[f"Levels are compared with {listed}."] * bool(references),
+        *(
+            f"The {len(each.labels):,} levels of {shorten(name)} are compared on a sample of {size:,} rows."
+            for name, each in subject.inputs.items()
+            if (size := rows_to_average(each, rows)) < rows
+        ),
         *["Effects of dates and durations are per day."] * has_times,
         uncertainty_note(subject.uncertainty),
     ]
