@@ -86,7 +86,6 @@ def large():
     x, y = simulate(100_000)
     model = dnn(X=x, Y=y, bootstrap=100, epochs=1, seed=1, verbose=False)
     tasks = {
-        "the fit": lambda: None,
         "summary": model.summary,
         "ALE": model.ale,
         "PDP of one variable": lambda: model.pdp("x0"),

@@ -16,6 +16,7 @@ from pycito.explain.slopes import Runs, exact_slopes, finite_slopes, pairs_of
 from pycito.explain.subject import Subject
 
 MOST_INTERACTING = 200
+MOST_GROUPED = 2 * 10**7  # effects over all groups and members
 MOST_ROW_EFFECTS = 2 * 10**8
 
 
@@ -34,6 +35,12 @@ class EffectQuery:
             raise ArgumentError(
                 f"interactions=True takes at most {MOST_INTERACTING} numeric variables, and this model has "
                 f"{len(self._smooth):,}. Look at single pairs with ale('a:b')."
+            )
+        groups, effects = self.rows.n_groups, len(self.labels) * len(self._responses)
+        if groups > 1 and groups * effects * self.subject.members > MOST_GROUPED:
+            raise ArgumentError(
+                f"by forms {groups:,} groups, too many for {effects:,} effects in each. "
+                "Use fewer groups, or pass the rows of one group at a time as data."
             )
 
     @cached_property

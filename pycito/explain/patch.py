@@ -27,10 +27,16 @@ _CALL_CELLS = 2**20  # of the inputs and of the outputs of one call
 _TILE_CELLS = 2**17  # of one layer's activations, which should stay in the cache
 
 
-def patches(subject: Subject, columns: Columns, wanted: np.ndarray | None = None) -> Iterator[Patch]:
-    """With `wanted`, shaped (member, row), each member evaluates only its own rows: see `Patch.picks`."""
+def patches(
+    subject: Subject, columns: Columns, wanted: np.ndarray | None = None, kept: int = 1
+) -> Iterator[Patch]:
+    """With `wanted`, shaped (member, row), each member evaluates only its own rows: see `Patch.picks`.
+
+    `kept` is the number of variants whose predictions the caller holds at once.
+    """
     net, entry = subject.predictor.net, _entry_layer(subject)
-    step = min(_MOST_ROWS, _PATCH_CELLS // max(subject.members * entry[0].shape[1], net.n_inputs))
+    units = max(entry[0].shape[1], 2 * kept * net.n_outputs)
+    step = min(_MOST_ROWS, _PATCH_CELLS // max(subject.members * units, net.n_inputs))
     for run, part in row_runs(columns, step):
         if wanted is None or wanted[:, run].any():
             yield Patch(subject, entry, run, part, None if wanted is None else wanted[:, run])

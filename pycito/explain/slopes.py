@@ -148,7 +148,8 @@ def finite_slopes(
     steps: Mapping[str, float],
 ) -> Runs:
     """Forward differences, and four corners for a pair. No step leaves a transform's domain."""
-    for patch in patches(subject.precise, columns) if names else ():
+    pairs = pairs_of(names, interactions)
+    for patch in patches(subject.precise, columns, kept=len(names) + len(pairs)) if names else ():
         ends = {name: _neighbours(subject, patch.columns, name, steps[name]) for name in names}
         effects = []
         with np.errstate(invalid="ignore"):
@@ -156,7 +157,7 @@ def finite_slopes(
                 points = np.where(above > x, [x, above], [below, x])
                 change = np.diff(patch.predict({name: points}, scale), axis=1)
                 effects.append(change / np.diff(points, axis=0)[..., None])
-            for pair in pairs_of(names, interactions):
+            for pair in pairs:
                 first, second = (ends[name] for name in pair)
                 corners = patch.predict({pair[0]: first[[0, 0, 2, 2]], pair[1]: second[[0, 2, 0, 2]]}, scale)
                 change = np.diff(corners[:, 2:] - corners[:, :2], axis=1)

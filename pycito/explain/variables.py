@@ -106,23 +106,24 @@ def _offset_variables(predictor: Predictor, columns: Columns) -> set[str]:
 def _with_levels(predictor: Predictor, plain: Input, columns: Columns) -> Input:
     variable, x = plain.variable, columns[plain.name]
     values = np.unique(x[~np.isnan(x)]) if variable.levels is None else np.arange(len(variable.levels))
-    first = last = np.arange(len(values))
-    reference, codes = 0, None
+    prints, codes = _fingerprints(predictor.encoder, plain, columns, values), None
+    blank = ~prints.any(1)
     if variable.embedding is not None:
         probed = np.append(values, np.nan if variable.levels is None else -1)
         probe = varied(columns, columns.predictors, np.zeros(len(probed), int), {plain.name: probed})
         codes = np.concatenate([design.codes[:, variable.embedding] for _, design in predictor.chunks(probe)])
-    else:
-        prints = _fingerprints(predictor.encoder, plain, columns, values)
-        if variable.levels is None:
-            first = np.flatnonzero(np.r_[True, (prints[1:] != prints[:-1]).any(1)])
-            last = np.r_[first[1:], len(values)] - 1
-        # The formula's own reference, as set by relevel(), is the level without a column.
-        blank = np.flatnonzero(~prints[first].any(1))
-        reference = int(blank[0]) if len(blank) == 1 else 0
-    labels = variable.levels or _step_labels(variable, values[first], values[last])
+        prints = np.column_stack([prints, codes[:-1]])
+    first = np.arange(len(values))
+    if variable.levels is None:
+        first = np.flatnonzero(np.r_[True, (prints[1:] != prints[:-1]).any(1)])
+    last = np.r_[first[1:], len(values)] - 1
     return replace(
-        plain, levels=values[first], labels=tuple(labels), reference=reference, embedding_codes=codes
+        plain,
+        levels=values[first],
+        labels=tuple(variable.levels or _step_labels(variable, values[first], values[last])),
+        # The formula's own reference, as set by relevel(), is the one level without a column.
+        reference=int(blank[first].argmax()) if blank[first].sum() == 1 else 0,
+        embedding_codes=None if codes is None else codes[[*first, -1]],
     )
 
 

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -172,6 +173,26 @@ def test_steps_ordered_factors_and_booleans_get_contrasts():
         "f[w]": 7,
     }
     assert estimates(model.conditional_effects()).to_dict() == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_embedded_number_has_the_levels_of_its_embedding():
+    data = DATA.assign(n=np.arange(120))
+    model = untrained("y ~ a + e(factor(n %/% 50))", data)
+    values = model.conditional_effects().values
+    assert values.columns.tolist() == ["a", "n[50 to 99]", "n[100 to 119]"]
+    assert_allclose(values[["n[100 to 119]"]], predicted(model, n=110) - predicted(model, n=3), atol=1e-6)
+
+
+def test_members_that_diverged_do_not_count():
+    model = untrained("y ~ a + f", DATA, bootstrap=4)
+    members = model._fit.members
+    broken = replace(members[1], status="diverged", weights=members[1].weights * np.nan)
+    with_it, without = (
+        type(model)(replace(model._fit, members=[members[0], *extra, *members[2:]]))
+        for extra in ([broken], [])
+    )
+    pd.testing.assert_frame_equal(with_it.summary().to_frame(), without.summary().to_frame())
+    assert "3 used" in repr(with_it.summary())
 
 
 def test_an_offset_counts_only_for_a_variable_that_is_also_a_predictor():
