@@ -78,11 +78,11 @@ class ConditionalShuffle:
     def __call__(self, name: str) -> np.ndarray:
         x = self._columns[name]
         if not self._subject.smooth([name]):
-            return x[self._neighbours(self._fitted(name, self._features(name)), _NEIGHBOURS_OF_LEVELS)]
+            return self._swapped(x, self._fitted(name, self._features(name)), _NEIGHBOURS_OF_LEVELS)
         z, unit = _standardised(x)
         fitted = self._fitted(name, z[None])
         residuals = z - fitted[0]
-        moved = x + (residuals[self._neighbours(fitted, _NEIGHBOURS_OF_NUMBERS)] - residuals) * unit
+        moved = x + (self._swapped(residuals, fitted, _NEIGHBOURS_OF_NUMBERS) - residuals) * unit
         # Transforms may be undefined beyond the observed range.
         return moved.clip(np.fmin.reduce(x), np.fmax.reduce(x))
 
@@ -112,13 +112,17 @@ class ConditionalShuffle:
         means, sizes, _ = _group_means(targets, self._blocks[self._learning])
         return rows / max(1, (np.square(means) * sizes).sum() / total * rows / len(sizes))
 
-    def _neighbours(self, fitted: np.ndarray, size: int) -> np.ndarray:
-        """Permutations, shaped (repeat, row), that keep rows among those with similar fitted values."""
+    def _swapped(self, values: np.ndarray, fitted: np.ndarray, size: int) -> np.ndarray:
+        """Permutations of `values`, shaped (repeat, row), among rows with similar fitted values.
+
+        Over the repeats a row gets evenly spaced ranks, which leaves far less noise than independent draws.
+        """
         strata = _strata(fitted, size, self._rng)
-        order = np.argsort(strata, kind="stable")
-        partners = np.empty((self._repeats, len(order)), int)
-        partners[:, order] = np.argsort(strata + self._rng.random(partners.shape), 1)
-        return partners
+        sizes = np.bincount(strata)
+        starts, sizes = (sizes.cumsum() - sizes)[strata], sizes[strata]
+        places = np.lexsort((self._rng.random(len(strata)), strata)).argsort() - starts
+        shifts = np.arange(self._repeats)[:, None] * sizes // self._repeats
+        return values[np.lexsort((values, strata))][starts + (places + shifts) % sizes]
 
 
 def _standardised(x: np.ndarray) -> tuple[np.ndarray, float]:

@@ -107,7 +107,7 @@ def _with_levels(predictor: Predictor, plain: Input, columns: Columns) -> Input:
     variable, x = plain.variable, columns[plain.name]
     values = np.unique(x[~np.isnan(x)]) if variable.levels is None else np.arange(len(variable.levels))
     prints, codes = _fingerprints(predictor.encoder, plain, columns, values), None
-    blank = ~prints.any(1)
+    blank = np.abs(prints).sum(1) == 0
     if variable.embedding is not None:
         probed = np.append(values, np.nan if variable.levels is None else -1)
         probe = varied(columns, columns.predictors, np.zeros(len(probed), int), {plain.name: probed})
