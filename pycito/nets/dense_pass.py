@@ -17,7 +17,7 @@ class DensePass:
 
     Fill `x`, `codes` and `noise`, and run the calls in `forward`: the result is in `output`. Then fill
     `output_gradient` and run those in `backward`: the result is in `gradients`. Without `gradients` the
-    pass only predicts, and draws no noise.
+    pass only predicts, and draws no noise. A linear path is left out: it is fitted after training.
 
     Layers are laid out (member, unit, row), with a last unit of ones that feeds the next layer's bias.
     """
@@ -39,10 +39,6 @@ class DensePass:
                 layer, net.maps[k], net.slopes.get(k), inputs, input_gradient
             )
         self._map(net.maps[-1], inputs, input_gradient, self.output, self.output_gradient)
-        if net.linear_path:
-            direct = self._buffer(net.n_outputs)
-            self._map(net.linear_path, self.x.mT, None, direct, self.output_gradient)
-            self.forward.append(partial(self.output.add_, direct))
         self.backward.reverse()
 
     def _buffer(self, units: int) -> Tensor:

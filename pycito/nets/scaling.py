@@ -29,9 +29,9 @@ class Scaling:
         silent = scaled & (spread <= np.finfo(float).eps * np.abs(center))
         return cls(np.where(scaled, center, 0.0), np.where(scaled & ~silent, spread, 1.0), silent, units)
 
-    def inputs(self, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    def inputs(self, x: np.ndarray) -> np.ndarray:
         """Subtracting in float64 first keeps the digits of timestamps and coordinates."""
-        return np.divide(x - self.center, self.spread, out=out, casting="same_kind")
+        return (x - self.center) / self.spread
 
     def unscale_inputs(self, net: DenseNet, flat: np.ndarray) -> None:
         """Rewrite float64 weights in place, so that they take the design in the user's units."""

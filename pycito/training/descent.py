@@ -31,9 +31,9 @@ class Descent:
         moments = problem.tensor(np.stack([member.moments for member in members], 1))
         decays = problem.tensor(_decayed_weights(problem, self._settings.automatic))
         self._buffers = Buffers(weights, gradients, moments, decays, members[0].steps)
-        rows = [member.split.train for member in members]
+        parts, rows = [member.part for member in members], [member.split.train for member in members]
         self.sweep = Sweep(
-            problem, rows, self._settings.batchsize, self._settings.automatic, weights, gradients
+            problem, parts, rows, self._settings.batchsize, self._settings.automatic, weights, gradients
         )
         self._penalty = penalty_ops(problem, [member.settings for member in members], weights, gradients)
 
@@ -71,6 +71,6 @@ def _decayed_weights(problem: Problem, automatic: bool) -> np.ndarray:
     for block, embedding in zip(net.tables, net.embeddings, strict=True):
         block.of(decays)[...] = embedding.train
     if automatic:
-        decays[net.maps[-1].stop :] = 0  # prelu slopes, the linear path and the loss parameters
+        decays[net.maps[-1].stop :] = 0  # prelu slopes and the loss parameters
         net.maps[-1].of(decays)[:, net.maps[-1].columns :] = 0
     return decays

@@ -57,7 +57,8 @@ def fit_table(
 
     given = {} if start is None else flatten_start(start)
     layers = recipe.choose_layers(options, len(family.link_names))
-    net = DenseNet(design.x.shape[1], layers, encoder.embeddings, family.n_parameters)
+    linear_path = recipe.wants_linear_path(options, layers, *design.x.shape) or "linear.weight" in given
+    net = DenseNet(design.x.shape[1], layers, encoder.embeddings, family.n_parameters, linear_path)
     check_resampling(task, shared, options)
     first = Start.read(given, net, family) if given else None
     count = recipe.count_members(options, net, first.members if first and first.weights else None)
@@ -138,7 +139,7 @@ def _new_member(
     net.design_paths(weights)[0][0][:, fit.scaling.silent] = 0
     if start:
         weights = start.put_into(weights, index, net, fit.family, fit.scaling)
-    weights = weights.astype(np.float32 if settings.optimizer else np.float64)
+    weights = weights.astype(np.float64 if settings.precise else np.float32)
     return Member(
         index=index,
         settings=settings,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from pycito.errors import TrainingError, warn
 from pycito.families import Baseline, Family
@@ -13,10 +14,13 @@ from pycito.nets.dense import DenseNet
 from pycito.nets.levels import LevelAverager
 from pycito.nets.predictor import Predictor
 from pycito.nets.scaling import Scaling
+from pycito.training.chunks import Stack
+from pycito.training.linear_path import fit_linear_paths
 from pycito.training.loop import train
 from pycito.training.member import BURNIN, DIVERGED, FINISHED, Member, Settings
 from pycito.training.options import Options
-from pycito.training.problem import Problem
+from pycito.training.problem import Part, Problem
+from pycito.training.progress import Progress
 from pycito.training.task import Task
 
 
@@ -65,11 +69,23 @@ class Fit:
                 "This member diverged, so it cannot predict. See model.status for the others."
             )
         chosen = [self.members[k] for k in (self.used if members is None else members)]
+        self.complete(chosen, best)
         weights = [
-            self.levels.averaged(member.best_weights if best else member.weights, member.level_rows)
-            for member in chosen
+            self.levels.averaged(member.predicting_weights(best), member.level_rows) for member in chosen
         ]
         return Predictor.of(self.encoder, self.scaling, self.net, self.family, np.stack(weights))
+
+    def complete(self, members: list[Member], best: bool, problem: Problem | None = None) -> None:
+        """Fit the linear path of each trained member that still lacks it for these weights."""
+        pending = [member for member in members if member.history and best not in member.completed]
+        if self.net.linear_path and pending:
+            problem = problem or self._problem(
+                self.encoder.design(self.task.sample.columns), torch.device("cpu")
+            )
+            fit_linear_paths(problem, pending, best, self.options.run.bootstrap_parallel)
+
+    def _problem(self, design: Design, device: torch.device) -> Problem:
+        return Problem(self.family, [Part(self.levels, design, self.task)], device, self.settings.precise)
 
     def member_baseloss(self, rows: np.ndarray) -> float:
         """What burn-in compares with: a resample can be harder than the whole table without being at fault."""
@@ -81,11 +97,12 @@ class Fit:
     def train(self, design: Design) -> None:
         """Run the members' remaining epochs, and report those that failed."""
         run = self.options.run
-        # L-BFGS stops on tiny changes of the loss, which float32 cannot resolve; mps has nothing finer.
-        dtype = np.float32 if self.settings.optimizer or run.device.type == "mps" else np.float64
-        problem = Problem(self.family, self.levels, design, self.task, run.device, dtype)
-        train(problem, self.members, run.bootstrap_parallel, run.verbose)
+        problem, total = self._problem(design, run.device), len(self.members)
+        label = f"Training {total} networks" if total > 1 else "Training"
+        with Progress(sum(member.epochs_left for member in self.members), label, run.verbose) as progress:
+            train([Stack(problem, self.members)], run.bootstrap_parallel, progress)
         self._report_failures()
+        self.complete([self.members[k] for k in self.used], self.has_validation, problem)
 
     def _report_failures(self) -> None:
         total = len(self.members)

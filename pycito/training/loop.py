@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pycito.threads import available_threads, run_all
-from pycito.training.chunks import plan_chunks
+from pycito.training.chunks import Stack, plan_chunks
 from pycito.training.descent import Descent
 from pycito.training.member import DIVERGED, Member
 from pycito.training.problem import Problem
@@ -23,17 +23,14 @@ _EXPLOSION = 100
 _VALIDATION_BATCH = 512
 
 
-def train(problem: Problem, members: Sequence[Member], threads: int | None, verbose: bool) -> None:
+def train(stacks: Sequence[Stack], threads: int | None, progress: Progress) -> None:
     """Run each member's remaining epochs, and leave its new state in it."""
-    plan = plan_chunks(
-        problem, [member for member in members if member.epochs_left], threads or available_threads()
-    )
-    with Progress(sum(member.epochs_left for member in members), len(members), verbose) as progress:
-        work = partial(_train_chunk, problem, progress)
-        run_all(work, plan.chunks, plan.workers, plan.blas_threads, progress.cancel)
+    plan = plan_chunks(stacks, threads or available_threads())
+    run_all(partial(_train_chunk, progress), plan.chunks, plan.workers, plan.blas_threads, progress.cancel)
 
 
-def _train_chunk(problem: Problem, progress: Progress, members: Sequence[Member]) -> None:
+def _train_chunk(progress: Progress, chunk: Stack) -> None:
+    problem, members = chunk
     # A member that stops leaves the stack, so it is really frozen and costs nothing more.
     while running := [member for member in members if member.epochs_left]:
         with np.errstate(all="ignore"):
@@ -84,15 +81,14 @@ def _validator(problem: Problem, members: Sequence[Member], weights: Tensor) -> 
     predicting = weights.clone() if lacking else weights
     # The recipe's loss weights by rows, so its batches can be as wide as is quick.
     batchsize = _VALIDATION_BATCH if settings.automatic else settings.batchsize
-    sweep = Sweep(
-        problem, [member.split.valid for member in members], batchsize, settings.automatic, predicting
-    )
+    parts, rows = [member.part for member in members], [member.split.valid for member in members]
+    sweep = Sweep(problem, parts, rows, batchsize, settings.automatic, predicting)
 
     def validate() -> list[float]:
         if lacking:
             current = weights.cpu().numpy().copy()
             for k in lacking:
-                current[k] = problem.levels.averaged(current[k], members[k].level_rows)
+                current[k] = problem.levels[parts[k]].averaged(current[k], members[k].level_rows)
             predicting.copy_(torch.from_numpy(current))
         return sweep.run().tolist()
 
@@ -103,6 +99,6 @@ def _has_exploded(problem: Problem, member: Member) -> bool:
     """Whether the weights overflowed in the last step, or the loss ended finite but absurd."""
     if not np.isfinite(member.weights).all():
         return True
-    one_unit = min(1.0, float(np.mean(problem.units.scale)) ** 2)
+    one_unit = min(1.0, float(np.mean(problem.units([member.part]).scale)) ** 2)
     usual = max(abs(member.baseloss), abs(member.first_loss - member.baseloss), one_unit)
     return member.history[-1][0] - member.baseloss > _EXPLOSION * usual

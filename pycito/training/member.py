@@ -37,6 +37,11 @@ class Settings:
     early_stopping: int | None
     burnin: int | None
 
+    @property
+    def precise(self) -> bool:
+        """L-BFGS stops on tiny changes of the loss, which float32 cannot resolve."""
+        return self.optimizer is None
+
     def initial_moments(self, size: int) -> np.ndarray:
         moments = self.optimizer.initial_moments(size, self.lr) if self.optimizer else np.zeros((0, size))
         return moments.astype(np.float32)
@@ -57,6 +62,7 @@ class Member:
     level_rows: list[np.ndarray]  # per factor, the training rows that each level has had
     baseloss: float  # of this member's rows
     epochs_left: int
+    part: int = 0  # of the problem that it trains on
     steps: int = 0
     first_loss: float = math.nan  # of the first batch
     best_loss: float = math.inf
@@ -64,9 +70,16 @@ class Member:
     stalled: int = 0  # epochs since the best
     status: str = FINISHED
     history: list[tuple[float, float, float]] = field(default_factory=list)  # training, validation, rate
+    completed: dict[bool, np.ndarray] = field(default_factory=dict)  # with the linear path, by best or last
 
     def copy(self) -> Member:
-        return replace(self, rng=copy.deepcopy(self.rng), history=self.history.copy())
+        return replace(self, rng=copy.deepcopy(self.rng), history=self.history.copy(), completed={})
+
+    def network_weights(self, best: bool) -> np.ndarray:
+        return self.best_weights if best else self.weights
+
+    def predicting_weights(self, best: bool) -> np.ndarray:
+        return self.completed.get(best, self.network_weights(best))
 
     def end_epoch(self, train_loss: float, valid_loss: float, lr: float) -> bool:
         """Record an epoch, move the schedule and decide whether to stop. Returns whether it is the best."""

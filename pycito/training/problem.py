@@ -1,12 +1,17 @@
-"""What all members of a fit share: the network's layout, the loss and the rows, stored once."""
+"""What the members of a stack share: the network's layout, the loss and the rows, stored once."""
 
 from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.families import Family
+from pycito.families import Family, Units
 from pycito.formula import Design
 from pycito.nets.levels import LevelAverager
 from pycito.training.task import Task
@@ -14,11 +19,21 @@ from pycito.training.task import Task
 _BLOCK_CELLS = 2**18
 
 
+class Part(NamedTuple):
+    """The rows under one scaling. A fit has one part; tuning has one per fold."""
+
+    levels: LevelAverager
+    design: Design
+    task: Task
+
+
 class Problem:
     """Training reads standardised tensors on the device; losses are reported from float64 on the CPU.
 
     Attributes
     ----------
+    first_rows
+        Where each part begins; the parts lie one below the other.
     x, codes
         (row, input + 1), ending in a column of ones, and (row, embedding).
     targets
@@ -27,30 +42,42 @@ class Problem:
         (target, row) and (1 or term, row), in float64 on the CPU.
     """
 
-    def __init__(
-        self,
-        family: Family,
-        levels: LevelAverager,
-        design: Design,
-        task: Task,
-        device: torch.device,
-        dtype: type[np.floating],
-    ) -> None:
-        net, scaling, y = levels.net, levels.scaling, task.y
-        self.net, self.family, self.units, self.levels = net, family, scaling.units, levels
-        self.device, self.dtype = device, dtype
-        x = np.ones((len(y), net.n_inputs + 1), dtype)
+    def __init__(self, family: Family, parts: Sequence[Part], device: torch.device, precise: bool) -> None:
+        self.family, self.device = family, device
+        self.dtype = np.float64 if precise and device.type != "mps" else np.float32  # mps has no float64
+        self.levels = [part.levels for part in parts]
+        self.net = self.levels[0].net
+        tasks = [part.task for part in parts]
+        *self.first_rows, total = np.cumsum([0, *(len(task.y) for task in tasks)]).tolist()
+        x = np.ones((total, self.net.n_inputs + 1), self.dtype)
         step = max(1, _BLOCK_CELLS // x.shape[1])
         with np.errstate(over="ignore"):  # too large for float32 without standardising: the fit diverges
-            for start in range(0, len(x), step):
-                scaling.inputs(design.x[start : start + step], out=x[start : start + step, :-1])
-            targets = (y - self.units.target_shift) / self.units.target_scale
-            if task.offset is not None:
-                targets = np.hstack([targets, task.offset / self.units.scale])
-            self.x, self.targets = self.tensor(x), self.tensor(targets.T)
-        self.codes = torch.from_numpy(np.ascontiguousarray(design.codes)).to(device)
-        self.user_targets = torch.from_numpy(y.T.copy())
-        self.row_weights = None if task.weights is None else torch.from_numpy(task.weights.T.copy())
+            for (levels, design, _), own in zip(parts, np.split(x, self.first_rows[1:]), strict=True):
+                for start in range(0, len(own), step):
+                    own[start : start + step, :-1] = levels.scaling.inputs(design.x[start : start + step])
+            self.x = self.tensor(x)
+            self.targets = self.tensor(np.vstack([_standardized_targets(part) for part in parts]).T)
+        self.codes = torch.from_numpy(np.vstack([part.design.codes for part in parts]).copy()).to(device)
+        self.user_targets = torch.from_numpy(np.vstack([task.y for task in tasks]).T.copy())
+        weights = [task.weights for task in tasks if task.weights is not None]
+        self.row_weights = torch.from_numpy(np.vstack(weights).T.copy()) if weights else None
+
+    def with_networks(self, levels: Sequence[LevelAverager]) -> Problem:
+        """The same rows for a network of another shape."""
+        other = copy.copy(self)
+        other.levels, other.net = list(levels), levels[0].net
+        return other
+
+    def units(self, parts: Sequence[int]) -> Units:
+        """The units of members in these parts; each array is shaped (1 or member, column)."""
+        each = [self.levels[part].scaling.units for part in (parts if len(self.levels) > 1 else [0])]
+        return Units(*(np.stack([getattr(units, field.name) for units in each]) for field in fields(Units)))
 
     def tensor(self, values: np.ndarray | list) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(values, self.dtype)).to(self.device)
+
+
+def _standardized_targets(part: Part) -> np.ndarray:
+    units, task = part.levels.scaling.units, part.task
+    targets = (task.y - units.target_shift) / units.target_scale
+    return targets if task.offset is None else np.hstack([targets, task.offset / units.scale])

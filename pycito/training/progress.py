@@ -8,7 +8,7 @@ from typing import Any, Self
 
 
 class Progress:
-    def __init__(self, epochs: int, members: int, verbose: bool) -> None:
+    def __init__(self, epochs: int, label: str, verbose: bool) -> None:
         self._cancelled = False
         self._lock = threading.Lock()
         self._bar: Any = None
@@ -17,7 +17,7 @@ class Progress:
 
             self._bar = tqdm(
                 total=epochs,
-                desc=f"Training {members} networks" if members > 1 else "Training",
+                desc=label,
                 bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left",
             )
 

@@ -21,6 +21,7 @@ LARGEST_BATCH, FEWEST_BATCHES, MOST_BATCHES = 256, 4, 1000
 FEWEST_EPOCHS, MOST_EPOCHS, STEP_BUDGET = 10, 100, 4000
 OUTPUT_SCALE, EMBEDDING_SCALE = 0.1, 0.1
 FEWEST_UNITS_TO_HOLD_OUT = 2 * FOLDS
+MOST_LINEAR_COLUMNS = 500
 GLM_ITERATIONS, GLM_EPOCHS = 1000, 500
 
 _CONSTANT, _WARM_COSINE = Schedule(), WarmCosine()
@@ -30,6 +31,18 @@ def choose_layers(options: Options, n_outputs: int) -> list[Layer]:
     if options.automatic:
         return options.network.layers(HIDDEN, ACTIVATION, n_outputs)
     return options.network.layers(CITO_HIDDEN, CITO_ACTIVATION, n_outputs)
+
+
+def wants_linear_path(options: Options, layers: list[Layer], n_rows: int, n_columns: int) -> bool:
+    """It would undo a penalty or a missing bias that the user asked for, and on wide tables only add noise."""
+    unconstrained = not options.steps.lambda_ and all(layer.bias for layer in layers)
+    extended = options.automatic and options.standardize and len(layers) > 1
+    return extended and unconstrained and 0 < n_columns <= min(n_rows, MOST_LINEAR_COLUMNS)
+
+
+def linear_path_ridge(n_rows: int, n_columns: int) -> float:
+    """A standard normal prior, which gets tight once there are fewer than ten rows per column."""
+    return 1 / n_rows + 10 * max(0, n_columns / n_rows - 0.1)
 
 
 def count_members(options: Options, net: DenseNet, started: int | None) -> int:

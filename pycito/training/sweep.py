@@ -29,12 +29,16 @@ class Sweep:
     def __init__(
         self,
         problem: Problem,
+        parts: Sequence[int],
         rows: Sequence[np.ndarray],
         batchsize: int,
         by_rows: bool,
         weights: Tensor,
         gradients: Tensor | None = None,
     ) -> None:
+        rows = [
+            own + problem.first_rows[part] if part else own for part, own in zip(parts, rows, strict=True)
+        ]
         self.problem, self._rows = problem, rows
         sizes = np.array([len(own) for own in rows])
         self._own_widths = np.minimum(sizes, batchsize)
@@ -47,17 +51,21 @@ class Sweep:
         windows = math.ceil(self.steps / longest)
         self._length = math.ceil(self.steps / windows)
         self._order = np.empty((members, windows * self._length, width), np.int32)
-        self._own_orders = [order.reshape(-1)[: len(own)] for order, own in zip(self._order, rows, strict=True)]
+        self._own_orders = [
+            order.reshape(-1)[: len(own)] for order, own in zip(self._order, rows, strict=True)
+        ]
         for order, own_order, own in zip(self._order, self._own_orders, rows, strict=True):
             order[...], own_order[...] = own[0], own
 
         self._filled = np.clip(sizes - np.arange(windows * self._length)[:, None] * width, 0, width)
         weight_in_epoch = self._filled if by_rows else self._filled > 0
-        self._parts = weight_in_epoch / weight_in_epoch.sum(0)
+        self._portions = weight_in_epoch / weight_in_epoch.sum(0)
         self._row_share = 1 / np.maximum(self._filled, 1)
         if problem.row_weights is not None:
             self._row_share /= [problem.row_weights.numpy()[:, own].mean() for own in rows]
         self.first_losses = np.full(members, np.nan)
+        counts = {self._length, self.steps - (windows - 1) * self._length}
+        self._units = {count: problem.units([*parts] * count) for count in counts}
         self._allocate(weights, gradients)
         self._loaded = self._shared = -1  # the first step of the window whose rows, and shares, are loaded
 
@@ -77,10 +85,6 @@ class Sweep:
         raw = weights[:, problem.net.loss_parameters]
         self._raws = weights.new_zeros(self._length, *raw.shape)
         self._noise = torch.zeros(self._length, *network.noise.shape, dtype=torch.int16, device="cpu")
-        self._scale, self._shift = (
-            torch.from_numpy(problem.units.scale),
-            torch.from_numpy(problem.units.shift),
-        )
 
         rows = self._window_rows.to(problem.device)
         self._load = [gather(problem.user_targets, 1, self._window_rows, self._user_targets)]
@@ -133,8 +137,8 @@ class Sweep:
                     op()
                 if after_step:
                     after_step(start + k)
-            losses, parts = self._window_losses(count), self._parts[start : start + count]
-            total += np.add.reduce(losses * parts, where=parts > 0)
+            losses, portions = self._window_losses(count), self._portions[start : start + count]
+            total += np.add.reduce(losses * portions, where=portions > 0)
             if start == 0:
                 self.first_losses = losses[0]
         return total
@@ -177,9 +181,8 @@ class Sweep:
         y, shares = (
             t[:, :count].flatten(1, 2).permute(1, 2, 0) for t in (self._user_targets, self._user_shares)
         )
-        eta = torch.addcmul(self._shift, outputs, self._scale)
-        return (
-            family.loss(eta, y, shares, family.parameters(raws, self.problem.units))
-            .numpy()
-            .reshape(count, -1)
+        units = self._units[count]
+        eta = torch.addcmul(
+            torch.from_numpy(units.shift[:, None]), outputs, torch.from_numpy(units.scale[:, None])
         )
+        return family.loss(eta, y, shares, family.parameters(raws, units)).numpy().reshape(count, -1)
