@@ -19,6 +19,8 @@ from pycito.families import quantile
 from pycito.models.dnn import CitoDNN
 from pycito.training.optimizers import config_optimizer
 from pycito.training.schedules import config_lr_scheduler
+from pycito.tuning.config import config_tuning
+from pycito.tuning.space import tune
 
 __all__ = [
     "ALE",
@@ -32,6 +34,7 @@ __all__ = [
     "conditional_effects",
     "config_lr_scheduler",
     "config_optimizer",
+    "config_tuning",
     "continue_training",
     "dnn",
     "plot",
@@ -39,4 +42,5 @@ __all__ = [
     "quantile",
     "residuals",
     "summary",
+    "tune",
 ]

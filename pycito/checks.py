@@ -71,3 +71,8 @@ def check_seed(seed: Any) -> int:
         return secrets.randbits(32)
     check_count("seed", seed)
     return int(seed)
+
+
+def check_threads(argument: str, value: Any) -> int | None:
+    """A number of threads. None, and cito's True and False, leave the choice to pycito."""
+    return None if value is None or isinstance(value, bool) else check_count(argument, value, 1)

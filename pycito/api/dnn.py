@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,10 +14,13 @@ from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.formula import Columns, Encoder, as_frame
 from pycito.models.dnn import CitoDNN
 from pycito.report.history import show_in_notebook
-from pycito.training.first_fit import fit_table
+from pycito.training.first_fit import Table
 from pycito.training.optimizers import Optimizer
 from pycito.training.options import Options
 from pycito.training.schedules import Schedule
+from pycito.tuning.config import Tuning, config_tuning
+from pycito.tuning.search import tuned_fit
+from pycito.tuning.space import TUNABLE, Tune
 
 
 @checked_keywords
@@ -26,22 +30,22 @@ def dnn(
     *,
     X: Any = None,
     Y: Any = None,
-    hidden: int | Sequence[int] | str | None = "auto",
-    activation: str | Sequence[str] | None = None,
-    bias: bool | Sequence[bool] = True,
-    dropout: float | Sequence[float] = 0.0,
+    hidden: int | Sequence[int] | str | Tune | None = "auto",
+    activation: str | Sequence[str] | Tune | None = None,
+    bias: bool | Sequence[bool] | Tune = True,
+    dropout: float | Sequence[float] | Tune = 0.0,
     loss: Any = None,
     custom_parameters: Mapping[str, Any] | None = None,
     weights: Any = None,
     class_weights: Any = None,
     optimizer: str | Optimizer = "auto",
-    lr: float | None = None,
+    lr: float | Tune | None = None,
     lr_scheduler: str | Schedule | None = None,
-    epochs: int | None = None,
-    batchsize: int | None = None,
+    epochs: int | Tune | None = None,
+    batchsize: int | Tune | None = None,
     shuffle: bool = True,
-    lambda_: float = 0.0,
-    alpha: float = 0.5,
+    lambda_: float | Tune = 0.0,
+    alpha: float | Tune = 0.5,
     validation: float | Sequence[int] | None = None,
     early_stopping: int | None = None,
     burnin: int | None = None,
@@ -50,6 +54,7 @@ def dnn(
     bootstrap_blocking_variable: Any = None,
     bootstrap_parallel: bool | int | None = None,
     ensemble: int | None = None,
+    tuning: Tuning | None = None,
     standardize: bool = True,
     na_action: str = "drop",
     start: Mapping[str, Any] | None = None,
@@ -108,6 +113,8 @@ def dnn(
         The number of threads that train members. By default as many as torch uses.
     ensemble
         The number of networks to average without a bootstrap [1].
+    tuning
+        ``config_tuning(...)``, for the settings that are given as ``tune(...)``.
     standardize
         Scale numeric inputs and a continuous response inside the model. Results are in the user's units.
     na_action
@@ -133,11 +140,33 @@ def dnn(
     >>> model.predict(tips.head(3), type="response").shape
     (3, 1)
     """
-    options = Options.from_arguments(locals())
+    arguments = dict(locals())
+    tuned = _tuned(arguments)
+    options = Options.from_arguments(arguments | {name: _DEFAULTS[name] for name in tuned})
     fit_encoder, frame = _source(formula, data, X, Y, context)
-    fit = fit_table(fit_encoder, frame, options, loss, custom_parameters, start)
+    table = Table.read(fit_encoder, frame, options, loss, custom_parameters, start)
+    fit = tuned_fit(table, frame, options, tuned, tuning or config_tuning()) if tuned else table.fit(options)
     show_in_notebook(fit)
     return CitoDNN(fit)
+
+
+_DEFAULTS = {name: parameter.default for name, parameter in inspect.signature(dnn).parameters.items()}
+
+
+def _tuned(arguments: dict[str, Any]) -> dict[str, Tune]:
+    tuned, tuning = (
+        {name: value for name, value in arguments.items() if isinstance(value, Tune)},
+        arguments["tuning"],
+    )
+    if others := [name for name in tuned if name not in TUNABLE]:
+        raise ArgumentError(f"{others[0]} cannot be tuned. tune() works for {', '.join(TUNABLE)}.")
+    if not isinstance(tuning, Tuning | None):
+        raise ArgumentTypeError(f"tuning must come from config_tuning(), not be {tuning!r}.")
+    if tuning and not tuned:
+        raise ArgumentError(
+            "tuning is given, but nothing is to be tuned. Give a setting as tune(), such as lr=tune()."
+        )
+    return tuned
 
 
 def _source(

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycito.errors import ArgumentError, warn
+from pycito.errors import ArgumentError, DataError, warn
 
 FOLDS = 5
 _NO_ROWS = np.zeros(0, np.int32)
-_HOLD_OUT, _FOLD, _RESAMPLE, TRAINING = range(4)
+_HOLD_OUT, _FOLD, _RESAMPLE, TRAINING, CANDIDATES, CROSS_VALIDATION = range(6)
 
 
 def stream(seed: int, purpose: int, index: int = 0) -> np.random.Generator:
@@ -85,6 +85,11 @@ def hold_out(
 
 def resamples(blocks: Blocks, valid: np.ndarray | None, members: int, seed: int) -> Iterator[Split]:
     """Bootstrap samples. Without shared `valid` rows, each is validated on what it did not draw."""
+    if blocks.count == 1 and blocks.sizes is not None:
+        raise DataError(
+            "bootstrap_blocking_variable leaves one block to train on, so every resample would be the same. "
+            "Choose a variable with more levels, or leave it out to resample rows."
+        )
     for member in range(members):
         drawn = stream(seed, _RESAMPLE, member).integers(blocks.count, size=blocks.count)
         yield Split(blocks.rows_of(drawn), blocks.rows_outside(drawn) if valid is None else valid)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -67,8 +67,7 @@ def take_sample(
     _report_dropped(kept, causes, options.na_action)
     rows = np.flatnonzero(kept)
     sample = Sample(columns.take(rows), response.take(rows), _rows(weights, rows), _rows(blocks, rows), kept)
-    arrays = {name: _rows(getattr(design, name), rows) for name in ("x", "codes", "offset", "complete")}
-    return sample, replace(design, **arrays)  # type: ignore[arg-type]
+    return sample, design.take(rows)
 
 
 def _rows(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:

@@ -53,13 +53,11 @@ def read_weights(given: Any, frame: pd.DataFrame) -> np.ndarray:
     return weights
 
 
-def read_blocks(given: Any, frame: pd.DataFrame) -> np.ndarray:
+def read_blocks(given: Any, frame: pd.DataFrame, argument: str = "bootstrap_blocking_variable") -> np.ndarray:
     """A code per row, in order of first appearance, and -1 where the block is missing."""
-    table = per_row("bootstrap_blocking_variable", given, frame)
+    table = per_row(argument, given, frame)
     if table.shape[1] != 1:
-        raise DataError(
-            f"bootstrap_blocking_variable must be one column of labels, not {table.shape[1]} columns."
-        )
+        raise DataError(f"{argument} must be one column of labels, not {table.shape[1]} columns.")
     return pd.factorize(table.iloc[:, 0])[0]
 
 

@@ -50,6 +50,10 @@ class Design:
     offset: np.ndarray | None
     complete: np.ndarray
 
+    def take(self, rows: np.ndarray) -> Design:
+        offset = None if self.offset is None else self.offset[rows]
+        return Design(self.x[rows], self.codes[rows], offset, self.complete[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:

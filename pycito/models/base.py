@@ -86,6 +86,16 @@ class Model:
         return pd.Series([member.status for member in self._fit.members], name="status").rename_axis("member")
 
     @property
+    def tuning(self) -> pd.DataFrame | None:
+        """One row per candidate of a tuned fit: ``train`` and ``test`` loss, ``status``, and its settings."""
+        if self._fit.tuning is None:
+            return None
+        table = self._fit.tuning.copy()
+        if "models" in table:
+            table["models"] = [[type(self)(fit) for fit in fits] for fits in table["models"]]
+        return table
+
+    @property
     def models(self) -> list[Self]:
         """Each member as a model of its own."""
         fit = self._fit

@@ -62,8 +62,7 @@ def plan_chunks(stacks: Sequence[Stack], threads: int) -> Plan:
     alike: dict[tuple[Problem, Hashable], list[Member]] = defaultdict(list)
     for problem, members in stacks:
         for member in members:
-            if member.epochs_left:
-                alike[problem, _kind(member)].append(member)
+            alike[problem, _kind(member)].append(member)
     groups = [Stack(problem, members) for (problem, _), members in alike.items()]
     if not groups:
         return Plan([], 1, 1)

@@ -16,10 +16,9 @@ from pycito.errors import ArgumentError
 from pycito.formula import Columns, Design
 from pycito.nets.dense import DenseNet
 from pycito.training import recipe
-from pycito.training.first_fit import check_resampling
 from pycito.training.fit import Fit
 from pycito.training.member import DIVERGED, FINISHED, Member, Settings
-from pycito.training.options import Options, RunOptions, StepOptions, check_dropout, per_layer
+from pycito.training.options import Options, RunOptions, StepOptions, per_layer
 from pycito.training.task import Task
 
 _STEPS = [field.name for field in fields(StepOptions)]
@@ -32,7 +31,7 @@ def continue_fit(
 ) -> Fit:
     """A new fit that goes on from the last weights. `restart` sets back the optimiser and the schedule."""
     options = _changed_options(old, changes, None if new_rows is None else len(new_rows[1]))
-    net = _with_dropout(old.net, changes["dropout"]) if "dropout" in changes else old.net
+    net = _with_dropout(old.net, options.network.dropout)
     members = [member.copy() for member in old.members]
     fit = replace(old, options=options, net=net, levels=replace(old.levels, net=net), members=members)
     if new_rows is None:
@@ -51,11 +50,9 @@ def continue_fit(
 def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) -> Options:
     check_names("continue_training", changes, [*_STEPS, "dropout", *_RUN, *_WITH_DATA])
     options = fit.options
-    steps, run, rows = (
-        {name: changes[name] for name in names if name in changes} for names in (_STEPS, _RUN, _WITH_DATA)
-    )
+    rows = [name for name in _WITH_DATA if name in changes]
     if rows and n_new_rows is None:
-        raise ArgumentError(f"{next(iter(rows))} can change only with new rows. Pass data as well.")
+        raise ArgumentError(f"{rows[0]} can change only with new rows. Pass data as well.")
     if n_new_rows is not None:
         for name in ("weights", "bootstrap_blocking_variable", "validation"):
             value = getattr(options.rows, name)
@@ -64,19 +61,12 @@ def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) 
                 raise ArgumentError(
                     f"{name} was given for the rows of the earlier data. Pass {name} for the new rows."
                 )
-    if "lr" in steps and "optimizer" not in steps and options.steps.optimizer:
-        steps["optimizer"] = replace(options.steps.optimizer, lr=None)
-    return replace(
-        options,
-        steps=replace(options.steps, **steps),
-        run=replace(options.run, **run),
-        rows=replace(options.rows, **rows),
-    )
+    return options.with_settings(changes)
 
 
-def _with_dropout(net: DenseNet, dropout: Any) -> DenseNet:
+def _with_dropout(net: DenseNet, dropout: tuple[float, ...]) -> DenseNet:
     changed = copy.copy(net)
-    rates = (*per_layer("dropout", check_dropout(dropout), len(net.layers) - 1), 0.0)
+    rates = (*per_layer("dropout", dropout, len(net.layers) - 1), 0.0)
     changed.layers = tuple(
         replace(layer, dropout=rate) for layer, rate in zip(net.layers, rates, strict=True)
     )
@@ -89,7 +79,6 @@ def _with_rows(fit: Fit, columns: Columns, frame: pd.DataFrame) -> tuple[Fit, De
     sample, design = take_sample(fit.encoder, columns, frame, options.rows)
     task = Task.of(sample, family, design.offset, options.rows.class_weights)
     shared = task.shared_split(options.rows, options.seed)
-    check_resampling(task, shared, options)
     count = max(member.index for member in fit.members) + 1
     splits = recipe.choose_splits(options, fit.net, shared, sample.blocks, count, options.seed)
     level_codes = fit.levels.codes(sample.columns, design)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 
 from pycito.errors import TrainingError, warn
@@ -35,6 +36,7 @@ class Fit:
     task: Task
     baseline: Baseline
     members: list[Member]
+    tuning: pd.DataFrame | None = None  # the candidates among which the settings were chosen
 
     @property
     def settings(self) -> Settings:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from pycito.threads import available_threads, run_all
 from pycito.training.chunks import Stack, plan_chunks
@@ -17,15 +16,15 @@ from pycito.training.member import DIVERGED, Member
 from pycito.training.problem import Problem
 from pycito.training.progress import Progress
 from pycito.training.quasi_newton import QuasiNewton
-from pycito.training.sweep import Sweep
+from pycito.training.validation import evaluator
 
 _EXPLOSION = 100
-_VALIDATION_BATCH = 512
 
 
 def train(stacks: Sequence[Stack], threads: int | None, progress: Progress) -> None:
     """Run each member's remaining epochs, and leave its new state in it."""
-    plan = plan_chunks(stacks, threads or available_threads())
+    running = [Stack(problem, [each for each in members if each.epochs_left]) for problem, members in stacks]
+    plan = plan_chunks(running, threads or available_threads())
     run_all(partial(_train_chunk, progress), plan.chunks, plan.workers, plan.blas_threads, progress.cancel)
 
 
@@ -47,7 +46,10 @@ def _train_until_one_stops(problem: Problem, members: Sequence[Member], progress
             if optimizer
             else QuasiNewton(problem, members[0], weights, progress.check)
         )
-        validate = _validator(problem, members, weights)
+        held_out, by_rows = [member.split.valid for member in members], members[0].settings.automatic
+        validate = (
+            evaluator(Stack(problem, members), held_out, weights, by_rows) if len(held_out[0]) else None
+        )
 
     with torch.inference_mode():
         left = [member.epochs_left for member in members]
@@ -56,7 +58,8 @@ def _train_until_one_stops(problem: Problem, members: Sequence[Member], progress
             if math.isnan(members[0].first_loss):
                 for member, loss in zip(members, method.sweep.first_losses.tolist(), strict=True):
                     member.first_loss = loss
-            epochs = zip(members, train_losses.tolist(), validate(), rates, strict=True)
+            valid_losses = validate().tolist() if validate else [math.nan] * len(members)
+            epochs = zip(members, train_losses.tolist(), valid_losses, rates, strict=True)
             improved = [member.end_epoch(*epoch) for member, *epoch in epochs]
             if all(improved):
                 best.copy_(weights)
@@ -71,28 +74,6 @@ def _train_until_one_stops(problem: Problem, members: Sequence[Member], progress
         member.weights, member.best_weights = last.copy(), kept.copy()
         if not member.epochs_left and _has_exploded(problem, member):
             member.stop(DIVERGED)
-
-
-def _validator(problem: Problem, members: Sequence[Member], weights: Tensor) -> Callable[[], list[float]]:
-    settings = members[0].settings
-    if not len(members[0].split.valid):
-        return lambda: [math.nan] * len(members)
-    lacking = [k for k, member in enumerate(members) if not all(rows.all() for rows in member.level_rows)]
-    predicting = weights.clone() if lacking else weights
-    # The recipe's loss weights by rows, so its batches can be as wide as is quick.
-    batchsize = _VALIDATION_BATCH if settings.automatic else settings.batchsize
-    parts, rows = [member.part for member in members], [member.split.valid for member in members]
-    sweep = Sweep(problem, parts, rows, batchsize, settings.automatic, predicting)
-
-    def validate() -> list[float]:
-        if lacking:
-            current = weights.cpu().numpy().copy()
-            for k in lacking:
-                current[k] = problem.levels[parts[k]].averaged(current[k], members[k].level_rows)
-            predicting.copy_(torch.from_numpy(current))
-        return sweep.run().tolist()
-
-    return validate
 
 
 def _has_exploded(problem: Problem, member: Member) -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed
+from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed, check_threads
 from pycito.data.options import RowOptions
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.nets.activations import ACTIVATIONS
@@ -59,11 +59,8 @@ class NetworkOptions:
     dropout: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        # To users, None means no hidden layer, so "auto" stands for the unnamed setting.
-        automatic = isinstance(self.hidden, str) and self.hidden == "auto"
-        object.__setattr__(self, "hidden", None if automatic else () if self.hidden is None else self.hidden)
         object.__setattr__(self, "bias", _each(check_flag)("bias", self.bias))
-        object.__setattr__(self, "dropout", check_dropout(self.dropout))
+        object.__setattr__(self, "dropout", _each(_check_dropout)("dropout", self.dropout))
         _settle(
             self,
             {
@@ -85,8 +82,8 @@ class NetworkOptions:
         return [*(Layer(*layer) for layer in settings), Layer(n_outputs, bias=biases[-1])]
 
 
-def check_dropout(dropout: Any) -> tuple[float, ...]:
-    return _each(lambda name, value: check_number(name, value, 0, 1, ends="[)"))("dropout", dropout)
+def _check_dropout(name: str, value: Any) -> float:
+    return check_number(name, value, 0, 1, ends="[)")
 
 
 def per_layer(name: str, values: tuple, count: int, layer: str = "hidden layer") -> tuple:
@@ -155,15 +152,17 @@ class RunOptions:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", _check_device(self.device))
-        threads = lambda name, value: None if isinstance(value, bool) else check_count(name, value, 1)  # noqa: E731
-        _settle(self, {"bootstrap_parallel": threads})
+        _settle(self, {"bootstrap_parallel": check_threads})
         for name in ("verbose", "plot"):
             value = getattr(self, name)
             object.__setattr__(self, name, check_flag(name, bool(value) if value in (0, 1) else value))
 
 
 def _check_device(name: Any) -> torch.device:
-    cards = {"cuda": torch.cuda.device_count, "mps": torch.backends.mps.is_available}
+    cards: dict[str, Callable[[], int]] = {
+        "cuda": torch.cuda.device_count,
+        "mps": torch.backends.mps.is_available,
+    }
     kind, colon, index = str(name).partition(":")
     if kind not in ("cpu", *cards) or (colon and not index.isdecimal()):
         raise ArgumentError(
@@ -190,8 +189,11 @@ class Options:
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Options:
+        hidden = arguments["hidden"]
+        # To users, None means no hidden layer, so "auto" stands for the unnamed setting.
+        hidden = () if hidden is None else None if isinstance(hidden, str) and hidden == "auto" else hidden
         return cls(
-            _group(NetworkOptions, arguments),
+            _group(NetworkOptions, {**arguments, "hidden": hidden}),
             _group(RowOptions, arguments),
             _group(StepOptions, arguments),
             _group(RunOptions, arguments),
@@ -203,3 +205,16 @@ class Options:
     @property
     def automatic(self) -> bool:
         return self.steps.optimizer is None
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Options:
+        """These options with some keywords changed. A new `lr` also replaces the optimiser's own."""
+        settings, optimizer = dict(settings), self.steps.optimizer
+        if "lr" in settings and optimizer:
+            settings.setdefault("optimizer", replace(optimizer, lr=None))
+        changed = {}
+        for name in ("network", "rows", "steps", "run"):
+            group = getattr(self, name)
+            changed[name] = replace(
+                group, **{f.name: settings[f.name] for f in fields(group) if f.name in settings}
+            )
+        return replace(self, **changed)

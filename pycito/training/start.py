@@ -36,7 +36,7 @@ class Start:
 
     @classmethod
     def read(cls, given: dict[str, Any], net: DenseNet, family: Family) -> Start:
-        weights = {name: view.shape for name, view in net.named(np.empty(net.size)).items()}
+        weights = {name: view.shape for name, view in net.named(np.broadcast_to(0.0, net.size)).items()}
         raw = torch.zeros(1, family.n_parameters, dtype=torch.float64, device="cpu")
         parameters = {name: tuple(value.shape[1:]) for name, value in family.parameters(raw).items()}
         arrays = {name: _entry(name, value, weights | parameters) for name, value in given.items()}

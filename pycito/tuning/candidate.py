@@ -1,0 +1,80 @@
+"""One choice of settings, trained once per fold."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pycito.training.first_fit import Table
+from pycito.training.fit import Fit
+from pycito.training.member import BURNIN, DIVERGED, FINISHED, Member
+from pycito.training.problem import Problem
+
+CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    table: Table  # learnt without the rows `test`
+    test: np.ndarray
+
+
+@dataclass(eq=False)
+class Trial:
+    """A candidate's one network on one fold."""
+
+    fold: Fold
+    fit: Fit
+    problem: Problem = field(init=False)
+
+    @property
+    def member(self) -> Member:
+        return self.fit.members[0]
+
+    @property
+    def epochs_to_come(self) -> int:
+        return (self.member.settings.epochs - len(self.member.history)) * (self.member.status == FINISHED)
+
+    def losses(self) -> list[float]:
+        """On the training and on the test rows, of the model as it would predict."""
+        fit, design = self.fit, self.fold.table.design
+        fit.complete(fit.members, fit.has_validation, self.problem)
+        predictor = fit.predictor(fit.has_validation)
+        return [
+            fit.task.loss(fit.family, predictor.eta(design.take(rows))[0].numpy(), predictor.parameters, rows)
+            for rows in (self.member.split.train, self.fold.test)
+        ]
+
+    def on_its_own(self) -> Fit:
+        return replace(self.fit, members=[replace(self.member, part=0)])
+
+
+@dataclass(eq=False)
+class Candidate:
+    trials: list[Trial]
+    cancelled: bool = False
+    interim: np.ndarray | None = None  # each fold's test loss after the latest stage
+    train: float = math.inf
+    test: float = math.inf
+
+    @property
+    def status(self) -> str:
+        stops = {trial.member.status for trial in self.trials}
+        return (
+            DIVERGED
+            if DIVERGED in stops
+            else BURNIN
+            if BURNIN in stops
+            else CANCELLED
+            if self.cancelled
+            else FINISHED
+        )
+
+    def score(self, fold_weights: np.ndarray) -> None:
+        if self.status != DIVERGED:
+            with np.errstate(all="ignore"):
+                train, test = np.array([trial.losses() for trial in self.trials]).T
+                means = train.mean(), np.average(test, weights=fold_weights)
+            self.train, self.test = (float(mean) if np.isfinite(mean) else math.inf for mean in means)

@@ -1,0 +1,66 @@
+"""`config_tuning()`: how the candidates are compared, and how the winner is refitted."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pycito.checks import check_count, check_flag, check_threads
+
+MOST_STEPS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tuning:
+    CV: int
+    steps: int
+    parallel: int | None
+    NGPU: int
+    cancel: bool
+    bootstrap_final: int | None
+    bootstrap_parallel: int | None
+    blocking: Any
+    return_models: bool
+
+
+def config_tuning(
+    CV: int = 5,
+    steps: int = 10,
+    parallel: bool | int | None = None,
+    NGPU: int = 1,
+    cancel: bool = True,
+    bootstrap_final: int | None = None,
+    bootstrap_parallel: bool | int | None = None,
+    blocking: Any = None,
+    return_models: bool = False,
+) -> Tuning:
+    """Options for ``dnn(tuning=...)``, where some settings are given as ``tune()``.
+
+    Parameters
+    ----------
+    CV, steps
+        The number of folds, and of candidates.
+    parallel, bootstrap_parallel
+        The number of threads for the candidates, and for the final fit. By default as many as torch uses.
+    NGPU
+        The number of cards. Tuning runs on the one ``device`` of the fit, so on a card this must be 1.
+    cancel
+        Stop candidates that cannot catch up with the best.
+    bootstrap_final
+        The number of bootstrap replicates of the final fit; by default the ``bootstrap`` of the call.
+    blocking
+        A column name or one label per row; rows with the same label share a fold. By default the
+        ``bootstrap_blocking_variable`` of the call.
+    return_models
+        Keep each candidate's model of each fold, in the column ``models`` of ``model.tuning``.
+    """
+    unused = bootstrap_final is None or bootstrap_final is False
+    return Tuning(
+        CV=check_count("CV", CV, 2),
+        steps=check_count("steps", steps, 1, MOST_STEPS),
+        parallel=check_threads("parallel", parallel),
+        NGPU=check_count("NGPU", NGPU, 1),
+        cancel=check_flag("cancel", cancel),
+        bootstrap_final=None if unused else check_count("bootstrap_final", bootstrap_final),
+        bootstrap_parallel=check_threads("bootstrap_parallel", bootstrap_parallel),
+        blocking=blocking,
+        return_models=check_flag("return_models", return_models),
+    )

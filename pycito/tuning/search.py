@@ -1,0 +1,110 @@
+"""Cross-validating the candidates, and refitting the winner on all rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycito.data.resampling import CANDIDATES, CROSS_VALIDATION, Split, stream
+from pycito.data.weights import read_blocks
+from pycito.errors import ArgumentError, DataError, TrainingError
+from pycito.nets.scaling import Scaling
+from pycito.training.first_fit import MOST_WEIGHTS, Table
+from pycito.training.fit import Fit
+from pycito.training.options import Options
+from pycito.training.progress import Progress
+from pycito.tuning.candidate import Candidate, Fold, Trial
+from pycito.tuning.config import Tuning
+from pycito.tuning.folds import assign_folds
+from pycito.tuning.race import Race
+from pycito.tuning.space import Tune, draw_candidates
+
+
+def tuned_fit(
+    table: Table, frame: pd.DataFrame, options: Options, tuned: Mapping[str, Tune], config: Tuning
+) -> Fit:
+    """`options` holds all that is not tuned. The fit's `tuning` lists the candidates."""
+    if config.NGPU > 1 and options.run.device.type != "cpu":
+        raise ArgumentError("Tuning runs on one card, so NGPU must be 1. Choose the card with device.")
+    drawn = draw_candidates(tuned, config.steps, len(table.shared.train), stream(options.seed, CANDIDATES))
+    final = _final_options(options, config)
+    folds = _folds(table, _blocks(table, frame, config), config.CV, stream(options.seed, CROSS_VALIDATION))
+    candidates = _candidates(folds, options, drawn)
+
+    distinct = list(dict.fromkeys(candidates))
+    weights = table.task.weights
+    fold_weights = np.array(
+        [len(fold.test) if weights is None else weights[fold.test].sum() for fold in folds]
+    )
+    epochs = sum(trial.epochs_to_come for candidate in distinct for trial in candidate.trials)
+    with Progress(
+        epochs, f"Tuning {len(distinct)} candidates on {config.CV} folds", options.run.verbose
+    ) as progress:
+        best = Race(distinct, fold_weights, config.parallel or options.run.bootstrap_parallel).run(
+            config.cancel, progress
+        )
+    if best.test == math.inf:
+        raise TrainingError(
+            f"All {len(distinct)} candidates diverged. Tune over smaller values of lr, or name a smaller lr."
+        )
+
+    outcomes = [{"train": each.train, "test": each.test, "status": each.status} for each in candidates]
+    tuning = pd.DataFrame([outcome | settings for outcome, settings in zip(outcomes, drawn, strict=True)])
+    if config.return_models:
+        tuning["models"] = [[trial.on_its_own() for trial in each.trials] for each in candidates]
+    fit = table.fit(final.with_settings(drawn[candidates.index(best)]))
+    return replace(fit, tuning=tuning.rename_axis("candidate"))
+
+
+def _final_options(options: Options, config: Tuning) -> Options:
+    rows = replace(options.rows, bootstrap=config.bootstrap_final or options.rows.bootstrap)
+    threads = config.bootstrap_parallel or options.run.bootstrap_parallel
+    return replace(options, rows=rows, run=replace(options.run, bootstrap_parallel=threads))
+
+
+def _blocks(table: Table, frame: pd.DataFrame, config: Tuning) -> np.ndarray | None:
+    sample = table.task.sample
+    if config.blocking is None:
+        return sample.blocks
+    blocks = read_blocks(config.blocking, frame, "blocking")[sample.kept]
+    if (blocks < 0).any():
+        raise DataError(f"blocking is missing in {(blocks < 0).sum()} rows. Give each a block, or drop them.")
+    return blocks
+
+
+def _folds(table: Table, blocks: np.ndarray | None, count: int, rng: np.random.Generator) -> list[Fold]:
+    """The user's validation rows are in no fold. They go on choosing the best epoch, so the test rows do not."""
+    rows, task = table.shared.train, table.task
+    classes = table.family.class_codes(task.y[rows])
+    fold_of_row = assign_folds(count, len(rows), None if blocks is None else blocks[rows], classes, rng)
+    table = replace(table, task=replace(task, sample=replace(task.sample, blocks=blocks)))
+    return [
+        Fold(table.split_as(Split(rows[fold_of_row != k], table.shared.valid)), rows[fold_of_row == k])
+        for k in range(count)
+    ]
+
+
+def _candidates(folds: list[Fold], options: Options, drawn: list[dict[str, Any]]) -> list[Candidate]:
+    """One per draw; equal draws share theirs. All start a fold from the same random numbers."""
+    options = replace(options, rows=replace(options.rows, bootstrap=0, ensemble=1))
+    known: dict[str, Candidate] = {}
+    scalings: dict[tuple, Scaling] = {}
+    weights = 0
+    for key, own in {repr(settings): options.with_settings(settings) for settings in drawn}.items():
+        known[key] = Candidate([])
+        for index, fold in enumerate(folds):
+            kind = (fold, *fold.table.scaling_kind(own))
+            scalings[kind] = scalings.get(kind) or fold.table.scaling(own)
+            fit = fold.table.untrained_fit(own, scalings[kind], index)
+            known[key].trials.append(Trial(fold, fit))
+            if (weights := weights + fit.net.size) > MOST_WEIGHTS:
+                raise ArgumentError(
+                    f"The candidates exceed the limit of {MOST_WEIGHTS:,} weights. Choose fewer steps, a smaller "
+                    "CV or smaller networks."
+                )
+    return [known[repr(settings)] for settings in drawn]
