@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pycito.errors import ArgumentError
+from pycito.explain.cores import with_own_threads
 from pycito.explain.grids import grid_means, grid_rows
 from pycito.explain.rows import PopulationMeans, Rows
 from pycito.explain.slopes import Runs, exact_slopes, finite_slopes, pairs_of
@@ -100,6 +101,7 @@ class EffectQuery:
         ]
         return pd.concat(tables, ignore_index=True)
 
+    @with_own_threads
     def by_row(self) -> pd.DataFrame:
         """Averaged over the members. With several responses, those are the first level of the columns."""
         columns, responses = self.rows.columns, self._responses

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.subject import Subject, on_all_cores, row_runs, runs
+from pycito.explain.cores import on_all_cores
+from pycito.explain.subject import Subject, row_runs, runs
 from pycito.explain.variables import Input, varied
 from pycito.formula import Columns
 from pycito.nets.activations import ACTIVATIONS, leaky

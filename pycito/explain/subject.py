@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,11 +12,6 @@ from pycito.explain.uncertainty import Uncertainty
 from pycito.explain.variables import Input
 from pycito.formula import Columns
 from pycito.nets.predictor import Predictor
-from pycito.threads import available_threads, run_all
-
-Tile = TypeVar("Tile")
-
-_FEWEST_TILES_PER_THREAD = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +46,3 @@ def runs(length: int, step: int) -> list[slice]:
 def row_runs(columns: Columns, step: int) -> Iterator[tuple[slice, Columns]]:
     for run in runs(len(columns), step):
         yield run, columns.take(run) if len(columns) > step else columns
-
-
-def on_all_cores(work: Callable[[Tile], None], tiles: Sequence[Tile]) -> None:
-    workers = max(1, min(available_threads(), len(tiles) // _FEWEST_TILES_PER_THREAD))
-
-    def work_through(first: int) -> None:
-        with np.errstate(invalid="ignore", over="ignore"):
-            for tile in tiles[first::workers]:
-                work(tile)
-
-    run_all(work_through, range(workers), workers)

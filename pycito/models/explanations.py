@@ -14,6 +14,7 @@ from pycito.errors import ArgumentError
 from pycito.explain import importance as measures
 from pycito.explain.ale import Binning, accumulate, accumulate_pair, mean_prediction
 from pycito.explain.conditional import ConditionalShuffle, affordable_repeats
+from pycito.explain.cores import with_own_threads
 from pycito.explain.curves import Curve, curve_table, rug
 from pycito.explain.effects import EffectQuery
 from pycito.explain.intervals import confidence_intervals, prediction_intervals
@@ -69,6 +70,7 @@ class Explanations(Diagnostics):
         table = self.importance(importance, type=type, n_permute=n_permute)
         return Summary(self._fit, self._uses_best, table, self.conditional_effects(type=type))
 
+    @with_own_threads
     def conditional_effects(
         self,
         data: Any = None,
@@ -122,6 +124,7 @@ class Explanations(Diagnostics):
             self._cache[key] = result
         return result
 
+    @with_own_threads
     def importance(
         self,
         method: str | None = None,
@@ -201,6 +204,7 @@ class Explanations(Diagnostics):
             )
         return unseen
 
+    @with_own_threads
     def ale(
         self,
         variable: Any = None,
@@ -254,6 +258,7 @@ class Explanations(Diagnostics):
         ]
         return self._curves("Accumulated local effects", curves, rows, scale)
 
+    @with_own_threads
     def pdp(
         self,
         variable: Any = None,
@@ -297,6 +302,7 @@ class Explanations(Diagnostics):
         table, notes = curve_table(subject, curves, scale), [uncertainty_note(subject.uncertainty)]
         return Curves(f"{kind} on the {scale} scale", table, notes, rugs, pairs, ice)
 
+    @with_own_threads
     def predict_interval(
         self, newdata: Any = None, kind: str = "confidence", level: float = 0.95, unseen: str = "error"
     ) -> pd.DataFrame:
