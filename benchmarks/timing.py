@@ -11,13 +11,13 @@ from typing import Any
 from threadpoolctl import threadpool_info
 
 
-def race(contenders: Mapping[str, Callable[[], Any]], runs: int) -> dict[str, tuple[float, Any]]:
+def race(contenders: Mapping[str, Callable[[], Any]], runs: int, rest: float = 0.2) -> dict[str, tuple[float, Any]]:
     """Each contender's median seconds and last result. They take turns, so drift hits all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     results = {}
     for _ in range(runs):
         for name, contender in contenders.items():
-            time.sleep(0.2)  # lets the spinning threads of the one before go to sleep
+            time.sleep(rest)  # lets the spinning threads of the one before go to sleep
             start = time.perf_counter()
             results[name] = contender()
             seconds[name].append(time.perf_counter() - start)

@@ -52,7 +52,7 @@ def _entry_layer(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
     )
     entry[:, : first.rows, : first.columns + first.bias] = first.of(weights)
     if net.linear_path:
-        entry[:, first.rows :, net.n_embedded : -1] = net.linear_path.of(weights)
+        entry[:, first.rows :, net.n_embedded : net.n_embedded + net.n_design] = net.linear_path.of(weights)
     return entry[..., :-1], entry[..., -1:]
 
 
@@ -105,7 +105,9 @@ class Patch:
     def variant_runs(self, name: str, variants: int) -> list[slice]:
         """Runs of variants that one call can hold."""
         each, net = self._subject.inputs[name], self._net
-        width = net.n_inputs if each.in_offset else len(each.variable.columns)
+        width = (
+            net.n_inputs if each.in_offset else len(self._predictor.scaling.positions(each.variable.columns))
+        )
         cells = max(self._subject.members * (net.n_outputs + net.n_embedded), width) * len(self.columns)
         return runs(variants, _CALL_CELLS // cells)
 
@@ -124,6 +126,7 @@ class Patch:
             if each.variable.embedding is not None and each.embedding_codes is not None
         }
         x, offset = self._encode(inputs, positions, setting)
+        positions = self._predictor.scaling.positions(positions)
         new = self._inputs(x, codes)
         old = self._inputs(self._x[:, positions], {j: self._codes[j] for j in codes})
         units = [unit for j in codes for unit in self._units_of_embedding[j]]
@@ -145,7 +148,7 @@ class Patch:
     def _encode(
         self, inputs: list[Input], positions: list[int], setting: Setting
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The standardised columns at `positions`, shaped (variant, column, row or 1), and the offset."""
+        """The inputs from the columns at `positions`, shaped (variant, input, row or 1), and the offset."""
         encoder, scaling = self._predictor.encoder, self._predictor.scaling
         in_offset = any(each.in_offset for each in inputs)
         names = set(self.columns.predictors) if in_offset else {n for each in inputs for n in each.related}
@@ -154,10 +157,8 @@ class Patch:
         values = {name: np.broadcast_to(values, shape).ravel() for name, values in setting.items()}
         columns = varied(self.columns, names, np.tile(np.arange(shape[1]), shape[0]), values)
         with np.errstate(over="ignore"):
-            x = (encoder.design_columns(columns, positions) - scaling.center[positions]) / scaling.spread[
-                positions
-            ]
-            x = x.astype(self._weights.dtype).T.reshape(len(positions), *shape).swapaxes(0, 1)
+            x = scaling.inputs(encoder.design_columns(columns, positions), positions)
+            x = x.astype(self._weights.dtype).T.reshape(x.shape[1], *shape).swapaxes(0, 1)
         return x, np.asarray(encoder.design(columns).offset).reshape(shape) if in_offset else self._offset
 
     def _inputs(self, x: np.ndarray, codes: Mapping[int, np.ndarray]) -> np.ndarray:

@@ -43,7 +43,10 @@ def exact_slopes(
     step = _RUN_CELLS // max(subject.members * effects * responses, net.n_inputs, 1)
     for run, part in row_runs(columns, max(step, 64)) if names else ():
         design = predictor.encoder.design(part)
-        single, mixed = _Chain.of(subject, part, [(name,) for name in names]), _Chain.of(subject, part, pairs)
+        single, mixed = (
+            _Chain.of(subject, part, design, [(name,) for name in names]),
+            _Chain.of(subject, part, design, pairs),
+        )
         values = np.empty((subject.members, effects, len(part), responses))
         rows = min(len(part), max(256, _TILE_CELLS // widest))
         tiles = product(runs(subject.members, _TILE_CELLS // (widest * rows)), runs(len(part), rows))
@@ -61,18 +64,18 @@ class _Chain:
     factors: np.ndarray  # (row, link)
 
     @classmethod
-    def of(cls, subject: Subject, columns: Columns, effects: Sequence[tuple[str, ...]]) -> _Chain:
+    def of(
+        cls, subject: Subject, columns: Columns, design: Design, effects: Sequence[tuple[str, ...]]
+    ) -> _Chain:
         predictor = subject.predictor
         links: list[tuple[int, int]] = []
         factors = [np.zeros((0, len(columns)))]
         for effect, by in enumerate(effects):
             first = subject.inputs[by[0]]
             if by[-1] in first.related:
-                positions = list(first.variable.columns)
-                links += [(effect, position) for position in positions]
-                factors.append(
-                    (predictor.encoder.derivative(columns, *by) / predictor.scaling.spread[positions]).T
-                )
+                own, slopes = first.variable.columns, predictor.encoder.derivative(columns, *by)
+                links += [(effect, position) for position in predictor.scaling.positions(own)]
+                factors.append(predictor.scaling.slopes(design.x[:, own], own, slopes).T)
             if all(subject.inputs[name].in_offset for name in by):
                 links.append((effect, predictor.net.n_inputs))
                 factors.append(_offset_derivative(subject, columns, by)[None])

@@ -19,6 +19,7 @@ from pycito.report.overview import overview
 from pycito.training.continuation import continue_fit
 from pycito.training.fit import Fit
 from pycito.training.member import DIVERGED
+from pycito.training.start import wave_entries
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -152,9 +153,12 @@ class Model:
         ``{"net_parameters": {"l_1.weight": (out, in), "l_1.bias": (out,), ...}, "loss_parameters": {...}}``
         """
         predictor = self._predictor if member is None else self._member(member)
-        net = predictor.net
+        net, scaling = predictor.net, predictor.scaling
+        shared = {
+            name: np.stack([array] * len(predictor)) for name, array in wave_entries(scaling.waves).items()
+        }
         groups = {
-            "net_parameters": net.named(predictor.scaling.to_user(net, predictor.weights.numpy())),
+            "net_parameters": net.named(scaling.to_user(net, predictor.weights.numpy())) | shared,
             "loss_parameters": {name: value.numpy() for name, value in predictor.parameters.items()},
         }
         which = slice(None) if member is None and len(self._fit.members) > 1 else 0

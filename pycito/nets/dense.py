@@ -58,30 +58,32 @@ class Block:
 class DenseNet:
     """The layout of one network, shared by all members.
 
-    The first layer sees the embedding vectors and then the design columns. Each embedding table has one
-    row more than levels: the average level, which is zero during training. With `linear_path`, the design
-    columns also reach the output directly.
+    The first layer sees the embedding vectors and then the inputs: the design columns and their waves. Each
+    embedding table has one row more than levels: the average level, which is zero during training. With
+    `linear_path`, the design columns also reach the output directly.
     """
 
     def __init__(
         self,
-        n_inputs: int,
+        n_design: int,
         layers: Sequence[Layer],
         embeddings: Sequence[Embedding] = (),
         n_loss_parameters: int = 0,
+        n_waves: int = 0,
         linear_path: bool = False,
     ) -> None:
-        self.n_inputs, self.layers, self.embeddings = n_inputs, tuple(layers), tuple(embeddings)
+        self.n_design, self.n_waves, self.n_inputs = n_design, n_waves, n_design + n_waves
+        self.layers, self.embeddings = tuple(layers), tuple(embeddings)
         self.n_embedded = sum(embedding.dim for embedding in embeddings)
         self.n_outputs = layers[-1].width
         self.size = 0
-        fan_ins = [self.n_embedded + n_inputs, *(layer.width for layer in layers[:-1])]
+        fan_ins = [self.n_embedded + self.n_inputs, *(layer.width for layer in layers[:-1])]
         self.tables = [self._place(len(embedding.levels) + 1, embedding.dim) for embedding in embeddings]
         self.maps = [
             self._place(layer.width, n, layer.bias) for layer, n in zip(layers, fan_ins, strict=True)
         ]
         self.slopes = {k: self._place(1, 1) for k, layer in enumerate(layers) if layer.activation == "prelu"}
-        self.linear_path = self._place(self.n_outputs, n_inputs) if linear_path else None
+        self.linear_path = self._place(self.n_outputs, n_design) if linear_path else None
         self.loss_parameters = slice(self.size, self.size + n_loss_parameters)
         self.size = max(1, math.ceil(self.loss_parameters.stop / _ALIGNMENT)) * _ALIGNMENT
 
@@ -114,13 +116,19 @@ class DenseNet:
             if k in self.slopes:
                 views[f"l_{number + 1}.weight"] = self.slopes[k].of(flat)[..., 0]
             number += 2 + (layer.dropout > 0)
+        if self.n_waves:
+            first = views["l_1.weight"]
+            views["l_1.weight"], views["waves.weight"] = (
+                first[..., : -self.n_waves],
+                first[..., -self.n_waves :],
+            )
         if self.linear_path:
             views["linear.weight"] = self.linear_path.of(flat)
         return views
 
     def design_paths(self, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray | None]]:
         """Views of each weight matrix that takes the design columns, with the bias that is added to it."""
-        paths = [(self.maps[0].weight_of(flat)[..., self.n_embedded :], self.maps[0])]
+        paths = [(self.maps[0].weight_of(flat)[..., self.n_embedded :][..., : self.n_design], self.maps[0])]
         if self.linear_path:
             paths.append((self.linear_path.of(flat), self.maps[-1]))
         return [(weight, block.bias_of(flat) if block.bias else None) for weight, block in paths]
@@ -147,7 +155,9 @@ class DenseNet:
         """The output in standardised units, shaped (member, row, output); arguments as in `features`."""
         output = _apply(self.maps[-1], weights, self.features(weights, x, codes))
         if self.linear_path:
-            output = output + _apply(self.linear_path, weights, x.expand(len(weights), -1, -1))
+            output = output + _apply(
+                self.linear_path, weights, x[..., : self.n_design].expand(len(weights), -1, -1)
+            )
         return output
 
 

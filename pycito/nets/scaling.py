@@ -2,36 +2,66 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pycito.families import Units
 from pycito.nets.dense import DenseNet
+from pycito.nets.waves import FREQUENCIES, Waves
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """The network sees `(x - center) / spread`, and `units` takes its output back to the link scale."""
+    """The network sees `(x - center) / spread` and the waves; `units` takes its output to the link scale."""
 
     center: np.ndarray
     spread: np.ndarray
     silent: np.ndarray  # constant columns, which reach the network as zeros
+    waves: Waves
     units: Units
 
     @classmethod
-    def learn(cls, x: np.ndarray, scaled: np.ndarray, centered: bool, units: Units) -> Scaling:
+    def learn(cls, x: np.ndarray, scaled: np.ndarray, centered: bool, waves: Waves, units: Units) -> Scaling:
         """Standardise the columns of `x` that `scaled` marks."""
         center = x.mean(0) if centered else np.zeros(x.shape[1])
         center += (x - center).mean(0) * centered  # removes the rounding of a long sum of large values
         deviations = x - center
         spread = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / max(len(x) - 1, 1))
         silent = scaled & (spread <= np.finfo(float).eps * np.abs(center))
-        return cls(np.where(scaled, center, 0.0), np.where(scaled & ~silent, spread, 1.0), silent, units)
+        return cls(
+            np.where(scaled, center, 0.0), np.where(scaled & ~silent, spread, 1.0), silent, waves, units
+        )
 
-    def inputs(self, x: np.ndarray) -> np.ndarray:
-        """Subtracting in float64 first keeps the digits of timestamps and coordinates."""
-        return (x - self.center) / self.spread
+    def inputs(self, x: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
+        """The network's inputs from the design, or those at `positions(columns)` from some of its columns.
+
+        Subtracting in float64 first keeps the digits of timestamps and coordinates.
+        """
+        some = slice(None) if columns is None else list(columns)
+        scaled, (waved, which) = (x - self.center[some]) / self.spread[some], self._waved(columns)
+        return np.hstack([scaled, self.waves.of(x[:, waved], which)]) if len(which) else scaled
+
+    def slopes(self, x: np.ndarray, columns: Sequence[int], slopes: np.ndarray) -> np.ndarray:
+        """The derivatives of `inputs(x, columns)`, given those of `x`."""
+        waved, which = self._waved(columns)
+        of_waves = self.waves.of(x[:, waved], which, slope=True) * slopes[:, waved].repeat(
+            len(FREQUENCIES), 1
+        )
+        return np.hstack([slopes / self.spread[list(columns)], of_waves])
+
+    def positions(self, columns: Sequence[int]) -> list[int]:
+        """The inputs that follow from these design columns."""
+        first = len(self.center) + len(FREQUENCIES) * self._waved(columns)[1]
+        return [*columns, *np.add.outer(first, np.arange(len(FREQUENCIES))).ravel().tolist()]
+
+    def _waved(self, columns: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray]:
+        """Which of `columns` have waves: their places among `columns`, and among the waves' columns."""
+        if columns is None:
+            return self.waves.columns, np.arange(len(self.waves.columns))
+        waved, which = np.nonzero(np.equal.outer(np.array(columns, int), self.waves.columns))
+        return waved, which
 
     def unscale_inputs(self, net: DenseNet, flat: np.ndarray) -> None:
         """Rewrite float64 weights in place, so that they take the design in the user's units."""

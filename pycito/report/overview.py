@@ -71,7 +71,7 @@ def describe_loss(fit: Fit, best: bool) -> str:
 
 def _network(fit: Fit) -> str:
     net = fit.net
-    inputs = [_count(net.n_inputs, "input")]
+    inputs = [_count(net.n_design, "input"), *[_count(net.n_waves, "wave")] * bool(net.n_waves)]
     inputs += [f"e({each.column}: {len(each.levels):,} x {each.dim})" for each in net.embeddings]
     layers = [" + ".join(inputs), *map(_layer, net.layers[:-1]), _count(net.n_outputs, "output")]
     weights = sum(view.size for view in net.named(fit.members[0].weights).values())

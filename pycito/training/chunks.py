@@ -87,6 +87,6 @@ def _kind(member: Member) -> Hashable:
     settings, position = member.settings, member.position
     return (
         (settings.automatic, settings.optimizer, settings.schedule, settings.batchsize, settings.shuffle),
-        (member.steps, position.epoch, position.length),
+        (member.steps, position.epoch, position.length, settings.shrinkage is None),
         (math.ceil(len(member.split.train) / settings.batchsize), len(member.split.valid) > 0),
     )

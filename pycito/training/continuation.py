@@ -39,7 +39,7 @@ def continue_fit(
     else:
         fit, design = _with_rows(fit, *new_rows)
 
-    settings = recipe.choose_settings(options.steps, net, len(fit.task.y))
+    settings = recipe.choose_settings(options, net, len(fit.task.y))
     for member in members:
         member.baseloss = fit.member_baseloss(member.split.train)
         _reopen(member, settings, restart, net.size)
@@ -94,7 +94,10 @@ def _with_rows(fit: Fit, columns: Columns, frame: pd.DataFrame) -> tuple[Fit, De
 
 
 def _reopen(member: Member, settings: Settings, restart: bool, size: int) -> None:
-    old, member.settings = member.settings, settings
+    old = member.settings
+    member.settings = replace(
+        settings, shrinkage=settings.shrinkage and (old.shrinkage or settings.shrinkage)
+    )
     if member.status == DIVERGED:
         return
     if member.status != FINISHED:

@@ -10,6 +10,7 @@ from pycito.training.member import Member
 from pycito.training.optimizers import Buffers, Optimizer, Rate
 from pycito.training.penalty import penalty_ops
 from pycito.training.problem import Problem
+from pycito.training.shrinkage import EVERY, Shrinker
 from pycito.training.sweep import Sweep
 
 
@@ -36,6 +37,8 @@ class Descent:
             problem, parts, rows, self._settings.batchsize, self._settings.automatic, weights, gradients
         )
         self._penalty = penalty_ops(problem, [member.settings for member in members], weights, gradients)
+        shrinkages = [member.settings.shrinkage for member in members if member.settings.shrinkage]
+        self._shrink = Shrinker(problem, shrinkages, weights, self.sweep.steps) if shrinkages else None
 
     def epoch(self) -> tuple[np.ndarray, list[float]]:
         """Each member's training loss and its rate, taken in the middle of the epoch."""
@@ -52,6 +55,8 @@ class Descent:
             for op in self._penalty:
                 op()
             optimizer.step(self._buffers, rates[step])
+            if self._shrink and self._buffers.steps % EVERY == 0:
+                self._shrink(rates[step])
             self._check()
 
         if self._settings.shuffle:

@@ -17,11 +17,13 @@ from pycito.formula import Columns, Design, Encoder
 from pycito.nets.dense import DenseNet, Layer
 from pycito.nets.levels import LevelAverager
 from pycito.nets.scaling import Scaling
+from pycito.nets.waves import NO_WAVES
 from pycito.training import recipe
 from pycito.training.fit import Fit
 from pycito.training.member import Member
 from pycito.training.options import Options
-from pycito.training.start import Start, flatten_start
+from pycito.training.pilot import Pilot
+from pycito.training.start import Start, flatten_start, started_waves
 from pycito.training.task import Task
 
 MOST_WEIGHTS = 10**9
@@ -87,19 +89,20 @@ class Table:
             self, shared=shared, encoder=encoder, task=task, design=encoder.design(task.sample.columns)
         )
 
-    def scaling_kind(self, options: Options) -> tuple[bool, bool]:
-        """Whether inputs and outputs are centred. A layer without a bias could not undo the shift."""
+    def scaling_kind(self, options: Options) -> tuple[bool, bool, bool]:
+        """Whether inputs and outputs are centred, which only a bias can undo, and whether there are waves."""
         layers = self.layers(options)
-        return layers[0].bias, layers[-1].bias
+        return layers[0].bias, layers[-1].bias, recipe.extends_network(options, layers)
 
     def scaling(self, options: Options) -> Scaling:
-        (inputs_centered, outputs_centered), task = self.scaling_kind(options), self.task
+        (inputs_centered, outputs_centered, waved), task = self.scaling_kind(options), self.task
         rows = slice(None) if len(self.shared.train) == len(task.y) else self.shared.train
-        offset = None if task.offset is None else task.offset[rows]
+        x, offset = self.design.x[rows], None if task.offset is None else task.offset[rows]
         units = self.family.units(task.y[rows], offset, options.standardize, outputs_centered)
-        return Scaling.learn(
-            self.design.x[rows], self.encoder.is_numeric & options.standardize, inputs_centered, units
-        )
+        waves = NO_WAVES
+        if waved:
+            waves = started_waves(self.start, x.shape[1]) or recipe.choose_waves(self.encoder, x)
+        return Scaling.learn(x, self.encoder.is_numeric & options.standardize, inputs_centered, waves, units)
 
     def layers(self, options: Options) -> list[Layer]:
         return recipe.choose_layers(options, len(self.family.link_names))
@@ -107,9 +110,16 @@ class Table:
     def untrained_fit(self, options: Options, scaling: Scaling, first_index: int = 0) -> Fit:
         layers, shape = self.layers(options), self.design.x.shape
         linear_path = recipe.wants_linear_path(options, layers, *shape) or "linear.weight" in self.start
-        net = DenseNet(shape[1], layers, self.encoder.embeddings, self.family.n_parameters, linear_path)
+        net = DenseNet(
+            shape[1],
+            layers,
+            self.encoder.embeddings,
+            self.family.n_parameters,
+            scaling.waves.size,
+            linear_path,
+        )
         start = Start.read(self.start, net, self.family)
-        count = recipe.count_members(options, net, start.members if start.weights else None)
+        count = recipe.count_members(options, net, shape[0], start.members if start.weights else None)
         _check_size(net, count, start)
         fit = Fit(
             options=options,
@@ -122,7 +132,7 @@ class Table:
             baseline=self.baseline,
             members=[],
         )
-        settings = recipe.choose_settings(options.steps, net, len(self.task.y))
+        settings = recipe.choose_settings(options, net, len(self.task.y))
         level_codes = fit.levels.codes(self.task.sample.columns, self.design)
         splits = recipe.choose_splits(options, net, self.shared, self.task.sample.blocks, count, options.seed)
         for index, split in enumerate(splits, first_index):
@@ -148,8 +158,20 @@ class Table:
 
     def fit(self, options: Options) -> Fit:
         fit = self.untrained_fit(options, self.scaling(options))
-        fit.train(self.design)
+        fit.train(self.design, self._pilot(fit))
         return fit
+
+    def _pilot(self, fit: Fit) -> Pilot:
+        options = fit.options
+        count = 0 if self.start else recipe.count_pilot_folds(options, fit.settings, self.shared)
+        if not count:
+            return Pilot()
+        on_folds = self.untrained_fit(options.with_settings({"bootstrap": 0, "ensemble": count}), fit.scaling)
+        styles = [replace(fit.settings, shrinkage=style) for style in (recipe.FLEXIBLE, recipe.SPARSE)]
+        folds = [member for member in on_folds.members if len(member.split.valid)]
+        reused = not options.rows.bootstrap
+        folds = folds[: len(fit.members)] if reused else folds
+        return Pilot([[replace(member.copy(), settings=own) for own in styles] for member in folds], reused)
 
 
 def _check_size(net: DenseNet, members: int, start: Start) -> None:

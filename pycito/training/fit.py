@@ -20,9 +20,12 @@ from pycito.training.linear_path import fit_linear_paths
 from pycito.training.loop import train
 from pycito.training.member import BURNIN, DIVERGED, FINISHED, Member, Settings
 from pycito.training.options import Options
+from pycito.training.pilot import Pilot
 from pycito.training.problem import Part, Problem
 from pycito.training.progress import Progress
 from pycito.training.task import Task
+
+_NO_PILOT = Pilot()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -96,12 +99,15 @@ class Fit:
             return self.task.baseline_loss(self.family, self.baseline, rows)
         return self.baseloss
 
-    def train(self, design: Design) -> None:
+    def train(self, design: Design, pilot: Pilot = _NO_PILOT) -> None:
         """Run the members' remaining epochs, and report those that failed."""
         run = self.options.run
         problem, total = self._problem(design, run.device), len(self.members)
         label = f"Training {total} networks" if total > 1 else "Training"
-        with Progress(sum(member.epochs_left for member in self.members), label, run.verbose) as progress:
+        epochs = sum(member.epochs_left for member in pilot.members + pilot.still_to_train(self.members))
+        with Progress(epochs, label, run.verbose) as progress:
+            train([Stack(problem, pilot.members)], run.bootstrap_parallel, progress)
+            pilot.hand_over(self.members)
             train([Stack(problem, self.members)], run.bootstrap_parallel, progress)
         self._report_failures()
         self.complete([self.members[k] for k in self.used], self.has_validation, problem)

@@ -6,7 +6,7 @@ predictors. After this step no linear trend is left in a member's residuals, whi
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from pycito.training.problem import Problem
 
 _ITERATIONS = 25
 _TOLERANCE = 1e-3  # over the number of rows, which makes it a small part of a standard error
+_NUDGE = 0.1
 _ROWS_AT_ONCE = 4096
 _ROWS_FOR_THREADS = 5000
 
@@ -49,20 +50,29 @@ def _with_linear_path(problem: Problem, member: Member, flat: np.ndarray) -> np.
     share = y.new_ones(1, len(rows), 1) if problem.row_weights is None else problem.row_weights.T[None, rows]
     share = share / share.mean(-1).sum()
     raw = weights[:, net.loss_parameters].double()
-    parameters, slope, unused = family.parameters(raw), np.empty_like(network), torch.empty_like(raw)
+    parameters, unused = family.parameters(raw), torch.empty_like(raw)
 
     inputs = x.numpy()[:, [*range(path.shape[1]), -1]].astype(float)
-    ridge = np.r_[np.full(path.shape[1], recipe.linear_path_ridge(len(rows), path.shape[1])), 0]
+
+    def slope_at(eta: np.ndarray) -> np.ndarray:
+        slope = np.empty_like(eta)
+        family.backward(torch.from_numpy(eta).T[None], y, share, raw, torch.from_numpy(slope).T[None], unused)
+        return slope
+
+    dispersion = len(rows) * family.n_terms * _spread_over_curvature(slope_at, network)
+    ridge = np.r_[np.full(path.shape[1], recipe.linear_path_ridge(len(rows), path.shape[1], dispersion)), 0]
     inverse = inverse_gram(inputs, ridge)
 
     def evaluate(position: np.ndarray) -> Point:
         matrix = position.reshape(len(path), -1)
-        eta = torch.from_numpy(network + matrix @ inputs.T).T[None]
-        family.backward(eta, y, share, raw, torch.from_numpy(slope).T[None], unused)
+        eta = network + matrix @ inputs.T
         # A row's loss is the mean over its responses, and the ridge must weigh the same against each.
         pull = matrix * ridge / family.n_terms
-        loss = float(family.loss(eta, y, share, parameters)) + np.vdot(pull, matrix) / 2
-        return Point(position, loss, (slope @ inputs + pull).ravel())
+        loss = (
+            float(family.loss(torch.from_numpy(eta).T[None], y, share, parameters))
+            + np.vdot(pull, matrix) / 2
+        )
+        return Point(position, loss, (slope_at(eta) @ inputs + pull).ravel())
 
     def precondition(vector: np.ndarray) -> np.ndarray:
         return (vector.reshape(len(path), -1) @ inverse).ravel()
@@ -75,3 +85,11 @@ def _with_linear_path(problem: Problem, member: Member, flat: np.ndarray) -> np.
     path[...] = matrix[:, :-1]
     net.maps[-1].bias_of(flat)[...] += matrix[:, -1]
     return flat
+
+
+def _spread_over_curvature(slope_at: Callable[[np.ndarray], np.ndarray], eta: np.ndarray) -> float:
+    """How much noisier the rows are than the loss assumes, as with overdispersed counts, per row."""
+    nudge = _NUDGE * np.random.default_rng(0).choice([-1.0, 1.0], eta.shape)
+    curvature = np.vdot(slope_at(eta + nudge) - slope_at(eta - nudge), nudge) / (2 * _NUDGE**2)
+    ratio = np.square(slope_at(eta)).sum() / curvature
+    return float(ratio) if np.isfinite(ratio) else 0.0

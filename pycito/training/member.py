@@ -11,6 +11,7 @@ import numpy as np
 from pycito.data.resampling import Split
 from pycito.training.optimizers import Optimizer
 from pycito.training.schedules import Position, Schedule
+from pycito.training.shrinkage import Shrinkage
 
 FINISHED, CONVERGED, EARLY_STOPPING, BURNIN, DIVERGED = (
     "finished",
@@ -34,6 +35,7 @@ class Settings:
     shuffle: bool
     lambda_: float
     alpha: float
+    shrinkage: Shrinkage | None
     early_stopping: int | None
     burnin: int | None
 

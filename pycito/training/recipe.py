@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from pycito.data.resampling import FOLDS, Blocks, Split, folds, resamples
+from pycito.formula import Encoder
 from pycito.nets.dense import DenseNet, Layer
+from pycito.nets.waves import NO_WAVES, Waves
 from pycito.training.member import Settings
 from pycito.training.optimizers import AdamW
 from pycito.training.options import Options, StepOptions
 from pycito.training.schedules import Schedule, WarmCosine
+from pycito.training.shrinkage import Shrinkage
 
 CITO_HIDDEN, CITO_ACTIVATION, CITO_LR, CITO_EPOCHS, CITO_BATCHES = (50, 50), "selu", 0.01, 100, 10
 
-HIDDEN, ACTIVATION = (50, 50), "silu"
-PEAK_LR, WEIGHT_DECAY = 0.03, 0.1
+HIDDEN, ACTIVATION = (64, 32), "silu"
+PEAK_LR, WEIGHT_DECAY = 0.05, 0.04
+FLEXIBLE, SPARSE = Shrinkage(0.2, 0.2, keeps_norm=True), Shrinkage(0.4, 0.8, keeps_norm=False)
 LARGEST_BATCH, FEWEST_BATCHES, MOST_BATCHES = 256, 4, 1000
-FEWEST_EPOCHS, MOST_EPOCHS, STEP_BUDGET = 10, 100, 4000
-OUTPUT_SCALE, EMBEDDING_SCALE = 0.1, 0.1
+FEWEST_EPOCHS, MOST_EPOCHS, STEP_BUDGET = 10, 100, 2000
+INPUT_SCALE, OUTPUT_SCALE, EMBEDDING_SCALE = 1.5, 0.1, 0.1
 FEWEST_UNITS_TO_HOLD_OUT = 2 * FOLDS
+FEW_ROWS = 500  # below it, twice the members and lower waves
+PILOT_VALIDATION_ROWS, MOST_PILOT_ROWS = 1000, 50_000
+WAVE_AMPLITUDE, MOST_WAVED_COLUMNS, ROWS_PER_WAVED_COLUMN = 0.15, 100, 10
 MOST_LINEAR_COLUMNS = 500
-GLM_ITERATIONS, GLM_EPOCHS = 1000, 500
+GLM_ITERATIONS, GLM_EPOCHS, GLM_LR = 1000, 500, 0.03
 
 _CONSTANT, _WARM_COSINE = Schedule(), WarmCosine()
 
@@ -33,22 +42,55 @@ def choose_layers(options: Options, n_outputs: int) -> list[Layer]:
     return options.network.layers(CITO_HIDDEN, CITO_ACTIVATION, n_outputs)
 
 
-def wants_linear_path(options: Options, layers: list[Layer], n_rows: int, n_columns: int) -> bool:
-    """It would undo a penalty or a missing bias that the user asked for, and on wide tables only add noise."""
-    unconstrained = not options.steps.lambda_ and all(layer.bias for layer in layers)
-    extended = options.automatic and options.standardize and len(layers) > 1
-    return extended and unconstrained and 0 < n_columns <= min(n_rows, MOST_LINEAR_COLUMNS)
+def extends_network(options: Options, layers: Sequence[Layer]) -> bool:
+    """Whether waves, shrinkage and a linear path apply. They assume standardised inputs and biases."""
+    return (
+        options.automatic and options.standardize and len(layers) > 1 and all(layer.bias for layer in layers)
+    )
 
 
-def linear_path_ridge(n_rows: int, n_columns: int) -> float:
-    """A standard normal prior, which gets tight once there are fewer than ten rows per column."""
-    return 1 / n_rows + 10 * max(0, n_columns / n_rows - 0.1)
+def choose_waves(encoder: Encoder, x: np.ndarray) -> Waves:
+    """For each numeric variable, of the first design column that depends on it alone."""
+    owners = Counter(column for variable in encoder.variables.values() for column in variable.columns)
+    own = (
+        [column for column in variable.columns if owners[column] == 1 and encoder.is_numeric[column]]
+        for variable in encoder.variables.values()
+        if variable.levels is None
+    )
+    candidates = [columns[0] for columns in own if columns]
+    if len(candidates) > min(MOST_WAVED_COLUMNS, len(x) / ROWS_PER_WAVED_COLUMN):
+        return NO_WAVES
+    return Waves.learn(x, candidates, WAVE_AMPLITUDE * min(1, len(x) / FEW_ROWS) ** 0.5)
 
 
-def count_members(options: Options, net: DenseNet, started: int | None) -> int:
+def wants_linear_path(options: Options, layers: Sequence[Layer], n_rows: int, n_columns: int) -> bool:
+    """It would undo a penalty that the user asked for, and on wide tables only add noise."""
+    narrow = 0 < n_columns <= min(n_rows, MOST_LINEAR_COLUMNS)
+    return extends_network(options, layers) and narrow and not options.steps.lambda_
+
+
+def linear_path_ridge(n_rows: int, n_columns: int, dispersion: float) -> float:
+    """A weak normal prior, which gets tight once there are fewer than ten rows per column."""
+    return 2 * max(dispersion, 1) / n_rows + 10 * max(0, n_columns / n_rows - 0.1)
+
+
+def count_members(options: Options, net: DenseNet, n_rows: int, started: int | None) -> int:
     """`started` is the number of networks that `start` describes, if it was given."""
-    averages = options.automatic and len(net.layers) > 1
-    return options.rows.bootstrap or options.rows.ensemble or started or (FOLDS if averages else 1)
+    averaged = FOLDS * (1 + (n_rows < FEW_ROWS)) if options.automatic and len(net.layers) > 1 else 1
+    return options.rows.bootstrap or options.rows.ensemble or started or averaged
+
+
+def count_pilot_folds(options: Options, settings: Settings, shared: Split) -> int:
+    """None where the user has taken the course of training into their own hands, or rows abound."""
+    steps = options.steps
+    if (
+        not settings.shrinkage
+        or steps.epochs is not None
+        or steps.lr_scheduler
+        or len(shared.train) > MOST_PILOT_ROWS
+    ):
+        return 0
+    return min(FOLDS, math.ceil(PILOT_VALIDATION_ROWS * FOLDS / len(shared.train)))
 
 
 def choose_splits(
@@ -64,8 +106,9 @@ def choose_splits(
     return list(folds(blocks, members, seed)) if holds_out else [shared] * members
 
 
-def choose_settings(steps: StepOptions, net: DenseNet, n_rows: int) -> Settings:
+def choose_settings(options: Options, net: DenseNet, n_rows: int) -> Settings:
     """`n_rows` counts all kept rows, so that a member's settings do not depend on its neighbours."""
+    steps = options.steps
     optimizer, schedule = steps.optimizer, _CONSTANT
     if optimizer:
         lr, epochs, batchsize = CITO_LR, CITO_EPOCHS, max(1, round(n_rows / CITO_BATCHES))
@@ -73,7 +116,11 @@ def choose_settings(steps: StepOptions, net: DenseNet, n_rows: int) -> Settings:
         lr, epochs, batchsize = math.nan, GLM_ITERATIONS, 2**31
     else:
         glm = len(net.layers) == 1
-        optimizer, schedule, lr = AdamW(weight_decay=0 if glm else WEIGHT_DECAY), _WARM_COSINE, PEAK_LR
+        optimizer, schedule, lr = (
+            AdamW(weight_decay=0 if glm else WEIGHT_DECAY),
+            _WARM_COSINE,
+            GLM_LR if glm else PEAK_LR,
+        )
         batchsize = max(
             min(LARGEST_BATCH, math.ceil(n_rows / FEWEST_BATCHES)), math.ceil(n_rows / MOST_BATCHES)
         )
@@ -89,6 +136,7 @@ def choose_settings(steps: StepOptions, net: DenseNet, n_rows: int) -> Settings:
         shuffle=steps.shuffle,
         lambda_=steps.lambda_,
         alpha=steps.alpha,
+        shrinkage=FLEXIBLE if extends_network(options, net.layers) and not steps.lambda_ else None,
         early_stopping=steps.early_stopping,
         burnin=steps.burnin,
     )
@@ -101,8 +149,12 @@ def _is_plain_glm(steps: StepOptions, net: DenseNet) -> bool:
 
 
 def start_at_baseline(net: DenseNet, flat: np.ndarray, intercept: np.ndarray) -> None:
-    """Shrink random weights in place, so that the recipe sets out from the intercept-only fit."""
-    output = net.maps[-1]
+    """Rescale random weights in place, so that the recipe sets out from the intercept-only fit."""
+    first, output = net.maps[0], net.maps[-1]
+    if len(net.layers) > 1:
+        plain = first.columns - net.n_waves
+        first.of(flat)[...] *= INPUT_SCALE * math.sqrt(max(first.columns, 1) / max(plain, 1))
+        first.weight_of(flat)[:, plain:] = 0
     output.weight_of(flat)[...] *= OUTPUT_SCALE
     if len(net.layers) == 1:
         output.weight_of(flat)[:, net.n_embedded :] = 0  # what the data leaves open then stays at zero

@@ -14,8 +14,10 @@ from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families import Family
 from pycito.nets.dense import DenseNet
 from pycito.nets.scaling import Scaling
+from pycito.nets.waves import KNOTS, NO_WAVES, Waves
 
 _GROUPS = ("net_parameters", "loss_parameters")
+_WAVE_ENTRIES = ("waves.columns", "waves.knots", "waves.amplitude")
 
 
 def flatten_start(start: Any) -> dict[str, Any]:
@@ -24,6 +26,28 @@ def flatten_start(start: Any) -> dict[str, Any]:
     if not all(isinstance(group, Mapping) for group in groups):
         raise ArgumentTypeError("start must be a dict like the one that model.coef() returns.")
     return {name: value for group in (start, *groups) for name, value in group.items() if name not in _GROUPS}
+
+
+def started_waves(given: dict[str, Any], n_columns: int) -> Waves | None:
+    """The waves that the given weights were trained with. None if `start` leaves them open."""
+    if not given.keys() & _WAVE_ENTRIES:
+        return NO_WAVES if "l_1.weight" in given else None
+    if missing := [name for name in _WAVE_ENTRIES if name not in given]:
+        raise ArgumentError(f"start lacks {missing[0]!r}. Give all the waves' entries of coef(), or none.")
+    count = np.shape(given["waves.columns"])[-1:]
+    shapes = dict(zip(_WAVE_ENTRIES, (count or (1,), (*count, KNOTS), ()), strict=True))
+    columns, knots, amplitude = (_entry(name, given[name], shapes)[0] for name in _WAVE_ENTRIES)
+    if not (np.isin(columns, range(n_columns)).all() and (np.ptp(knots, -1) > 0).all()):
+        raise ArgumentError(
+            "The waves in start do not fit this formula. Take them from a model with the same one."
+        )
+    return Waves(columns.astype(int), np.sort(knots), float(amplitude))
+
+
+def wave_entries(waves: Waves) -> dict[str, np.ndarray]:
+    """What `coef()` lists so that `started_waves` can rebuild them."""
+    values = waves.columns, waves.knots, np.array(waves.amplitude)
+    return dict(zip(_WAVE_ENTRIES, values, strict=True)) if waves.size else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +63,8 @@ class Start:
         weights = {name: view.shape for name, view in net.named(np.broadcast_to(0.0, net.size)).items()}
         raw = torch.zeros(1, family.n_parameters, dtype=torch.float64, device="cpu")
         parameters = {name: tuple(value.shape[1:]) for name, value in family.parameters(raw).items()}
-        arrays = {name: _entry(name, value, weights | parameters) for name, value in given.items()}
+        names = [name for name in given if not (net.n_waves and name in _WAVE_ENTRIES)]
+        arrays = {name: _entry(name, given[name], weights | parameters) for name in names}
         counts = {len(array) for array in arrays.values()} - {1}
         if len(counts) > 1:
             raise ArgumentError(f"The entries of start have different numbers of members: {sorted(counts)}.")
