@@ -14,6 +14,7 @@ import numpy as np
 
 FREQUENCIES = np.arange(2, 6)  # half periods over the ranks
 KNOTS = 15
+_AMPLITUDE = 0.15  # low, so that the network turns to the waves only where they pay
 _SHARPNESS = 0.567  # of each knot's step, per distance to its neighbours
 _FEWEST_VALUES = 9
 _SAMPLE = 20_000
@@ -26,15 +27,14 @@ class Waves:
 
     columns: np.ndarray
     knots: np.ndarray
-    amplitude: float
 
     @classmethod
-    def learn(cls, x: np.ndarray, candidates: Sequence[int], amplitude: float) -> Waves:
+    def learn(cls, x: np.ndarray, candidates: Sequence[int]) -> Waves:
         """Waves for those `candidates` that take enough different values."""
         sample = np.sort(x[:: -(-len(x) // _SAMPLE), candidates], 0)
         knots = np.quantile(sample, np.arange(1, KNOTS + 1) / (KNOTS + 1), 0).T.reshape(-1, KNOTS)
         varied = (np.count_nonzero(np.diff(sample, axis=0), 0) + 1 >= _FEWEST_VALUES) & (np.ptp(knots, 1) > 0)
-        return cls(np.array(candidates, int)[varied], knots[varied], amplitude)
+        return cls(np.array(candidates, int)[varied], knots[varied])
 
     @property
     def size(self) -> int:
@@ -62,7 +62,7 @@ class Waves:
                 waves[..., rows] = -np.sin(angles) * FREQUENCIES[:, None] * pace
             else:
                 waves[..., rows] = np.cos(angles)
-        waves *= self.amplitude
+        waves *= _AMPLITUDE
         return waves.reshape(x.shape[1] * len(FREQUENCIES), len(x)).T
 
 
@@ -71,4 +71,4 @@ def _blocks(rows: int, columns: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
-NO_WAVES = Waves(np.zeros(0, int), np.zeros((0, KNOTS)), 0.0)
+NO_WAVES = Waves(np.zeros(0, int), np.zeros((0, KNOTS)))

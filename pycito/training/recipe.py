@@ -27,9 +27,9 @@ LARGEST_BATCH, FEWEST_BATCHES, MOST_BATCHES = 256, 4, 1000
 FEWEST_EPOCHS, MOST_EPOCHS, STEP_BUDGET = 10, 100, 2000
 INPUT_SCALE, OUTPUT_SCALE, EMBEDDING_SCALE = 1.5, 0.1, 0.1
 FEWEST_UNITS_TO_HOLD_OUT = 2 * FOLDS
-FEW_ROWS = 500  # below it, twice the members and lower waves
+FEW_ROWS, MOST_DECAY = 500, 0.2  # with fewer rows there are twice the members, and more decay
 PILOT_VALIDATION_ROWS, MOST_PILOT_ROWS = 1000, 50_000
-WAVE_AMPLITUDE, MOST_WAVED_COLUMNS, ROWS_PER_WAVED_COLUMN = 0.15, 100, 10
+FEWEST_WAVED_ROWS, MOST_WAVED_COLUMNS, ROWS_PER_WAVED_COLUMN = 150, 100, 10
 MOST_LINEAR_COLUMNS = 500
 GLM_ITERATIONS, GLM_EPOCHS, GLM_LR = 1000, 500, 0.03
 
@@ -58,9 +58,11 @@ def choose_waves(encoder: Encoder, x: np.ndarray) -> Waves:
         if variable.levels is None
     )
     candidates = [columns[0] for columns in own if columns]
-    if len(candidates) > min(MOST_WAVED_COLUMNS, len(x) / ROWS_PER_WAVED_COLUMN):
+    if len(x) < FEWEST_WAVED_ROWS or len(candidates) > min(
+        MOST_WAVED_COLUMNS, len(x) / ROWS_PER_WAVED_COLUMN
+    ):
         return NO_WAVES
-    return Waves.learn(x, candidates, WAVE_AMPLITUDE * min(1, len(x) / FEW_ROWS) ** 0.5)
+    return Waves.learn(x, candidates)
 
 
 def wants_linear_path(options: Options, layers: Sequence[Layer], n_rows: int, n_columns: int) -> bool:
@@ -116,8 +118,9 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int) -> Settings:
         lr, epochs, batchsize = math.nan, GLM_ITERATIONS, 2**31
     else:
         glm = len(net.layers) == 1
+        decay = 0 if glm else min(WEIGHT_DECAY * max(1, FEW_ROWS / n_rows), MOST_DECAY)
         optimizer, schedule, lr = (
-            AdamW(weight_decay=0 if glm else WEIGHT_DECAY),
+            AdamW(weight_decay=round(decay, 3)),
             _WARM_COSINE,
             GLM_LR if glm else PEAK_LR,
         )

@@ -17,7 +17,7 @@ from pycito.nets.scaling import Scaling
 from pycito.nets.waves import KNOTS, NO_WAVES, Waves
 
 _GROUPS = ("net_parameters", "loss_parameters")
-_WAVE_ENTRIES = ("waves.columns", "waves.knots", "waves.amplitude")
+_WAVE_ENTRIES = ("waves.columns", "waves.knots")
 
 
 def flatten_start(start: Any) -> dict[str, Any]:
@@ -35,18 +35,18 @@ def started_waves(given: dict[str, Any], n_columns: int) -> Waves | None:
     if missing := [name for name in _WAVE_ENTRIES if name not in given]:
         raise ArgumentError(f"start lacks {missing[0]!r}. Give all the waves' entries of coef(), or none.")
     count = np.shape(given["waves.columns"])[-1:]
-    shapes = dict(zip(_WAVE_ENTRIES, (count or (1,), (*count, KNOTS), ()), strict=True))
-    columns, knots, amplitude = (_entry(name, given[name], shapes)[0] for name in _WAVE_ENTRIES)
+    shapes = dict(zip(_WAVE_ENTRIES, (count or (1,), (*count, KNOTS)), strict=True))
+    columns, knots = (_entry(name, given[name], shapes)[0] for name in _WAVE_ENTRIES)
     if not (np.isin(columns, range(n_columns)).all() and (np.ptp(knots, -1) > 0).all()):
         raise ArgumentError(
             "The waves in start do not fit this formula. Take them from a model with the same one."
         )
-    return Waves(columns.astype(int), np.sort(knots), float(amplitude))
+    return Waves(columns.astype(int), np.sort(knots))
 
 
 def wave_entries(waves: Waves) -> dict[str, np.ndarray]:
     """What `coef()` lists so that `started_waves` can rebuild them."""
-    values = waves.columns, waves.knots, np.array(waves.amplitude)
+    values = waves.columns, waves.knots
     return dict(zip(_WAVE_ENTRIES, values, strict=True)) if waves.size else {}
 
 
