@@ -1,6 +1,6 @@
 """Do intervals cover and tests hold their level? Simulated data, default settings and bootstrap=30.
 
-python benchmarks/calibration.py --datasets 200 --jobs 16
+python benchmarks/calibration.py --datasets 200 --jobs 2
 """
 
 import argparse
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from joblib import Parallel, delayed, parallel_config
-from scipy.special import expit
+from scipy import special
 
 from pycito import dnn
 
@@ -86,7 +86,7 @@ SETTINGS = {
     "nonlinear": Setting(300, mean=lambda x: np.sin(2 * x.x1) + x.x1 * x.x4 + 0.5 * x.x3 + 0.5 * x.x5**2),
     "factor": Setting(200, with_factor, lambda x: linear(x) + np.array([0, 1, -0.5])[x.f.cat.codes]),
     "binomial": Setting(
-        300, independent, lambda x: expit(linear(x)), lambda rng, p: rng.binomial(1, p), "binomial"
+        300, independent, lambda x: special.expit(linear(x)), lambda rng, p: rng.binomial(1, p), "binomial"
     ),
     "poisson": Setting(
         200, independent, lambda x: np.exp(0.5 + linear(x) / 2), lambda rng, m: rng.poisson(m), "poisson"

@@ -21,7 +21,9 @@ CASES = [  # rows, numeric columns, embedded levels
 def measure(rows: int, columns: int, levels: int) -> list[str]:
     rng, total = np.random.default_rng(0), rows + 5_000
     table = pd.DataFrame(rng.normal(size=(total, columns))).add_prefix("x")
-    table["y"] = 2 * table["x0"] + np.sin(2 * table["x1"]) + table["x2"] * table["x3"] + rng.normal(size=total)
+    table["y"] = (
+        2 * table["x0"] + np.sin(2 * table["x1"]) + table["x2"] * table["x3"] + rng.normal(size=total)
+    )
     if levels:
         codes = rng.integers(levels, size=total)
         table["g"] = pd.Categorical.from_codes(codes, [f"level {k}" for k in range(levels)])

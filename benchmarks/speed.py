@@ -21,7 +21,11 @@ from torch import nn
 from pycito import dnn
 
 HIDDEN, LR, EPOCHS = (50, 50), 0.003, 100
-WORKLOADS = [(150, 4, 15, 100), (2_000, 10, 200, 100), (20_000, 20, 256, 20)]  # rows, columns, batch, replicates
+WORKLOADS = [
+    (150, 4, 15, 100),
+    (2_000, 10, 200, 100),
+    (20_000, 20, 256, 20),
+]  # rows, columns, batch, replicates
 
 Peer = Callable[[np.ndarray, np.ndarray, int, int], float]
 
@@ -42,7 +46,9 @@ def fit_pycito(table: pd.DataFrame, batch: int, bootstrap: int) -> float:
 def fit_sklearn(x: np.ndarray, y: np.ndarray, batch: int, seed: int) -> float:
     steps = {"batch_size": batch, "learning_rate_init": LR, "max_iter": EPOCHS, "n_iter_no_change": EPOCHS}
     with warnings.catch_warnings(action="ignore"):
-        return 2 * MLPRegressor(hidden_layer_sizes=HIDDEN, alpha=0, random_state=seed, **steps).fit(x, y).loss_
+        return (
+            2 * MLPRegressor(hidden_layer_sizes=HIDDEN, alpha=0, random_state=seed, **steps).fit(x, y).loss_
+        )
 
 
 def fit_torch(x: np.ndarray, y: np.ndarray, batch: int, seed: int) -> float:
@@ -110,5 +116,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     print_machine()
-    header = ["Rows x columns, batch", "Job", "pycito (s)", "scikit-learn (s)", "torch loop (s)", "Lead", "Final loss"]
+    header = [
+        "Rows x columns, batch",
+        "Job",
+        "pycito (s)",
+        "scikit-learn (s)",
+        "torch loop (s)",
+        "Lead",
+        "Final loss",
+    ]
     print_table(header, measure(parser.parse_args().runs))

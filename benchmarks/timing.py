@@ -11,7 +11,9 @@ from typing import Any
 from threadpoolctl import threadpool_info
 
 
-def race(contenders: Mapping[str, Callable[[], Any]], runs: int, rest: float = 0.2) -> dict[str, tuple[float, Any]]:
+def race(
+    contenders: Mapping[str, Callable[[], Any]], runs: int, rest: float = 0.2
+) -> dict[str, tuple[float, Any]]:
     """Each contender's median seconds and last result. They take turns, so drift hits all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     results = {}

@@ -1,8 +1,8 @@
 """Tuning beside scikit-learn's RandomizedSearchCV: tuning.py [--seeds N].
 
-Both try 20 rates and penalties on 5 folds of 2,000 rows, with (50, 50) ReLU networks, Adam, batches of 200 and
-up to 100 epochs, and refit the winner. scikit-learn keeps its own rule for stopping early. The winners are
-scored on 20,000 new rows.
+Both try 20 rates and penalties on 5 folds of 2,000 rows, with (50, 50) ReLU networks, Adam, batches of 200
+and up to 100 epochs, and refit the winner. scikit-learn keeps its own rule for stopping early. The winners
+are scored on 20,000 new rows.
 """
 
 import argparse
@@ -48,5 +48,7 @@ if __name__ == "__main__":
         timed = race({tuner.__name__: partial(tuner, x, y, seed) for tuner in (tune_pycito, tune_sklearn)}, 1)
         (ours, _), (theirs, _) = timed.values()
         errors = [np.mean((predicted - y[ROWS:]) ** 2) for _, predicted in timed.values()]
-        results.append([seed, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x", *(f"{e:.4f}" for e in errors)])
+        results.append(
+            [seed, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x", *(f"{e:.4f}" for e in errors)]
+        )
     print_table(["Seed", "pycito (s)", "scikit-learn (s)", "Lead", "pycito mse", "scikit-learn mse"], results)

@@ -1,4 +1,8 @@
-"""Running chunks on several cores, without the thread pools of torch and BLAS fighting them."""
+"""Running chunks of work on several cores.
+
+The thread pools of torch and BLAS are held to one thread meanwhile. Their idle threads would spin on the
+cores that the chunks need, which on a busy machine costs several times the work.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,20 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
-from functools import cache
-from typing import TypeVar
+from contextvars import ContextVar
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar
 
+import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
+_FEWEST_TILES_PER_THREAD = 4
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _blas_lock = threading.Lock()
 
 
@@ -50,6 +60,32 @@ def run_all(
             raise
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def with_own_threads(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Run `function` on one thread, and keep the others for its calls of `on_all_cores`."""
+
+    @wraps(function)
+    def limited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
+        token, results = _threads.set(_threads.get() or available_threads()), []
+        try:
+            run_all(lambda _: results.append(function(*args, **kwargs)), [None], 1)
+        finally:
+            _threads.reset(token)
+        return results[0]
+
+    return limited
+
+
+def on_all_cores(work: Callable[[Task], None], tiles: Sequence[Task]) -> None:
+    workers = max(1, min(_threads.get() or available_threads(), len(tiles) // _FEWEST_TILES_PER_THREAD))
+
+    def work_through(first: int) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            for tile in tiles[first::workers]:
+                work(tile)
+
+    run_all(work_through, range(workers), workers)
 
 
 @cache

@@ -185,7 +185,8 @@ def _source(
         )
     if not isinstance(formula, str):
         raise ArgumentTypeError(
-            f"formula must be text such as 'y ~ .', not a {type(formula).__name__}. For arrays, write dnn(X=X, Y=y)."
+            f"formula must be text such as 'y ~ .', not a {type(formula).__name__}. "
+            "For arrays, write dnn(X=X, Y=y)."
         )
     frame = as_frame(data)
     return partial(Encoder.fit, formula, frame, context=context), frame

@@ -64,6 +64,7 @@ def _check_validation(validation: Any) -> float | np.ndarray | None:
         or (rows.dtype.kind == "f" and (rows != rows.round()).any())
     ):
         raise ArgumentTypeError(
-            "validation must be a fraction such as 0.2, row positions counted from 0, or one True or False per row."
+            "validation must be a fraction such as 0.2, row positions counted from 0, "
+            "or one True or False per row."
         )
     return rows

@@ -63,8 +63,8 @@ def hold_out(
             whole = rows[np.isin(block_of_row[rows], block_of_row[valid])]
             if len(valid) < len(whole) < len(rows):
                 warn(
-                    f"{len(whole) - len(valid)} more rows are held out for validation, because they share a block "
-                    "of bootstrap_blocking_variable with a validation row."
+                    f"{len(whole) - len(valid)} more rows are held out for validation, because they "
+                    "share a block of bootstrap_blocking_variable with a validation row."
                 )
             valid = whole
     elif validation:

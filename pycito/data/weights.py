@@ -18,7 +18,8 @@ def per_row(argument: str, given: Any, frame: pd.DataFrame) -> pd.DataFrame:
         if len(found) != 1:
             problem = "names several columns" if found else "is not a column"
             raise DataError(
-                f"{argument}={given!r} {problem} of the data.{'' if found else suggest(given, frame.columns)} "
+                f"{argument}={given!r} {problem} of the data."
+                f"{'' if found else suggest(given, frame.columns)} "
                 "Give the name of one column, or one value per row."
             )
         return frame.iloc[:, found]

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from pycito.errors import ArgumentError
-from pycito.explain.cores import with_own_threads
 from pycito.explain.grids import grid_means, grid_rows
 from pycito.explain.rows import PopulationMeans, Rows
 from pycito.explain.slopes import Runs, exact_slopes, finite_slopes, pairs_of
 from pycito.explain.subject import Subject
+from pycito.threads import with_own_threads
 
 MOST_INTERACTING = 200
 MOST_GROUPED = 2 * 10**7  # effects over all groups and members

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.cores import on_all_cores
 from pycito.explain.subject import Subject, row_runs, runs
 from pycito.explain.variables import Input, varied
 from pycito.formula import Columns
 from pycito.nets.activations import ACTIVATIONS, leaky
+from pycito.threads import on_all_cores
 
 Setting = Mapping[str, np.ndarray]  # values by variable, each shaped (variant, row or 1)
 

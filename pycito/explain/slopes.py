@@ -15,12 +15,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.cores import on_all_cores
 from pycito.explain.patch import patches
 from pycito.explain.subject import Subject, row_runs, runs
 from pycito.explain.uncertainty import spread
 from pycito.explain.variables import varied
 from pycito.formula import Columns, Design
+from pycito.threads import on_all_cores
 
 Runs = Iterator[tuple[slice, np.ndarray]]
 

@@ -16,6 +16,7 @@ from pycito.models.predictions import predict_features, predict_outputs
 from pycito.nets.predictor import Predictor
 from pycito.report.history import history_figure, history_table, show_in_notebook
 from pycito.report.overview import overview
+from pycito.threads import with_own_threads
 from pycito.training.continuation import continue_fit
 from pycito.training.fit import Fit
 from pycito.training.member import DIVERGED
@@ -102,6 +103,7 @@ class Model:
         fit = self._fit
         return [type(self)(replace(fit, members=[member]), self._chosen_epoch) for member in fit.members]
 
+    @with_own_threads
     def predict(
         self,
         newdata: Any = None,

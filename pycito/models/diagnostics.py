@@ -15,6 +15,7 @@ from pycito.errors import ArgumentError
 from pycito.families import Parameters
 from pycito.formula import Columns, as_frame
 from pycito.models.base import Model
+from pycito.threads import with_own_threads
 from pycito.training.task import Task
 
 MOST_SIMULATED = 2 * 10**9
@@ -24,6 +25,7 @@ _SIMULATED_AT_ONCE = 2**20
 class Diagnostics(Model):
     """Several members act as one model here: the one whose mean is the average of theirs."""
 
+    @with_own_threads
     def _pooled(self, columns: Columns) -> tuple[Tensor, Parameters]:
         """`eta` shaped (1, row, output) with NaN in incomplete rows, and the loss parameters."""
         predictor = self._predictor

@@ -14,7 +14,6 @@ from pycito.errors import ArgumentError
 from pycito.explain import importance as measures
 from pycito.explain.ale import Binning, accumulate, accumulate_pair, mean_prediction
 from pycito.explain.conditional import ConditionalShuffle, affordable_repeats
-from pycito.explain.cores import with_own_threads
 from pycito.explain.curves import Curve, curve_table, rug
 from pycito.explain.effects import EffectQuery
 from pycito.explain.intervals import confidence_intervals, prediction_intervals
@@ -32,6 +31,8 @@ from pycito.report.notes import IMPORTANCE_TITLES, effect_notes, uncertainty_not
 from pycito.report.residual_figures import residuals_figure
 from pycito.report.results import Curves, Effects, Importance, Result
 from pycito.report.summary import Summary
+from pycito.report.tuning_figure import tuning_figure
+from pycito.threads import with_own_threads
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -363,7 +364,7 @@ class Explanations(Diagnostics):
         ----------
         plot_type
             "ALE", "PDP", "effects" or "importance"; "residuals" for quantile residuals and their Q-Q plot;
-            "arch" for the network.
+            "arch" for the network; "tuning" for the candidates of a tuned fit.
         **arguments
             For ``ale``, ``pdp``, ``conditional_effects`` or ``importance``.
         """
@@ -374,11 +375,14 @@ class Explanations(Diagnostics):
             "importance": self.importance,
         }
         plot_type = plot_type.upper() if plot_type in ("ale", "pdp") else plot_type
-        explain = explanations.get(check_choice("plot_type", plot_type, [*explanations, "residuals", "arch"]))
+        figures: dict[str, Callable[[], Figure]] = {
+            "residuals": self._residuals_figure,
+            "arch": lambda: network_figure(self._predictor),
+            "tuning": lambda: tuning_figure(self._fit),
+        }
+        explain = explanations.get(check_choice("plot_type", plot_type, [*explanations, *figures]))
         check_names(f"plot({plot_type!r})", arguments, signature(explain).parameters if explain else ())
-        if explain:
-            return explain(**arguments).plot()
-        return network_figure(self._predictor) if plot_type == "arch" else self._residuals_figure()
+        return explain(**arguments).plot() if explain else figures[plot_type]()
 
     def _residuals_figure(self) -> Figure:
         try:

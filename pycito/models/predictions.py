@@ -21,12 +21,13 @@ def predict_outputs(predictor: Predictor, columns: Columns, kind: str, reduce: s
         each = predictor.on_scale(predictor.eta(design), scale).numpy()
         with np.errstate(invalid="ignore", over="ignore"):
             reduced = each if reduce == "none" else getattr(np, reduce)(each, axis=0, keepdims=True)
-        overflowed += np.count_nonzero(design.complete & ~np.isfinite(reduced).all((0, 2)))
+        overflowed += int((design.complete & ~np.isfinite(reduced).all((0, 2))).sum())
         reduced[:, ~design.complete] = np.nan
         values[:, rows] = reduced
     if overflowed:
         warn(
-            f"The predictions of {overflowed} rows overflowed. Their inputs lie far outside the training data."
+            f"The predictions of {overflowed} rows overflowed. "
+            "Their inputs lie far outside the training data."
         )
 
     if kind == "class":

@@ -13,6 +13,7 @@ from pycito.families import Family, Parameters
 from pycito.formula import Columns, Design, Encoder
 from pycito.nets.dense import DenseNet
 from pycito.nets.scaling import Scaling
+from pycito.threads import on_all_cores
 
 _CHUNK_CELLS = 2**22  # of one chunk's design, and of its outputs over all members
 _TILE_CELLS = 2**18  # of one layer's activations, which should stay in the cache
@@ -52,7 +53,7 @@ class Predictor:
             rows = slice(start, start + step)
             yield rows, self.encoder.design(columns.take(rows) if len(columns) > step else columns)
 
-    def tiles(self, n_rows: int) -> Iterator[tuple[slice, slice]]:
+    def _tiles(self, n_rows: int) -> Iterator[tuple[slice, slice]]:
         """Members and rows to evaluate at once."""
         widest = max(self.net.n_embedded + self.net.n_inputs, *(layer.width for layer in self.net.layers))
         rows = min(max(n_rows, 1), max(256, _TILE_CELLS // widest))
@@ -91,6 +92,11 @@ class Predictor:
     ) -> Tensor:
         x, codes = self.inputs(design.x), torch.from_numpy(np.ascontiguousarray(design.codes))
         result = self.weights.new_empty(len(self), len(x), width)
-        for members, rows in self.tiles(len(x)):
-            result[members, rows] = function(self.weights[members], x[rows], codes[rows])
+
+        def evaluate(tile: tuple[slice, slice]) -> None:
+            members, rows = tile
+            with torch.inference_mode():
+                result[members, rows] = function(self.weights[members], x[rows], codes[rows])
+
+        on_all_cores(evaluate, list(self._tiles(len(x))))
         return result

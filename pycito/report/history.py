@@ -68,7 +68,8 @@ def history_figure(fit: Fit) -> Figure:
     values = np.concatenate(drawn)
     logarithmic = values.min() > 0 and values.max() > 10 * values.min()
     to_axis = np.log10 if logarithmic else np.asarray
-    label = f"baseline ({'intercept only' if fit.options.steps.baseloss is None else 'given'}): {fit.baseloss:.4g}"
+    origin = "intercept only" if fit.options.steps.baseloss is None else "given"
+    label = f"baseline ({origin}): {fit.baseloss:.4g}"
     figure.add_annotation(
         x=ends[1],
         y=float(to_axis(fit.baseloss)),
@@ -87,6 +88,7 @@ def history_figure(fit: Fit) -> Figure:
             "title": f"loss ({fit.family.name})",
             "type": "log" if logarithmic else "linear",
             "range": [low - margin, high + margin],
+            "dtick": "D2" if logarithmic and high - low < 3 else None,
             "minorloglabels": "complete",
         },
         hovermode="x unified",

@@ -8,6 +8,7 @@ import numpy as np
 from pycito.nets.dense import Layer
 from pycito.training.fit import Fit
 from pycito.training.schedules import Schedule
+from pycito.tuning.search import OUTCOMES
 
 _WIDTH = 100
 
@@ -20,6 +21,11 @@ def overview(kind: str, fit: Fit, best: bool) -> str:
         "Training": _training(fit),
         "Loss": describe_loss(fit, best),
     }
+    if fit.tuning is not None:
+        tuned = ", ".join(fit.tuning.columns.drop(OUTCOMES, errors="ignore"))
+        lines["Tuned"] = (
+            f"{tuned}: the best of {len(fit.tuning)} candidates, held-out loss {fit.tuning['test'].min():.4g}"
+        )
     indent = " " * 12
     wrapped = [
         textwrap.fill(text, _WIDTH, initial_indent=f"  {label}:".ljust(len(indent)), subsequent_indent=indent)
@@ -65,8 +71,11 @@ def describe_loss(fit: Fit, best: bool) -> str:
         for label, values in zip(("training", "validation"), losses.T, strict=True)
         if not np.isnan(values).all()
     ]
-    when = f"{'best' if best else 'last'} epoch, {np.median(epochs):.0f}"
-    return f"{fit.family.name}: {', '.join([*medians, baseline])} ({'medians ' * (len(members) > 1)}at the {when})"
+    when = (
+        "medians " * (len(members) > 1)
+        + f"at the {'best' if best else 'last'} epoch, {np.median(epochs):.0f}"
+    )
+    return f"{fit.family.name}: {', '.join([*medians, baseline])} ({when})"
 
 
 def _network(fit: Fit) -> str:

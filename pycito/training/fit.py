@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pycito.errors import TrainingError, warn
+from pycito.errors import TrainingError
 from pycito.families import Baseline, Family
 from pycito.formula import Design, Encoder
 from pycito.nets.dense import DenseNet
@@ -16,9 +16,10 @@ from pycito.nets.levels import LevelAverager
 from pycito.nets.predictor import Predictor
 from pycito.nets.scaling import Scaling
 from pycito.training.chunks import Stack
+from pycito.training.failures import report_failures
 from pycito.training.linear_path import fit_linear_paths
 from pycito.training.loop import train
-from pycito.training.member import BURNIN, DIVERGED, FINISHED, Member, Settings
+from pycito.training.member import BURNIN, DIVERGED, Member, Settings
 from pycito.training.options import Options
 from pycito.training.pilot import Pilot
 from pycito.training.problem import Part, Problem
@@ -93,7 +94,7 @@ class Fit:
         return Problem(self.family, [Part(self.levels, design, self.task)], device, self.settings.precise)
 
     def member_baseloss(self, rows: np.ndarray) -> float:
-        """What burn-in compares with: a resample can be harder than the whole table without being at fault."""
+        """What burn-in compares with. A resample can be harder than the whole table."""
         steps = self.options.steps
         if steps.burnin and steps.baseloss is None and self.options.rows.bootstrap:
             return self.task.baseline_loss(self.family, self.baseline, rows)
@@ -109,40 +110,5 @@ class Fit:
             train([Stack(problem, pilot.members)], run.bootstrap_parallel, progress)
             pilot.hand_over(self.members)
             train([Stack(problem, self.members)], run.bootstrap_parallel, progress)
-        self._report_failures()
+        report_failures(self.members, self.options)
         self.complete([self.members[k] for k in self.used], self.has_validation, problem)
-
-    def _report_failures(self) -> None:
-        total = len(self.members)
-        diverged, gave_up = self.with_status(DIVERGED), self.with_status(BURNIN)
-        if len(diverged) == total:
-            epoch = max(len(member.history) for member in self.members)
-            raise TrainingError(
-                f"Training diverged{f' in all {total} members' * (total > 1)} by epoch {epoch}: the loss became "
-                f"infinite, NaN or far larger than at the start. {self._remedies()}"
-            )
-        if diverged:
-            warn(
-                f"{len(diverged)} of {total} members diverged and are left out of all predictions and averages; "
-                f"model.status lists them. {self._remedies()}"
-            )
-        if gave_up:
-            who = f"{len(gave_up)} of {total} members were" if total > 1 else "The loss was"
-            left_out = " They are left out of all predictions and averages." * (self.used != gave_up)
-            warn(
-                f"{who} still above the baseline after burnin={self.settings.burnin} epochs, so training gave up."
-                f"{left_out} Try another lr, or a larger burnin."
-            )
-        if not self.settings.optimizer and self.options.steps.epochs is None and self.with_status(FINISHED):
-            warn(
-                f"The fit did not converge in {self.settings.epochs} iterations. Look for predictors that separate "
-                "the classes or outnumber the rows, and add a penalty with lambda_, or call continue_training()."
-            )
-
-    def _remedies(self) -> str:
-        settings = self.settings
-        remedies = [f"a smaller lr, such as {settings.lr / 10:.3g}"] if settings.optimizer else []
-        remedies += [] if self.options.standardize else ["standardize=True"]
-        remedies += [] if settings.automatic else ["optimizer='auto'"]
-        remedies += ["checking that the loss is finite for every row and output"]
-        return f"Try {'; or '.join(remedies)}."

@@ -44,9 +44,9 @@ def _with_linear_path(problem: Problem, member: Member, flat: np.ndarray) -> np.
 
     weights, n_targets = torch.from_numpy(flat)[None], len(problem.user_targets)
     parts = zip(x.split(_ROWS_AT_ONCE), codes.split(_ROWS_AT_ONCE), strict=True)
-    network = torch.cat([net.forward(weights, some[:, :-1], own) for some, own in parts], 1).double()
+    output = torch.cat([net.forward(weights, some[:, :-1], own) for some, own in parts], 1).double()
     y, offset = targets.double().T[None].tensor_split([n_targets], -1)
-    network = (network + offset if offset.numel() else network)[0].T.contiguous().numpy()
+    network = (output + offset if offset.numel() else output)[0].T.contiguous().numpy()
     share = y.new_ones(1, len(rows), 1) if problem.row_weights is None else problem.row_weights.T[None, rows]
     share = share / share.mean(-1).sum()
     raw = weights[:, net.loss_parameters].double()

@@ -11,7 +11,7 @@ from pycito.training.member import DIVERGED, Member
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    """Per fold, `rivals` differ only in their shrinkage. Member i follows the winner of fold i, counting round.
+    """Per fold, `rivals` differ only in their shrinkage. Members follow the folds' winners in turn.
 
     With `reused`, the rivals have the rows and the random numbers of the first members, and the winners
     take their places.

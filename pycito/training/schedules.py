@@ -75,7 +75,8 @@ class Multiplicative(Schedule):
     def __post_init__(self) -> None:
         if not callable(self.lr_lambda):
             raise ArgumentTypeError(
-                f"lr_lambda must be a function of the epoch, such as lambda epoch: 0.9, not {self.lr_lambda!r}."
+                f"lr_lambda must be a function of the epoch, such as lambda epoch: 0.9, "
+                f"not {self.lr_lambda!r}."
             )
 
     def factor(self, epoch: int) -> float:
@@ -239,8 +240,8 @@ class OneCycle(Cycle):
         position = super().resume(position, epochs)
         if position.epoch + epochs > position.length:
             raise ArgumentError(
-                f"one_cycle moves once an epoch and has {position.length - position.epoch} steps left, too few "
-                f"for epochs={epochs}. Raise total_steps, or leave it out to fit the cycle to the epochs."
+                f"one_cycle moves once an epoch and has {position.length - position.epoch} steps left, "
+                f"too few for epochs={epochs}. Raise total_steps, or leave it out to fit the cycle to the epochs."
             )
         return position
 

@@ -93,7 +93,8 @@ class Start:
 def _entry(name: str, value: Any, shapes: dict[str, tuple[int, ...]]) -> np.ndarray:
     if name not in shapes:
         raise ArgumentError(
-            f"start names {name!r}, which this model lacks.{suggest(name, shapes)} It has: {', '.join(shapes)}."
+            f"start names {name!r}, which this model lacks.{suggest(name, shapes)} "
+            f"It has: {', '.join(shapes)}."
         )
     shape = shapes[name]
     try:
@@ -106,7 +107,7 @@ def _entry(name: str, value: Any, shapes: dict[str, tuple[int, ...]]) -> np.ndar
         return np.broadcast_to(array, (1, *shape))
     if array.shape[1:] != shape or not len(array):
         raise ArgumentError(
-            f"start[{name!r}] is shaped {array.shape}, but this model needs {shape}, with or without a leading "
-            "member axis. Weights are (outputs, inputs)."
+            f"start[{name!r}] is shaped {array.shape}, but this model needs {shape}, with or without "
+            "a leading member axis. Weights are (outputs, inputs)."
         )
     return array

@@ -19,7 +19,7 @@ from pycito.formula import Columns
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`weights` joins row and class weights, with mean 1. A loss that takes weights itself has them in `y`."""
+    """`weights` joins row and class weights, with mean 1. A loss that wants weights has them in `y`."""
 
     sample: Sample
     y: np.ndarray

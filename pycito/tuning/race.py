@@ -94,7 +94,8 @@ def _share_problems(trials: Sequence[Trial]) -> None:
 
 def _test_losses(trials: Sequence[Trial]) -> np.ndarray:
     """Of the networks as they stand, evaluated in stacks."""
-    trial_of, losses = {trial.member: trial for trial in trials}, {}
+    trial_of = {trial.member: trial for trial in trials}
+    losses: dict[Trial, float] = {}
 
     def evaluate(stack: Stack) -> None:
         own = [trial_of[member] for member in stack.members]

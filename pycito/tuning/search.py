@@ -24,6 +24,8 @@ from pycito.tuning.folds import assign_folds
 from pycito.tuning.race import Race
 from pycito.tuning.space import Tune, draw_candidates
 
+OUTCOMES = ["train", "test", "status", "models"]  # the columns of the table that are not settings
+
 
 def tuned_fit(
     table: Table, frame: pd.DataFrame, options: Options, tuned: Mapping[str, Tune], config: Tuning
@@ -78,7 +80,7 @@ def _blocks(table: Table, frame: pd.DataFrame, config: Tuning) -> np.ndarray | N
 
 
 def _folds(table: Table, blocks: np.ndarray | None, count: int, rng: np.random.Generator) -> list[Fold]:
-    """The user's validation rows are in no fold. They go on choosing the best epoch, so the test rows do not."""
+    """The user's validation rows are in no fold. They choose the best epoch, which test rows must not."""
     rows, task = table.shared.train, table.task
     classes = table.family.class_codes(task.y[rows])
     fold_of_row = assign_folds(count, len(rows), None if blocks is None else blocks[rows], classes, rng)
@@ -104,7 +106,7 @@ def _candidates(folds: list[Fold], options: Options, drawn: list[dict[str, Any]]
             known[key].trials.append(Trial(fold, fit))
             if (weights := weights + fit.net.size) > MOST_WEIGHTS:
                 raise ArgumentError(
-                    f"The candidates exceed the limit of {MOST_WEIGHTS:,} weights. Choose fewer steps, a smaller "
-                    "CV or smaller networks."
+                    f"The candidates exceed the limit of {MOST_WEIGHTS:,} weights. Choose fewer "
+                    "steps, a smaller CV or smaller networks."
                 )
     return [known[repr(settings)] for settings in drawn]

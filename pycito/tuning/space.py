@@ -38,7 +38,8 @@ def tune(
     lower, upper
         The range to search; for ``hidden``, pairs of (width, depth). Left out, a usual range is searched.
     fixed, additional
-        For ``hidden``: hold "width" or "depth" at ``additional``. Bounds and values may then be single numbers.
+        For ``hidden``: hold "width" or "depth" at ``additional``. Bounds and values may then be single
+        numbers.
     values
         The values to try, instead of a range; for ``hidden``, pairs of (width, depth).
     """
@@ -154,8 +155,8 @@ def _pair(spec: Tune, value: Any) -> tuple[Any, Any]:
     single = value is None or (spec.fixed and np.ndim(value) == 0)
     if not single and np.shape(value) != (2,):
         raise ArgumentError(
-            f"tune() for hidden takes pairs of (width, depth), not {value!r}. For single numbers, hold the other "
-            "with fixed and additional, as in tune(10, 50, fixed='depth', additional=2)."
+            f"tune() for hidden takes pairs of (width, depth), not {value!r}. For single numbers, "
+            "hold the other with fixed and additional, as in tune(10, 50, fixed='depth', additional=2)."
         )
     width, depth = (value, value) if single else value
     return (

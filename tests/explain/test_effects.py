@@ -299,7 +299,7 @@ def test_results_do_not_depend_on_how_the_work_is_split(monkeypatch):
     small = {"patch._MOST_ROWS": 50, "patch._TILE_CELLS": 1, "slopes._RUN_CELLS": 1, "slopes._TILE_CELLS": 1}
     for name, value in (small | {"patch._CALL_CELLS": 20_000, "importance._SHUFFLED_CELLS": 1}).items():
         monkeypatch.setattr(f"pycito.explain.{name}", value)
-    monkeypatch.setattr("pycito.explain.cores.available_threads", lambda: 2)
+    monkeypatch.setattr("pycito.threads.available_threads", lambda: 2)
     assert_allclose(explain(), whole, atol=1e-5)
 
 

@@ -121,3 +121,14 @@ def test_folds_and_like_candidates_are_one_stack_and_threads_change_nothing(rows
 def test_refused(rows, arguments, message):
     with pytest.raises(CitoError, match=message):
         dnn("y ~ a", rows, **arguments)
+
+
+def test_the_figure_has_a_panel_per_setting_and_marks_the_winner(rows):
+    model = quick("y ~ a", rows, lr=tune(), hidden=tune((2, 1), (9, 2)), tuning=config_tuning(CV=2, steps=3))
+    winners = [trace for trace in model.plot("tuning").data if trace.name == "best"]
+    best = model.tuning.loc[model.tuning["test"].idxmin()]
+    assert [trace.x[0] for trace in winners] == [f"{best['hidden'][0]} x {len(best['hidden'])}", best["lr"]]
+    assert [trace.y[0] for trace in winners] == [best["test"]] * 2
+    assert "hidden, lr: the best of 3" in repr(model)
+    with pytest.raises(CitoError, match="not tuned"):
+        quick("y ~ a", rows).plot("tuning")
