@@ -24,7 +24,8 @@ def test_the_code_of_a_page_runs(page):
 
 
 def test_the_first_example_runs_as_a_script_and_loads_plotting_only_on_use():
-    script = "import sys, runpy, pycito; assert not {'plotly', 'statsmodels'} & set(sys.modules); runpy.run_path(sys.argv[1])"
+    script = "import sys, runpy, pycito; assert not {'plotly', 'statsmodels'} & set(sys.modules)"
+    script += "; runpy.run_path(sys.argv[1])"
     command = [sys.executable, "-c", script, str(ROOT / "vignettes" / "first_model.py")]
     printed = subprocess.run(command, capture_output=True, text=True, check=True, errors="replace").stdout
     assert "smoker[Yes]" in printed

@@ -83,9 +83,12 @@ class EffectQuery:
                 parts.append(np.delete(contrasts, each.reference, -3))
         return np.concatenate([*parts, slopes[..., len(position) :, :, :]], -3)
 
-    def averages(self) -> pd.DataFrame:
-        """One group of rows after another."""
-        subject = self.subject
+    def averages(self, slope_corrections: np.ndarray | None = None) -> pd.DataFrame:
+        """One group of rows after another. `slope_corrections` is (member, numeric variable, response)."""
+        subject, corrections = self.subject, None
+        if slope_corrections is not None:
+            corrections = np.zeros((subject.members, len(self.labels), len(self._responses)))
+            corrections[:, [self.labels.index(name) for name in self._smooth]] = slope_corrections
         slopes = PopulationMeans(self.rows, subject.members, self._n_slopes, len(self._responses))
         for run, values in self._slopes():
             slopes.add(run, values)
@@ -95,7 +98,7 @@ class EffectQuery:
         estimates = centers.mean(0)
         tables = [
             subject.uncertainty.table(
-                self.labels, self._responses, draws[:, :, k], estimates[:, k], "two-sided"
+                self.labels, self._responses, draws[:, :, k], estimates[:, k], "two-sided", corrections
             )
             for k in range(self.rows.n_groups)
         ]

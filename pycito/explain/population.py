@@ -19,7 +19,10 @@ from pycito.training.fit import Fit
 def uncertainty_of(fit: Fit) -> Uncertainty:
     blocks = fit.task.sample.blocks
     n_blocks = None if blocks is None else len(np.unique(np.delete(blocks, _shared_validation(fit))))
-    return Uncertainty.of(len(fit.used) if fit.options.rows.bootstrap else 0, n_blocks)
+    n_rows = len(fit.task.sample) - len(_shared_validation(fit))
+    return Uncertainty.of(
+        len(fit.used) if fit.options.rows.bootstrap else 0, n_blocks, n_rows, fit.net.n_design
+    )
 
 
 def subject_of(fit: Fit, predictor: Predictor) -> Subject:

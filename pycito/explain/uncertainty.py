@@ -22,21 +22,36 @@ def spread(draws: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """`df` is that of Student's t. It is None where the members' spread is no standard error."""
+    """`df` is that of Student's t, and None where the members' spread is no standard error. Intervals and
+    tests take the standard error times `widening`."""
 
     df: float | None
+    widening: float = 1.0
 
     @classmethod
-    def of(cls, replicates: int, blocks: int | None) -> Uncertainty:
-        """A variance from few replicates of few blocks is noisy for both reasons, and the noises add."""
+    def of(cls, replicates: int, blocks: int | None, rows: int, columns: int) -> Uncertainty:
+        """A variance from few replicates of few blocks is noisy for both reasons, and the noises add.
+
+        It is also too small: the mean of the replicates has an error of its own, and a bootstrap divides by
+        the number of rows or blocks instead of their degrees of freedom.
+        """
         if replicates < 2:
             return cls(None)
-        return cls(1 / (1 / (replicates - 1) + (1 / max(blocks - 1, 1) if blocks else 0)))
+        per_block = 1 / max(blocks - 1, 1) if blocks else 0
+        inflation = (1 + 1 / replicates) * (1 + per_block) * rows / max(rows - columns - 1, rows / 2)
+        return cls(1 / (1 / (replicates - 1) + per_block), inflation**0.5)
 
     def interval(
-        self, draws: np.ndarray, estimate: np.ndarray | None = None, level: float = LEVEL
+        self,
+        draws: np.ndarray,
+        estimate: np.ndarray | None = None,
+        level: float = LEVEL,
+        corrections: np.ndarray | None = None,
     ) -> dict[str, np.ndarray]:
-        """`estimate, se, lower, upper` from `draws` (member, ...), whose mean is the default estimate."""
+        """`estimate, se, lower, upper` from `draws` (member, ...), whose mean is the default estimate.
+
+        `corrections` would remove a bias from `draws`. They are not applied, but counted as error.
+        """
         with np.errstate(invalid="ignore", over="ignore"):
             estimate = draws.mean(0) if estimate is None else estimate
             se, half_width = np.full((2, *estimate.shape), np.nan)
@@ -44,7 +59,9 @@ class Uncertainty:
                 from scipy.special import stdtrit
 
                 se = spread(draws)
-                half_width = stdtrit(self.df, (1 + level) / 2) * se
+                if corrections is not None:
+                    se = np.hypot(np.maximum(se, spread(draws + corrections)), corrections.mean(0))
+                half_width = stdtrit(self.df, (1 + level) / 2) * self.widening * se
             return {
                 "estimate": estimate,
                 "se": se,
@@ -59,7 +76,7 @@ class Uncertainty:
         from scipy.special import stdtr
 
         with np.errstate(divide="ignore", invalid="ignore"):
-            t = estimate / se
+            t = estimate / (self.widening * se)
         p = stdtr(self.df, -t) if test == "greater" else 2 * stdtr(self.df, -np.abs(t))
         return np.where((estimate == 0) & (se == 0), 1.0, p)
 
@@ -70,9 +87,10 @@ class Uncertainty:
         draws: np.ndarray,
         estimate: np.ndarray | None = None,
         test: str | None = None,
+        corrections: np.ndarray | None = None,
     ) -> pd.DataFrame:
         """One row per response and variable, from `draws` shaped (member, variable, response)."""
-        numbers = self.interval(draws, estimate)
+        numbers = self.interval(draws, estimate, corrections=corrections)
         numbers["p_value"] = self.p_value(numbers["estimate"], numbers["se"], test)
         labels = {
             "variable": np.tile(np.array(variables, object), len(responses)),

@@ -13,6 +13,7 @@ from pycito.checks import check_choice, check_count, check_flag, check_names, ch
 from pycito.errors import ArgumentError
 from pycito.explain import importance as measures
 from pycito.explain.ale import Binning, accumulate, accumulate_pair, mean_prediction
+from pycito.explain.bias import slope_corrections
 from pycito.explain.conditional import ConditionalShuffle, affordable_repeats
 from pycito.explain.curves import Curve, curve_table, rug
 from pycito.explain.effects import EffectQuery
@@ -115,7 +116,10 @@ class Explanations(Diagnostics):
         smooth = subject.smooth(list(subject.inputs))
         steps = finite_steps(rows.columns, fit.task.sample.columns, smooth, epsilon) if finite else None
         query = EffectQuery(subject, rows, scale, interactions, steps)
-        table = query.averages()
+        checks_bias = subject.uncertainty.df and fit.net.linear_path and fit.members[0].history
+        table = query.averages(
+            slope_corrections(subject, training_rows(fit), fit.task, scale) if checks_bias else None
+        )
         if by is not None:
             table.insert(0, "group" if name in table else name, labels.repeat(len(table) // len(labels)))
         result = Effects(

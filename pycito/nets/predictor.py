@@ -72,13 +72,14 @@ class Predictor:
         shift = units.shift if offset is None else units.shift + np.outer(offset, self.family.offset_mask)
         return torch.addcmul(torch.from_numpy(shift), output, torch.from_numpy(units.scale))
 
-    def eta(self, design: Design) -> Tensor:
-        """Shaped (member, row, output)."""
-        return self.to_link(self._tiled(self.net.forward, design, self.net.n_outputs), design.offset)
+    def eta(self, design: Design, inputs: Tensor | None = None) -> Tensor:
+        """Shaped (member, row, output). `inputs` are those of `design`, if the caller has them already."""
+        x = self.inputs(design.x) if inputs is None else inputs
+        return self.to_link(self._tiled(self.net.forward, x, design.codes, self.net.n_outputs), design.offset)
 
     def features(self, design: Design) -> Tensor:
         """The last hidden layer, shaped (member, row, unit)."""
-        return self._tiled(self.net.features, design, self.net.maps[-1].columns)
+        return self._tiled(self.net.features, self.inputs(design.x), design.codes, self.net.maps[-1].columns)
 
     def on_scale(self, eta: Tensor, scale: str) -> Tensor:
         """`eta` as the "link" or the "response" scale shows it."""
@@ -88,9 +89,9 @@ class Predictor:
         return self.family.link_names if scale == "link" else self.family.response_names
 
     def _tiled(
-        self, function: Callable[[Tensor, Tensor, Tensor], Tensor], design: Design, width: int
+        self, function: Callable[[Tensor, Tensor, Tensor], Tensor], x: Tensor, levels: np.ndarray, width: int
     ) -> Tensor:
-        x, codes = self.inputs(design.x), torch.from_numpy(np.ascontiguousarray(design.codes))
+        codes = torch.from_numpy(np.ascontiguousarray(levels))
         result = self.weights.new_empty(len(self), len(x), width)
 
         def evaluate(tile: tuple[slice, slice]) -> None:

@@ -18,7 +18,8 @@ def uncertainty_note(uncertainty: Uncertainty) -> str:
     if uncertainty.df is None:
         return "For standard errors and intervals, fit with bootstrap=30 or more."
     return (
-        f"Bootstrap standard errors and 95% intervals (t, {round(uncertainty.df, 1):g} degrees of freedom)."
+        f"Bootstrap standard errors. 95% intervals and tests: t with {round(uncertainty.df, 1):g} degrees of "
+        f"freedom, widened by {uncertainty.widening - 1:.0%}."
     )
 
 

@@ -241,7 +241,7 @@ class OneCycle(Cycle):
         if position.epoch + epochs > position.length:
             raise ArgumentError(
                 f"one_cycle moves once an epoch and has {position.length - position.epoch} steps left, "
-                f"too few for epochs={epochs}. Raise total_steps, or leave it out to fit the cycle to the epochs."
+                f"too few for epochs={epochs}. Raise total_steps, or leave it out."
             )
         return position
 

@@ -124,9 +124,9 @@ def test_few_blocks_widen_the_intervals():
         .iloc[0]
     )
 
-    df = 1 / (1 / 30 + 1 / 4)
-    assert_allclose((row.upper - row.estimate) / row.se, t.ppf(0.975, df))
-    assert_allclose(row.p_value, 2 * t.sf(abs(row.estimate) / row.se, df))
+    df, se = 1 / (1 / 30 + 1 / 4), row.se * np.sqrt(32 / 31 * 5 / 4 * len(DATA) / (len(DATA) - 2))
+    assert_allclose((row.upper - row.estimate) / se, t.ppf(0.975, df))
+    assert_allclose(row.p_value, 2 * t.sf(abs(row.estimate) / se, df))
 
 
 def test_rows_count_by_their_weights():

@@ -1,0 +1,148 @@
+"""What the other variables predict of one: a regression on them, their bends and their products."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+
+from pycito.explain.rows import Rows
+from pycito.explain.subject import Subject
+
+_MOST_DUMMIES, _SKETCH_WIDTH = 32, 8
+_MOST_WITH_BENDS, _MOST_WITH_PRODUCTS = 100, 20  # variables
+_BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
+_MOST_TERMS = 40
+_LEARNING_CELLS, _FEWEST_LEARNING_ROWS, _MOST_LEARNING_ROWS = 2**23, 500, 5000
+
+
+class Dependence:
+    """Terms are chosen by forward selection, on a sample of the rows."""
+
+    def __init__(
+        self, subject: Subject, rows: Rows, blocks: np.ndarray | None, rng: np.random.Generator
+    ) -> None:
+        self._subject, self._columns, self._blocks, self._rng = subject, rows.columns, blocks, rng
+        self._many_levels = [
+            name
+            for name, levels in subject.levels(list(subject.inputs)).items()
+            if len(levels) > _MOST_DUMMIES
+        ]
+        # A term is the product of two features, of which the first is a constant.
+        features, owners = [np.ones((1, len(rows)), np.float32)], [-1]
+        linear: list[int] = []
+        bends: list[int] = []
+        for j, name in enumerate(subject.inputs):
+            if name not in self._many_levels:
+                own = self.features(name)
+                linear += [len(owners)] if subject.smooth([name]) or len(own) == 2 else []
+                bends += range(len(owners) + 1, len(owners) + len(own)) if subject.smooth([name]) else []
+                features.append(own.astype(np.float32))
+                owners += [j] * len(own)
+        products = combinations(linear, 2) if len(linear) <= _MOST_WITH_PRODUCTS else ()
+        self._basis = np.concatenate(features)
+        self._terms = np.array([*((0, at) for at in range(1, len(owners))), *products], int).reshape(-1, 2)
+        self._owners = np.array(owners)[self._terms]
+        self._curved = (self._terms[:, 0] > 0) | np.isin(self._terms[:, 1], bends)
+        self._position = {name: j for j, name in enumerate(subject.inputs)}
+
+        size = np.clip(
+            _LEARNING_CELLS // max(len(self._terms), 1), _FEWEST_LEARNING_ROWS, _MOST_LEARNING_ROWS
+        )
+        self._learning = np.sort(self._rng.permutation(len(rows))[:size])
+        sample = self._basis[:, self._learning]
+        self._candidates = sample[self._terms[:, 0]] * sample[self._terms[:, 1]]
+        self._candidates -= self._candidates.mean(1, keepdims=True)
+
+    def features(self, name: str) -> np.ndarray:
+        """Shaped (feature, row): indicators of levels, or the standardised number and then its hinges."""
+        each, x = self._subject.inputs[name], self._columns[name]
+        if each.levels is not None:
+            if name in self._many_levels:
+                return self._rng.standard_normal((_SKETCH_WIDTH, len(each.levels) + 1))[:, each.positions(x)]
+            return (each.positions(x) == np.arange(len(each.levels))[:, None]).astype(float)
+        z = standardised(x)[0]
+        if len(self._subject.inputs) > _MOST_WITH_BENDS:
+            return z[None]
+        return np.stack([z, z * z, *(np.maximum(z - knot, 0) for knot in np.unique(np.quantile(z, _BENDS)))])
+
+    def fitted(self, name: str, targets: np.ndarray) -> tuple[np.ndarray, bool]:
+        """What the others predict of `targets`, shaped (target, row), and whether a term is curved."""
+        targets = targets - targets.mean(1, keepdims=True)
+        allowed = (self._owners != self._position[name]).all(1)
+        learning = targets[:, self._learning]
+        chosen = _select(self._candidates, allowed, learning, self._independent_rows(learning))
+        fitted = np.zeros_like(targets)
+        if chosen:
+            first, second = self._terms[chosen].T
+            terms = self._basis[first] * self._basis[second].astype(float)
+            terms -= terms.mean(1, keepdims=True)
+            fitted = np.linalg.lstsq(terms @ terms.T, terms @ targets.T)[0].T @ terms
+        for other in self._many_levels:
+            if other != name:
+                levels = self._subject.inputs[other].positions(self._columns[other])
+                fitted += _level_effects(targets - fitted, levels)
+        return fitted, bool(self._curved[chosen].any())
+
+    def _independent_rows(self, targets: np.ndarray) -> float:
+        """From the number of rows down to that of the blocks, for a variable that is constant in each."""
+        rows, total = targets.shape[1], np.square(targets).sum()
+        if self._blocks is None or not total:
+            return rows
+        means, sizes, _ = group_means(targets, self._blocks[self._learning])
+        return rows / max(1, (np.square(means) * sizes).sum() / total * rows / len(sizes))
+
+
+def standardised(x: np.ndarray) -> tuple[np.ndarray, float]:
+    """With missing values at the mean; and the unit."""
+    known = x[~np.isnan(x)]
+    if not len(known) or not np.ptp(known):
+        return np.zeros(len(x)), 1.0
+    z = np.nan_to_num((x - known.mean()) / np.ptp(known))
+    return z / z.std(), float(np.ptp(known) * z.std())
+
+
+def _select(
+    candidates: np.ndarray, allowed: np.ndarray, targets: np.ndarray, independent_rows: float
+) -> list[int]:
+    """Add the term that explains most, while that is more than the best of so many would by chance."""
+    penalty = max(np.log(independent_rows), 2 * np.log(max(allowed.sum(), 1))) + 2 * (len(targets) > 2)
+    residuals = targets.astype(np.float32)
+    total = np.square(residuals).sum()
+    norms = np.einsum("ij,ij->i", candidates, candidates)
+    unexplained = norms.copy()
+    directions = np.zeros((0, candidates.shape[1]), np.float32)
+    chosen: list[int] = []
+    while len(chosen) < min(_MOST_TERMS, independent_rows / 4):
+        usable = allowed & (unexplained > 1e-4 * norms)
+        gains = np.square(candidates @ residuals.T) / np.where(usable, unexplained, np.inf)[:, None]
+        left = np.square(residuals).sum(1)
+        if not usable.any() or left.sum() <= 1e-8 * total:
+            break
+        shares = (gains / np.maximum(left, 1e-8 * total)).max(1)
+        best = int(shares.argmax())
+        if shares[best] < -np.expm1(-penalty / independent_rows):
+            break
+        direction = candidates[best] - directions @ candidates[best] @ directions
+        direction /= np.linalg.norm(direction)
+        residuals -= np.outer(residuals @ direction, direction)
+        unexplained -= np.square(candidates @ direction)
+        directions = np.vstack([directions, direction])
+        chosen.append(best)
+    return chosen
+
+
+def group_means(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Means shaped (target, group), the groups' sizes, and each row's position among the groups."""
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return np.stack([np.bincount(codes, own) for own in values]) / sizes, sizes, codes
+
+
+def _level_effects(residuals: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Each row's level mean, shrunk as a random effect is."""
+    means, sizes, codes = group_means(residuals, levels)
+    if len(sizes) == len(codes):
+        return np.zeros_like(residuals)
+    within = np.square(residuals - means[:, codes]).sum() / (len(codes) - len(sizes))
+    between = np.square(residuals).sum() / len(codes) - within
+    return (means * (between / (between + within / sizes) if between > 0 else 0))[:, codes]

@@ -1,0 +1,49 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+
+from pycito import dnn
+from pycito.explain.bias import slope_corrections
+from pycito.explain.population import training_rows
+
+
+def curved_table(rows, seed):
+    """x2 has no effect, but is close to the square of x1, which has one."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["x1", "x2", "x3"])
+    table["x2"] = table["x1"] ** 2 + 0.5 * table["x2"]
+    table["y"] = table["x1"] + 0.5 * table["x1"] ** 2 + rng.normal(size=rows)
+    return table.assign(count=rng.poisson(np.exp(0.5 * np.tanh(table["x1"] ** 2 - 1) + 1)))
+
+
+@pytest.mark.parametrize(
+    ("response", "family"), [("y", sm.families.Gaussian()), ("count", sm.families.Poisson())]
+)
+def test_the_correction_is_a_regression_on_what_the_others_do_not_predict(response, family):
+    table = curved_table(3000, 0)
+    model = dnn(
+        f"{response} ~ x1 + x2 + x3", table, loss=family, hidden=None, bootstrap=2, seed=1, verbose=False
+    )
+    rows = training_rows(model._fit)
+    on_link, on_response = (
+        slope_corrections(model._subject, rows, model._fit.task, scale)[0, :, 0]
+        for scale in ("link", "response")
+    )
+    eta = model.predict(reduce="none")[0, :, 0]
+    own_part = table["x2"] - table["x1"] ** 2
+    refit = sm.GLM(
+        table[response], own_part, family, offset=eta, freq_weights=rows.counts[0].astype(float)
+    ).fit()
+    assert on_link[1] == pytest.approx(refit.params.iloc[0], rel=0.1)
+    assert on_link[2] == 0
+    slope = np.average(family.link.inverse_deriv(eta), weights=rows.counts[0])
+    assert on_response[1] == pytest.approx(on_link[1] * slope, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_variable_that_only_mirrors_a_curve_is_not_significant(seed):
+    model = dnn("y ~ x1 + x2 + x3", curved_table(200, seed), bootstrap=20, seed=1, verbose=False)
+    p_values = model.conditional_effects().to_frame().set_index("variable")["p_value"]
+    assert p_values["x1"] < 0.001
+    assert p_values["x2"] > 0.05
