@@ -88,11 +88,15 @@ def history_figure(fit: Fit) -> Figure:
             "title": f"loss ({fit.family.name})",
             "type": "log" if logarithmic else "linear",
             "range": [low - margin, high + margin],
-            "dtick": "D2" if logarithmic and high - low < 3 else None,
-            "minorloglabels": "complete",
+            "tickvals": _log_ticks(low, high) if logarithmic else None,
         },
         hovermode="x unified",
     )
+
+
+def _log_ticks(low: float, high: float) -> np.ndarray:
+    """plotly's own would label the ticks between powers of ten with one digit."""
+    return np.outer(10 ** np.arange(np.floor(low), high + 1), [1, 2, 5] if high - low < 4 else [1]).ravel()
 
 
 def _subtitle(members: int, diverged: int) -> str:
