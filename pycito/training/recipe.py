@@ -22,6 +22,7 @@ CITO_HIDDEN, CITO_ACTIVATION, CITO_LR, CITO_EPOCHS, CITO_BATCHES = (50, 50), "se
 
 HIDDEN, ACTIVATION = (64, 32), "silu"
 PEAK_LR, WEIGHT_DECAY = 0.05, 0.04
+BETAS = (0.9, 0.99)  # with torch's longer memory, one outlier can throw a settled network off
 FLEXIBLE, SPARSE = Shrinkage(0.2, 0.2, keeps_norm=True), Shrinkage(0.4, 0.8, keeps_norm=False)
 LARGEST_BATCH, FEWEST_BATCHES, MOST_BATCHES = 256, 4, 1000
 FEWEST_EPOCHS, MOST_EPOCHS, STEP_BUDGET = 10, 100, 2000
@@ -120,7 +121,7 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int) -> Settings:
         glm = len(net.layers) == 1
         decay = 0 if glm else min(WEIGHT_DECAY * max(1, FEW_ROWS / n_rows), MOST_DECAY)
         optimizer, schedule, lr = (
-            AdamW(weight_decay=round(decay, 3)),
+            AdamW(weight_decay=round(decay, 3), betas=BETAS),
             _WARM_COSINE,
             GLM_LR if glm else PEAK_LR,
         )
