@@ -7,6 +7,8 @@ one Newton step along that part says how far the slope would still move.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,39 +21,56 @@ from pycito.training.task import Task
 
 _NUDGE = 0.1  # of a standardised output
 _STEP = 1e-3
+_ROUNDING = 1e-3  # of a standard deviation
 
 
-def slope_corrections(subject: Subject, rows: Rows, task: Task, scale: str) -> np.ndarray:
-    """For the training rows of a bootstrap; shaped (member, numeric variable, response)."""
+class Bias(NamedTuple):
+    corrections: np.ndarray  # (member, numeric variable, response)
+    determined: list[str]  # the variables that have no part of their own, and so no step
+
+
+def slope_bias(subject: Subject, rows: Rows, task: Task, scale: str) -> Bias:
+    """For the training rows of a bootstrap."""
     names, predictor = subject.smooth(list(subject.inputs)), subject.predictor
     corrections = np.zeros((subject.members, len(names), len(predictor.names(scale))))
     dependence = Dependence(subject, rows, task.sample.blocks, np.random.default_rng(subject.seed))
-    parts = {}
+    parts, determined = {}, []
     for j, name in enumerate(names):
         z, unit = standardised(rows.columns[name])
         fitted, curved = dependence.fitted(name, z[None])
-        if curved:
+        if (z - fitted[0]).std() < _ROUNDING * z.std():
+            determined.append(name)
+        elif curved:
             parts[j] = (z - fitted[0]) * unit
     if not parts or rows.counts is None:
-        return corrections
+        return Bias(corrections, determined)
 
     own_parts, design = np.stack(list(parts.values())), predictor.encoder.design(rows.columns)
     x, weights = predictor.inputs(design.x), 1 if task.weights is None else task.weights
     for member, counts in enumerate(rows.counts):
         alone, share = predictor.select(slice(member, member + 1)), counts[:, None] * weights / len(counts)
         eta = alone.eta(design, x)
-        slope, curvature = _derivatives(alone, eta, task.y, share)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            bends = own_parts**2 @ curvature
-            steps = np.where(bends > 0, -(own_parts @ slope) / bends, 0)
+        steps = _newton_steps(*_derivatives(alone, eta, task.y, share, own_parts))
         corrections[member, list(parts)] = steps @ _mean_jacobian(alone, eta, scale, counts * rows.weights)
-    return np.nan_to_num(corrections, posinf=0, neginf=0)
+    return Bias(np.nan_to_num(corrections, posinf=0, neginf=0), determined)
+
+
+def _newton_steps(slopes: np.ndarray, bends: np.ndarray) -> np.ndarray:
+    """Each output's own step, scaled for taking all at once: those of two classes would count twice."""
+    own = bends.diagonal(axis1=1, axis2=2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        steps = np.where(own > 0, -slopes / own, 0)
+        joint = np.einsum("vj,vjk,vk->v", steps, bends, steps)
+        return steps * np.where(joint > 0, (own * steps**2).sum(1) / joint, 1)[:, None]
 
 
 def _derivatives(
-    predictor: Predictor, eta: Tensor, y: np.ndarray, share: np.ndarray
+    predictor: Predictor, eta: Tensor, y: np.ndarray, share: np.ndarray, parts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of the loss by each output, shaped (row, output). Differences also give a kinked loss a curvature."""
+    """Of the loss along each part: the first, shaped (part, output), and the second, (part, output, output).
+
+    Differences also give a kinked loss a curvature.
+    """
 
     def slope_at(shift: np.ndarray) -> np.ndarray:
         with torch.inference_mode(False), torch.enable_grad():
@@ -62,10 +81,8 @@ def _derivatives(
             return torch.autograd.grad(loss.sum(), moved)[0][0].numpy()
 
     nudges = np.diag(_NUDGE * predictor.scaling.units.scale)
-    curvature = [
-        (slope_at(nudge) - slope_at(-nudge))[:, k] / (2 * nudge[k]) for k, nudge in enumerate(nudges)
-    ]
-    return slope_at(0 * nudges[0]), np.stack(curvature, 1)
+    bends = [parts**2 @ (slope_at(nudge) - slope_at(-nudge)) / (2 * nudge.max()) for nudge in nudges]
+    return parts @ slope_at(0 * nudges[0]), np.stack(bends, 1)
 
 
 def _mean_jacobian(predictor: Predictor, eta: Tensor, scale: str, weights: np.ndarray) -> np.ndarray:

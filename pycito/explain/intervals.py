@@ -35,7 +35,7 @@ def confidence_intervals(
         values[:, run] = np.where(
             design.complete[:, None], [*uncertainty.interval(means, level=level).values()], np.nan
         )
-    values[2:] = values[2:].clip(*_response_range(predictor.family))
+    values[2:] = values[2:].clip(*response_range(predictor.family))
     return _table(columns, names, values)
 
 
@@ -60,7 +60,7 @@ def prediction_intervals(
         if family.discrete and band.has_likelihood:
             n = _trials(y)
             ends = np.stack([np.ceil(ends[0] * n - 1e-6), np.floor(ends[1] * n + 1e-6)]) / n + 0.0
-        ends = np.sort(ends.clip(*_response_range(family)), 0)
+        ends = np.sort(ends.clip(*response_range(family)), 0)
         center = [_at_level(family, numbers[column], 0.5) for column in _COLUMNS[:2]]
         values[:, run] = np.where(design.complete[:, None], [*center, *ends], np.nan)
     return _table(columns, names, values)
@@ -80,7 +80,7 @@ def _table(columns: Columns, names: Sequence[str], values: np.ndarray) -> pd.Dat
     return pd.DataFrame({"response": np.array(names, object).repeat(len(columns))} | numbers, index)
 
 
-def _response_range(family: Family) -> tuple[float, float]:
+def response_range(family: Family) -> tuple[float, float]:
     is_share = family.needs_trials or (family.discrete and family.classes is not None)
     return (0, 1) if is_share else (family.support.low, family.support.high)
 

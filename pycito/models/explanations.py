@@ -13,22 +13,23 @@ from pycito.checks import check_choice, check_count, check_flag, check_names, ch
 from pycito.errors import ArgumentError
 from pycito.explain import importance as measures
 from pycito.explain.ale import Binning, accumulate, accumulate_pair, mean_prediction
-from pycito.explain.bias import slope_corrections
+from pycito.explain.bias import slope_bias
 from pycito.explain.conditional import ConditionalShuffle, affordable_repeats
 from pycito.explain.curves import Curve, curve_table, rug
 from pycito.explain.effects import EffectQuery
-from pycito.explain.intervals import confidence_intervals, prediction_intervals
+from pycito.explain.intervals import confidence_intervals, prediction_intervals, response_range
 from pycito.explain.parameters import parameter_table
 from pycito.explain.pdp import individual_curves, partial_dependence
 from pycito.explain.population import held_out, new_rows, subject_of, training_rows, uncertainty_of
 from pycito.explain.rows import Rows
+from pycito.explain.saturation import is_saturated
 from pycito.explain.selection import blocks_in, read_groups, read_rows, read_variables
 from pycito.explain.slopes import finite_steps
 from pycito.explain.subject import Subject
 from pycito.formula import as_frame
 from pycito.models.diagnostics import Diagnostics
 from pycito.report.network_figure import network_figure
-from pycito.report.notes import IMPORTANCE_TITLES, effect_notes, uncertainty_note
+from pycito.report.notes import IMPORTANCE_TITLES, ONE_SIDED, SATURATED, effect_notes, uncertainty_note
 from pycito.report.residual_figures import residuals_figure
 from pycito.report.results import Curves, Effects, Importance, Result
 from pycito.report.summary import Summary
@@ -117,14 +118,14 @@ class Explanations(Diagnostics):
         steps = finite_steps(rows.columns, fit.task.sample.columns, smooth, epsilon) if finite else None
         query = EffectQuery(subject, rows, scale, interactions, steps)
         checks_bias = subject.uncertainty.df and fit.net.linear_path and fit.members[0].history
-        table = query.averages(
-            slope_corrections(subject, training_rows(fit), fit.task, scale) if checks_bias else None
+        corrections, determined = (
+            slope_bias(subject, training_rows(fit), fit.task, scale) if checks_bias else (None, [])
         )
+        table = query.averages(corrections)
         if by is not None:
             table.insert(0, "group" if name in table else name, labels.repeat(len(table) // len(labels)))
-        result = Effects(
-            f"Average effects on the {scale} scale", table, effect_notes(subject, len(rows)), query
-        )
+        notes = [*self._slope_notes(smooth, rows, scale), *effect_notes(subject, len(rows), determined)]
+        result = Effects(f"Average effects on the {scale} scale", table, notes, query)
         if key and fit.options.keeps_effects:
             self._cache[key] = result
         return result
@@ -168,15 +169,23 @@ class Explanations(Diagnostics):
         seed = fit.options.seed if seed is None else check_seed(seed)
         if Y is not None and data is None:
             raise ArgumentError("Y is the response of the rows of data. Pass data as well.")
-        if method == "ale":
-            table = measures.by_ale(self._subject, self._rows(data), scale)
-        elif method == "ce":
-            table = measures.by_effects(
-                self._subject, self._rows(data), scale, fit.task.sample.response.label
+        subject = self._subject
+        if method in ("ale", "ce"):
+            rows = self._rows(data)
+            table = (
+                measures.by_ale(subject, rows, scale)
+                if method == "ale"
+                else measures.by_effects(subject, rows, scale, fit.task.sample.response.label)
             )
+            notes = self._slope_notes(list(subject.inputs), rows, scale)
         else:
             table = self._shuffled(method == "conditional", data, Y, repeats, seed)
-        return Importance(IMPORTANCE_TITLES[method], table, [uncertainty_note(self._subject.uncertainty)])
+            notes = [ONE_SIDED] * bool(table["p_value"].notna().any())
+        return Importance(IMPORTANCE_TITLES[method], table, [*notes, uncertainty_note(subject.uncertainty)])
+
+    def _slope_notes(self, names: list[str], rows: Rows, scale: str) -> list[str]:
+        subject = self._subject
+        return [SATURATED] if subject.smooth(names) and is_saturated(subject, rows, scale) else []
 
     def _rows(self, data: Any) -> Rows:
         return read_rows(self._fit, self._predictor, data)[0]
@@ -261,7 +270,8 @@ class Explanations(Diagnostics):
             else accumulate_pair(subject, rows, names, scale, binning)
             for names in chosen
         ]
-        return self._curves("Accumulated local effects", curves, rows, scale)
+        table, notes = curve_table(subject, curves, scale), self._slope_notes(singles, rows, scale)
+        return self._curves(f"Accumulated local effects on the {scale} scale", curves, table, rows, notes)
 
     @with_own_threads
     def pdp(
@@ -294,18 +304,26 @@ class Explanations(Diagnostics):
         names = [name for (name,) in read_variables(variable, self._fit, pairs=False)]
         subject, rows = self._subject, self._rows(data)
         individual = individual_curves(subject, rows, names, scale, resolution) if ice else None
-        return self._curves(
-            "Partial dependence", partial_dependence(subject, rows, names, scale), rows, scale, individual
-        )
+        curves = partial_dependence(subject, rows, names, scale)
+        table = curve_table(subject, curves, scale)
+        if scale == "response":
+            low, high = response_range(self._fit.family)
+            table["lower"], table["upper"] = table["lower"].clip(low, high), table["upper"].clip(low, high)
+        return self._curves(f"Partial dependence on the {scale} scale", curves, table, rows, [], individual)
 
     def _curves(
-        self, kind: str, curves: list[Curve], rows: Rows, scale: str, ice: pd.DataFrame | None = None
+        self,
+        title: str,
+        curves: list[Curve],
+        table: pd.DataFrame,
+        rows: Rows,
+        notes: list[str],
+        ice: pd.DataFrame | None = None,
     ) -> Curves:
         subject = self._subject
         rugs = {name: rug(subject, rows, name) for curve in curves for name in subject.smooth(list(curve.x))}
         pairs = {":".join(curve.x): tuple(curve.x) for curve in curves if len(curve.x) > 1}
-        table, notes = curve_table(subject, curves, scale), [uncertainty_note(subject.uncertainty)]
-        return Curves(f"{kind} on the {scale} scale", table, notes, rugs, pairs, ice)
+        return Curves(title, table, [*notes, uncertainty_note(subject.uncertainty)], rugs, pairs, ice)
 
     @with_own_threads
     def predict_interval(

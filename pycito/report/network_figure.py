@@ -22,6 +22,7 @@ def network_figure(predictor: Predictor) -> Figure:
     matrices = [block.weight_of(weights) for block in net.maps]
     inputs = [f"{each.column}[{k + 1}]" for each in net.embeddings for k in range(each.dim)]
     inputs += predictor.encoder.column_names
+    matrices[0] = matrices[0][:, : len(inputs)]
     strengths = [*(np.abs(matrix).sum(0) for matrix in matrices), np.abs(matrices[-1]).sum(1)]
     limits = [_MOST_ENDS, *[_MOST_HIDDEN] * (len(matrices) - 1), _MOST_ENDS]
     units = [np.sort(np.argsort(-own)[:most]) for own, most in zip(strengths, limits, strict=True)]
@@ -52,10 +53,11 @@ def network_figure(predictor: Predictor) -> Figure:
         "range": [-margin, len(matrices) + margin],
     }
     panels.axes(0, x_axis | {"showgrid": False, "zeroline": False}, {"visible": False, "range": [1, 0]})
+    left_out = [f"the {net.n_waves} waves"] * bool(net.n_waves) + ["the linear path"] * bool(net.linear_path)
     notes = [
         "Weights: blue is positive, orange negative.",
         f"The first of {len(predictor)} members." * (len(predictor) > 1),
-        "The linear path from inputs to outputs is not drawn." * bool(net.linear_path),
+        f"Not drawn: {' and '.join(left_out)}." * bool(left_out),
     ]
     return panels.figure("Network", notes)
 

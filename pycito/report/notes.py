@@ -1,5 +1,7 @@
 """The sentences under a table that say how to read it."""
 
+from collections.abc import Sequence
+
 from pycito.explain.grids import rows_to_average
 from pycito.explain.subject import Subject
 from pycito.explain.uncertainty import Uncertainty
@@ -11,7 +13,14 @@ IMPORTANCE_TITLES = {
     "permutation": "Importance: relative rise of the loss when shuffled",
     "conditional": "Importance: rise of the held-out loss when shuffled given the others",
 }
-_MOST_REFERENCES = 10
+ONE_SIDED = (
+    "The importance's test is one-sided, so a significant one may have an interval that includes zero."
+)
+SATURATED = (
+    "Nearly all probabilities are 0 or 1, so slopes understate what decides the class. "
+    "See pdp(), or type='link'."
+)
+_MOST_LISTED = 10
 
 
 def uncertainty_note(uncertainty: Uncertainty) -> str:
@@ -23,18 +32,26 @@ def uncertainty_note(uncertainty: Uncertainty) -> str:
     )
 
 
-def effect_notes(subject: Subject, rows: int) -> list[str]:
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+
+
+def effect_notes(subject: Subject, rows: int, determined: Sequence[str]) -> list[str]:
     references = [
         f"{shorten(name)}[{shorten(each.labels[each.reference])}]"
         for name, each in subject.inputs.items()
         if each.labels
     ]
-    listed = ", ".join(references[:_MOST_REFERENCES]) + ", ..." * (len(references) > _MOST_REFERENCES)
     has_times = any(
         subject.inputs[name].variable.kind != "number" for name in subject.smooth(list(subject.inputs))
     )
     return [
-        *[f"Levels are compared with {listed}."] * bool(references),
+        *[f"Levels are compared with {_listed(references)}."] * bool(references),
+        *[
+            f"Other variables determine {_listed([*map(shorten, determined)])}. The data cannot separate "
+            "their effects, so the intervals are too narrow. Leave out redundant variables."
+        ]
+        * bool(determined),
         *(
             f"The {len(each.labels):,} levels of {shorten(name)} are compared on a sample of {size:,} rows."
             for name, each in subject.inputs.items()

@@ -4,7 +4,7 @@ import pytest
 import statsmodels.api as sm
 
 from pycito import dnn
-from pycito.explain.bias import slope_corrections
+from pycito.explain.bias import slope_bias
 from pycito.explain.population import training_rows
 
 
@@ -27,7 +27,7 @@ def test_the_correction_is_a_regression_on_what_the_others_do_not_predict(respon
     )
     rows = training_rows(model._fit)
     on_link, on_response = (
-        slope_corrections(model._subject, rows, model._fit.task, scale)[0, :, 0]
+        slope_bias(model._subject, rows, model._fit.task, scale).corrections[0, :, 0]
         for scale in ("link", "response")
     )
     eta = model.predict(reduce="none")[0, :, 0]
@@ -47,3 +47,23 @@ def test_a_variable_that_only_mirrors_a_curve_is_not_significant(seed):
     p_values = model.conditional_effects().to_frame().set_index("variable")["p_value"]
     assert p_values["x1"] < 0.001
     assert p_values["x2"] > 0.05
+
+
+def test_two_classes_get_the_correction_of_a_binomial():
+    table = curved_table(1000, 0)
+    table["class"] = np.where(table["y"] > 1, "high", "low")
+    corrections = []
+    for loss in ("binomial", "cross-entropy"):
+        model = dnn("class ~ x1 + x2", table, loss=loss, hidden=None, bootstrap=2, seed=1, verbose=False)
+        bias = slope_bias(model._subject, training_rows(model._fit), model._fit.task, "response")
+        corrections.append(bias.corrections[:, 1, -1])
+    assert corrections[1] == pytest.approx(corrections[0], rel=0.01)
+
+
+def test_a_variable_that_others_determine_is_named_and_its_rounding_is_no_bias():
+    table = curved_table(200, 0).assign(x2=lambda own: (own["x1"] ** 2).round(6), constant=1.0)
+    effects = dnn(
+        "y ~ x1 + x2 + x3 + constant", table, bootstrap=5, epochs=10, seed=1, verbose=False
+    ).conditional_effects()
+    assert effects.to_frame()["se"].max() < 1
+    assert "Other variables determine x2." in repr(effects)

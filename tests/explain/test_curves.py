@@ -118,3 +118,10 @@ def test_a_row_or_two_can_be_explained(rows):
     results = [model.importance(method, data) for method in ("ale", "ce", "permutation", "conditional")]
     results += [model.ale(data=data), model.ale(data=data, analytical=False), model.pdp(data=data, ice=True)]
     assert all(np.isfinite(estimates(result)).all() for result in results)
+
+
+def test_the_partial_dependence_of_a_probability_stays_between_0_and_1():
+    model = fit("y ~ a", DATA.assign(y=DATA.a + DATA.b / 4 > 0), hidden=None, loss="binomial", bootstrap=4)
+    table = model.pdp().to_frame()
+    assert (table["lower"].min(), table["upper"].max()) == (0, 1)
+    assert model.pdp(type="link").to_frame()["lower"].min() < 0

@@ -78,6 +78,7 @@ def test_curves_share_a_range_and_have_ribbons_and_rugs():
     assert_allclose(line.y, table["estimate"][:120])
     assert_allclose(rug.x, np.sort(DATA.a))
     assert figure.layout.xaxis3.ticktext == ("u", "v", "w")
+    assert figure.layout.yaxis.minexponent == 5  # 20,000 rather than 2e+4
 
 
 def test_plot_selects_variables_and_responses():
@@ -135,3 +136,26 @@ def test_heavy_libraries_load_on_first_use():
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         == "[]\n"
     )
+
+
+def test_the_recipes_network_is_drawn_without_its_waves():
+    figure = fit("y ~ a + f + e(g)", sample(200), epochs=1).plot("arch")
+    assert "the 4 waves and the linear path" in figure.layout.title.subtitle.text
+    assert next(trace.text for trace in figure.data if trace.text) == ("g[1]", "a", "fv", "fw")
+
+
+@pytest.mark.parametrize(
+    ("slope", "intercept", "saturated"), [(1000, 0, True), (3, 0, False), (0.5, -8, False)]
+)
+def test_slopes_of_separated_classes_carry_a_note(slope, intercept, saturated):
+    model = linear("y ~ a", DATA.assign(y=DATA.a > 0), [slope], intercept, loss="binomial")
+    for result in (model.conditional_effects(), model.ale(), model.importance("ale"), model.importance("ce")):
+        assert ("are 0 or 1" in repr(result)) == saturated
+        assert ("are 0 or 1" in result.plot().layout.title.subtitle.text) == saturated
+    assert "are 0 or 1" not in repr(model.pdp()) + repr(model.summary(type="link"))
+
+
+def test_the_summary_says_which_test_is_one_sided():
+    model = fit("y ~ a + f", DATA, hidden=None, bootstrap=5)
+    assert "one-sided" in repr(model.summary())
+    assert "one-sided" not in repr(model.summary("permutation"))
