@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,15 @@ from pycito.checks import check_names, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError, CitoError, warn
 from pycito.families.base import Baseline, Family, Guess, Units
 from pycito.families.metrics import class_metrics
-from pycito.families.numerics import Values, average, to_numpy, to_tensor
+from pycito.families.numerics import Values, average, robust_spread, to_numpy, to_tensor
 from pycito.families.parameters import Parameters, check_values
 from pycito.families.responses import encode_classes, find_classes, one_hot
 from pycito.formula.response import Response
 
 _PROBE_ROWS = (11, 16)  # two batch sizes tell a value per row from a fixed number of values
 _VMAP_FROM_MEMBERS = 3
+_TRIAL_ROWS = 500
+_FAR_OFF = 1.0  # a first value that costs more than this per row is taken to be in other units
 
 
 def _arguments(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
@@ -38,7 +41,12 @@ def wants_weights(loss: object) -> bool:
 
 
 class Custom(Family):
-    """A function that returns one value for a batch has that value as the term of every row."""
+    """A function that returns one value for a batch has that value as the term of every row.
+
+    The function always sees the user's units. For the automatic recipe, whose steps suit values near 1, a
+    function of `pred - true` still gets a standardised output: the targets then have a further column per
+    output and one for the loss. These hold 1, and once standardised, the factors that `nll` applies.
+    """
 
     def __init__(
         self,
@@ -46,14 +54,24 @@ class Custom(Family):
         function: Callable[..., Any],
         custom_parameters: Mapping[str, Any] | None,
         n_weights: int,
+        as_cito: bool,
     ) -> None:
-        super().__init__(response, name=getattr(function, "__name__", type(function).__name__))
+        self._n_factors = 0
+        self._on_log_scale: tuple[str, ...] = ()
+        self._from_baseline: tuple[str, ...] = ()
+        super().__init__(
+            response, as_cito=as_cito, name=getattr(function, "__name__", type(function).__name__)
+        )
         self.function = function
         self.wants_weights = wants_weights(function)
         self._start = _read_parameters(custom_parameters)
         self.n_parameters = sum(value.size for value in self._start.values())
         self._passed = self._named_parameters()
-        self._probe(self.encode(response), n_weights if self.wants_weights else 0)
+        y = self.encode(response)
+        y = np.hstack([y, np.ones((len(y), n_weights if self.wants_weights else 0))])
+        self._probe(y)
+        if not as_cito:
+            self._adapt(y[np.linspace(0, len(y) - 1, min(len(y), _TRIAL_ROWS)).astype(np.intp)])
 
     def bind(self, response: Response) -> None:
         if response.levels is not None:
@@ -62,7 +80,8 @@ class Custom(Family):
 
     def encode(self, response: Response) -> np.ndarray:
         if self.classes is None:
-            return super().encode(response)
+            y = super().encode(response)
+            return np.hstack([y, np.ones((len(y), self._n_factors))])
         return one_hot(encode_classes(response, self.classes), len(self.classes))
 
     def _named_parameters(self) -> tuple[str, ...]:
@@ -79,8 +98,7 @@ class Custom(Family):
 
     # Finding out what the function does
 
-    def _probe(self, y: np.ndarray, n_weights: int) -> None:
-        y = np.hstack([y, np.ones((len(y), n_weights))])
+    def _probe(self, y: np.ndarray) -> None:
         batches = [y[np.linspace(0, len(y) - 1, rows).astype(np.intp)] for rows in _PROBE_ROWS]
         working, errors = [], []
         for dtype in (torch.float32, torch.float64):
@@ -120,6 +138,55 @@ class Custom(Family):
             torch.autograd.grad(result.sum(), pred, allow_unused=True)
             return tuple(result.shape)
 
+    def _adapt(self, y: np.ndarray) -> None:
+        """Find the parameters that must be positive, and whether only `pred - true` matters."""
+        if self.classes is not None:
+            return
+        true, start = self.observed(y), self._start
+        size = robust_spread(true)
+        pred = true + size * np.random.default_rng(0).normal(size=true.shape)
+        value, moves = self._value(pred, y, start), (3 * size, -np.median(true, 0) - size / 3)
+        moved = [self._value(pred + by, np.hstack([true + by, y[:, len(by) :]]), start) for by in moves]
+        if not (math.isfinite(value) and np.allclose(moved, value, rtol=1e-3, atol=0)):
+            return
+        self._on_log_scale = tuple(
+            name
+            for name in self._passed
+            if (start[name] > 0).all() and math.isnan(self._value(pred, y, start | {name: -start[name]}))
+        )
+        if self._passed:
+            baseline = self.baseline(y, None, None)
+            best = {name: to_numpy(value)[0] for name, value in baseline.parameters.items()}
+            flat = np.broadcast_to(baseline.intercept, true.shape)
+            self._from_baseline = tuple(
+                name
+                for name in self._passed
+                if self._value(flat, y, best | {name: start[name]}) > baseline.loss + _FAR_OFF
+            )
+            start = start | {name: best[name] for name in self._from_baseline}
+        few = slice(None, None, math.ceil(len(y) / _PROBE_ROWS[1]))  # the function may sum over its rows
+        rise = self._value(pred[few], y[few], start) - self._value(true[few], y[few], start)
+        # A power of 100 leaves the loss of ordinary data, and so the meaning of a penalty, as it is.
+        self._loss_size = 100.0 ** math.trunc(math.log(rise, 100)) if 0 < rise < math.inf else 1.0
+        self._n_factors = len(size) + 1
+
+    def _value(self, pred: np.ndarray, y: np.ndarray, values: Mapping[str, np.ndarray]) -> float:
+        """The mean loss, or NaN if the function refuses these arguments."""
+        parameters = {name: to_tensor(value)[None] for name, value in values.items()}
+        try:
+            return float(self.nll(to_tensor(pred)[None], to_tensor(y)[None], parameters).mean())
+        except CitoError:
+            return math.nan
+
+    def units(self, y: np.ndarray, offset: np.ndarray | None, standardize: bool, center: bool) -> Units:
+        same = super().units(y, offset, standardize, center)
+        if not (standardize and self._n_factors):
+            return same
+        scale = robust_spread(self.observed(y) - (0 if offset is None else offset), center)
+        target_scale = same.target_scale.copy()
+        target_scale[len(scale) : len(scale) + self._n_factors] = *(1 / scale), self._loss_size
+        return replace(same, scale=scale, target_scale=target_scale)
+
     def _failure(self, error: Exception, n_rows: int) -> CitoError:
         if isinstance(error, CitoError):
             return error
@@ -143,12 +210,13 @@ class Custom(Family):
     # Parameters and the baseline
 
     def initial_raw(self, baseline: Baseline, units: Units, rng: np.random.Generator) -> np.ndarray:
-        return self.raw_from(self._start, np.zeros(self.n_parameters), units)
+        fitted = {name: to_numpy(baseline.parameters[name])[0] for name in self._from_baseline}
+        return self.raw_from(self._start | fitted, np.zeros(self.n_parameters), units)
 
     def parameters(self, raw: Tensor, units: Units | None = None) -> Parameters:
         parts = raw.split([value.size for value in self._start.values()], -1) if self._start else ()
         return {
-            name: part.reshape(len(raw), *value.shape)
+            name: (part.exp() if name in self._on_log_scale else part).reshape(len(raw), *value.shape)
             for (name, value), part in zip(self._start.items(), parts, strict=True)
         }
 
@@ -156,6 +224,12 @@ class Custom(Family):
         check_names(f"The loss {self.name!r}", given, list(self._start))
         values = {name: value[0].numpy() for name, value in self.parameters(to_tensor(raw)[None]).items()}
         values |= {name: check_values(name, value, values[name].shape) for name, value in given.items()}
+        for name in self._on_log_scale:
+            if (values[name] <= 0).any():
+                raise ArgumentError(
+                    f"The loss {self.name!r} needs {name!r} above 0, not {values[name].tolist()}."
+                )
+            values[name] = np.log(values[name])
         return np.concatenate([np.empty(0), *(value.ravel() for value in values.values())])
 
     def parameter_labels(self) -> dict[str, list[tuple[str, str]]]:
@@ -206,6 +280,12 @@ class Custom(Family):
             raise self._failure(error, len(pred)) from error
 
     def nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
+        if not self._n_factors:
+            return self._user_nll(eta, y, parameters)
+        true, scale, weight, rest = y.tensor_split(np.cumsum([eta.shape[-1], eta.shape[-1], 1]).tolist(), -1)
+        return self._user_nll(eta * scale, torch.cat([true, rest], -1), parameters) * weight
+
+    def _user_nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
         dtype, n_members = self._dtype or eta.dtype, len(eta)
         pred, y = eta.to(dtype), y.to(dtype).expand(n_members, -1, -1)
         values = {name: parameters[name].to(dtype) for name in self._passed}
@@ -244,7 +324,8 @@ class Custom(Family):
         weights = weights.mean(1, keepdims=True)
         if self.classes is None:
             return super()._scores(mean, y, weights)
-        return class_metrics(mean, self.observed(y), weights)
+        # Without the link, a class's outputs cannot be compared between rows, as an AUC would.
+        return {"accuracy": class_metrics(mean, self.observed(y), weights)["accuracy"]}
 
 
 def _read_parameters(given: Mapping[str, Any] | None) -> dict[str, np.ndarray]:

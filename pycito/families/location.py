@@ -15,7 +15,16 @@ from pycito.checks import check_number
 from pycito.errors import ArgumentError, DataError
 from pycito.families.base import Family, Guess, Units
 from pycito.families.links import IDENTITY, POSITIVE_LINKS, Link
-from pycito.families.numerics import LOG_TWO_PI, Values, average, constant, scipy_stats, spread, to_numpy
+from pycito.families.numerics import (
+    LOG_TWO_PI,
+    Values,
+    average,
+    constant,
+    robust_spread,
+    scipy_stats,
+    spread,
+    to_numpy,
+)
 from pycito.families.parameters import Folded, Parameter, Parameters, Positive
 from pycito.formula.response import Response
 
@@ -27,8 +36,9 @@ class Location(Family):
         if not standardize or self.link_name != "identity":
             return super().units(y, offset, standardize, center)
         rest = self._without_offset(y, offset)
-        shift = rest.mean(0) if center else np.zeros(self.n_terms)
-        scale = spread(rest, center)
+        # Losses with a kink estimate quantiles, which wild values do not move.
+        middle, size = (np.mean, spread) if self.smooth else (np.median, robust_spread)
+        shift, scale = middle(rest, 0) if center else np.zeros(self.n_terms), size(rest, center)
         copies = len(self.link_names) // self.n_terms
         return Units(np.tile(shift, copies), np.tile(scale, copies), shift, scale)
 

@@ -66,6 +66,13 @@ def spread(values: np.ndarray, center: bool = True) -> np.ndarray:
     return np.where(np.ptp(values, axis=0) > 1e-14 * size, values.std(0), size)
 
 
+def robust_spread(values: np.ndarray, center: bool = True) -> np.ndarray:
+    """`spread`, limited so that a few wild values cannot make all others look equal."""
+    distances = np.abs(values - np.median(values, 0) * center)
+    limit = 5 * np.quantile(distances, 0.9, axis=0, method="lower")
+    return np.minimum(spread(values, center), np.where(limit > 1e-14 * np.abs(values).max(0), limit, np.inf))
+
+
 def in_row_chunks(function: Callable[..., Tensor], width: int, *tensors: Tensor) -> Tensor:
     """Apply a function of (member, row, column) tensors that needs `width` numbers of memory per entry."""
     size = max(1, 2**18 // (width * tensors[0].shape[-1]))

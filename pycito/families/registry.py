@@ -90,7 +90,7 @@ def make_family(
     if is_statsmodels_family(loss):
         loss, link, fixed = read_statsmodels_family(loss)
     if callable(loss):
-        return Custom(response, loss, custom_parameters, n_weights)
+        return Custom(response, loss, custom_parameters, n_weights, as_cito)
     if not isinstance(loss, str | QuantileLoss):
         raise ArgumentTypeError(
             f"loss must be a name, a statsmodels family, quantile([...]) or a function, not {loss!r}."

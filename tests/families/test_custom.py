@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from pycito import dnn
 from pycito.errors import ArgumentError, CitoError, CitoWarning
 from pycito.families import wants_weights
 from tests.families.examples import CLASSES, REAL, ROWS, bind, gradients, identity_units, tensor
@@ -45,7 +46,7 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_member_gets_what_the_function_gives_it_alone(name, real_rows):
     function, start = FUNCTIONS[name], {"log_sigma": [0.0, 1.0]} if name == "distribution" else {}
-    family, y = bind(function, REAL, custom_parameters=start)
+    family, y = bind(function, REAL, as_cito=True, custom_parameters=start)
     rng = np.random.default_rng(9)
     eta, raw = tensor(rng.normal(size=(4, ROWS, 2))), tensor(rng.normal(size=(4, family.n_parameters)))
     eta[0] = torch.nan
@@ -64,7 +65,8 @@ def test_a_member_gets_what_the_function_gives_it_alone(name, real_rows):
 
 
 def test_the_baseline_fits_custom_parameters_but_training_starts_from_the_users():
-    family, y = bind(normal, REAL, custom_parameters={"log_sigma": torch.zeros(1, 2, requires_grad=True)})
+    start = {"log_sigma": torch.zeros(1, 2, requires_grad=True)}
+    family, y = bind(normal, REAL, as_cito=True, custom_parameters=start)
     baseline = family.baseline(y, None, None)
     np.testing.assert_allclose(baseline.intercept, y.mean(0), rtol=1e-5)
     np.testing.assert_allclose(baseline.parameters["log_sigma"].exp(), [[y.std(0)]], rtol=1e-5)
@@ -87,7 +89,7 @@ def test_weights():
         return (weights * (pred - true)).sum()
 
     assert [wants_weights(loss) for loss in (weighted, rmse, "mse", None)] == [True, False, False, False]
-    family, y = bind(weighted, REAL)
+    family, y = bind(weighted, REAL, as_cito=True)
     family.check_weights()
     assert family.nll(tensor(y + 1)[None], tensor(y)[None], {})[0, 0].item() == pytest.approx(2 * ROWS)
     with pytest.raises(ArgumentError, match="argument named weights"):
@@ -113,3 +115,60 @@ def test_a_broken_function_is_refused_at_once(function, message):
 def test_a_parameter_that_the_function_does_not_name_gets_a_warning():
     with pytest.warns(CitoWarning, match="no argument 'scale'"):
         bind(rmse, REAL, custom_parameters={"scale": 1})
+
+
+def curve(unit):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    return {"x": x, "y": unit * (5 + np.sin(2 * x) + 0.2 * noise), "w": 1.0 + (x > 0), "o": unit * x}
+
+
+def fit(data, formula="y ~ x", **arguments):
+    return dnn(formula, data, **{"epochs": 60, "ensemble": 1, "seed": 1, "verbose": False} | arguments)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_the_recipe_trains_a_function_of_the_difference_as_well_in_any_unit(unit):
+    def squared(pred, true, weights):
+        return weights * (pred - true) ** 2
+
+    data = curve(unit)
+    ours, built_in = (fit(data, "y ~ x + offset(o)", loss=loss, weights="w") for loss in (squared, "mse"))
+    np.testing.assert_allclose(ours.predict() / unit, built_in.predict() / unit, atol=0.1)
+    errors = ours.predict().to_numpy()[:, 0] - data["y"]
+    assert ours.score()["loss"] == pytest.approx(np.mean(data["w"] * errors**2))
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_a_scale_is_found_from_a_first_value_in_other_units(unit):
+    def gaussian(pred, true, sigma):
+        return -torch.distributions.Normal(pred, sigma).log_prob(true)
+
+    model = fit(curve(unit), loss=gaussian, custom_parameters={"sigma": 1.0})
+    assert model.coef()["loss_parameters"]["sigma"] == pytest.approx(0.2 * unit, rel=0.3)
+    with pytest.raises(ArgumentError, match="'sigma' above 0"):
+        fit(curve(unit), loss=gaussian, custom_parameters={"sigma": 1.0}, start={"sigma": -1})
+
+
+def test_a_reasonable_first_value_is_kept():
+    model = fit(curve(1), loss=normal, custom_parameters={"log_sigma": 0.1}, epochs=0)
+    assert model.coef()["loss_parameters"]["log_sigma"] == pytest.approx(0.1)
+
+
+def test_the_function_sees_the_unscaled_response():
+    data, seen = curve(1e4), []
+
+    def recording(pred, true):
+        seen.append(true.detach().numpy().ravel())
+        return (pred - true).abs()
+
+    model = fit(data, loss=recording, epochs=0)
+    seen.clear()
+    model.continue_training(1)
+    assert np.isin(np.concatenate(seen).astype("float32"), data["y"].astype("float32")).all()
+
+
+@pytest.mark.parametrize("loss", ["mae", torch.nn.L1Loss()])
+def test_a_wild_response_does_not_spoil_the_median(loss):
+    data = curve(1)
+    data["y"][0] = 1e9
+    assert np.abs(fit(data, loss=loss).predict().to_numpy()[1:, 0] - data["y"][1:]).mean() < 0.25

@@ -114,4 +114,4 @@ def test_custom_loss_with_weights():
     y = np.column_stack([y, COLUMNS["w"]["values"]])
     terms = family.nll(tensor(case["network_output"])[None], tensor(y)[None], {})
     assert_recorded(terms.mean(), case["expected"]["mean"])
-    assert family.baseline(y, None, None).intercept == pytest.approx(np.average(y[:, 0], weights=y[:, 1]))
+    assert family.baseline(y, None, None).intercept == pytest.approx(np.average(y[:, 0], weights=y[:, -1]))
