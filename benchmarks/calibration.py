@@ -37,6 +37,14 @@ def dependent(rng, n):
     return x.assign(x2=x.x1**2 + 0.5 * x.x2)
 
 
+def bounded(rng, n):
+    return pd.DataFrame(rng.uniform(-3, 3, (n, 5)), columns=[f"x{k}" for k in range(1, 6)])
+
+
+def skewed(rng, n):
+    return np.exp(independent(rng, n))
+
+
 def with_factor(rng, n):
     return independent(rng, n).assign(f=pd.Categorical.from_codes(rng.integers(3, size=n), list("abc")))
 
@@ -94,6 +102,8 @@ SETTINGS = {
     "clustered": Setting(300, clustered, noise=clustered_normal),
     "dependent": Setting(200, dependent, lambda x: linear(x) + 0.5 * x.x1**2),
     "unrelated-factor": Setting(200, with_unrelated_factor),
+    "bounded": Setting(500, bounded, lambda x: np.sin(x.x1) + 0.5 * x.x3 + np.sin(2 * x.x4)),
+    "skewed": Setting(200, skewed),
 }
 
 
@@ -166,7 +176,7 @@ def judge(name, outcomes):
 
 
 def one_published(name, seed):
-    rng = np.random.default_rng([len(SETTINGS), seed])
+    rng = np.random.default_rng(seed)
     x = correlated(rng, 1000, PUBLISHED[name][0])
     model = fit(x.assign(y=rng.normal(x.x1 + x.x5, 0.3)), seed, bootstrap=None)
     return model.conditional_effects().to_frame().estimate[:2].to_numpy()

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pycito.api.keywords import checked_keywords
-from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.errors import ArgumentError, ArgumentTypeError, warn
 from pycito.formula import Columns, Encoder, as_frame
 from pycito.models.dnn import CitoDNN
 from pycito.report.history import show_in_notebook
@@ -143,7 +144,7 @@ def dnn(
     arguments = dict(locals())
     tuned = _tuned(arguments)
     options = Options.from_arguments(arguments | {name: _DEFAULTS[name] for name in tuned})
-    fit_encoder, frame = _source(formula, data, X, Y, context)
+    fit_encoder, frame = _source(formula, data, X, Y, context, weights)
     table = Table.read(fit_encoder, frame, options, loss, custom_parameters, start)
     fit = tuned_fit(table, frame, options, tuned, tuning or config_tuning()) if tuned else table.fit(options)
     show_in_notebook(fit)
@@ -160,6 +161,8 @@ def _tuned(arguments: dict[str, Any]) -> dict[str, Tune]:
     )
     if others := [name for name in tuned if name not in TUNABLE]:
         raise ArgumentError(f"{others[0]} cannot be tuned. tune() works for {', '.join(TUNABLE)}.")
+    if "alpha" in tuned and "lambda_" not in tuned and arguments["lambda_"] == 0:
+        warn("alpha has no effect while lambda_ is 0, so its candidates tie. Give or tune lambda_ as well.")
     if not isinstance(tuning, Tuning | None):
         raise ArgumentTypeError(f"tuning must come from config_tuning(), not be {tuning!r}.")
     if tuning and not tuned:
@@ -170,7 +173,7 @@ def _tuned(arguments: dict[str, Any]) -> dict[str, Tune]:
 
 
 def _source(
-    formula: Any, data: Any, X: Any, Y: Any, context: Any
+    formula: Any, data: Any, X: Any, Y: Any, context: Any, weights: Any
 ) -> tuple[Callable[..., tuple[Encoder, Columns]], pd.DataFrame]:
     given = [
         name
@@ -189,4 +192,5 @@ def _source(
             "For arrays, write dnn(X=X, Y=y)."
         )
     frame = as_frame(data)
-    return partial(Encoder.fit, formula, frame, context=context), frame
+    not_in_dot = [str(weights)] if np.isscalar(weights) else []
+    return partial(Encoder.fit, formula, frame, context=context, not_in_dot=not_in_dot), frame

@@ -1,8 +1,8 @@
-"""What may be left of the bias in average slopes.
+"""What may be left of the bias in average effects.
 
 The recipe's linear path settles predictors that are linearly related. If one is a curved function of others,
 a network can still credit it with their effect. The part of it that the others do not predict shows this:
-one Newton step along that part says how far the slope would still move.
+one Newton step along that part says how far the effect would still move.
 """
 
 from __future__ import annotations
@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.dependence import Dependence, standardised
+from pycito.explain.dependence import MOST_DUMMIES, Dependence, standardised
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
+from pycito.explain.variables import Input
 from pycito.nets.predictor import Predictor
 from pycito.training.task import Task
 
@@ -25,23 +26,28 @@ _ROUNDING = 1e-3  # of a standard deviation
 
 
 class Bias(NamedTuple):
-    corrections: np.ndarray  # (member, numeric variable, response)
+    corrections: np.ndarray  # (member, slope or contrast, response)
     determined: list[str]  # the variables that have no part of their own, and so no step
 
 
-def slope_bias(subject: Subject, rows: Rows, task: Task, scale: str) -> Bias:
+def effect_bias(subject: Subject, rows: Rows, task: Task, scale: str) -> Bias:
     """For the training rows of a bootstrap."""
-    names, predictor = subject.smooth(list(subject.inputs)), subject.predictor
-    corrections = np.zeros((subject.members, len(names), len(predictor.names(scale))))
+    predictor, count = subject.predictor, 0
     dependence = Dependence(subject, rows, task.sample.blocks, np.random.default_rng(subject.seed))
-    parts, determined = {}, []
-    for j, name in enumerate(names):
-        z, unit = standardised(rows.columns[name])
-        fitted, curved = dependence.fitted(name, z[None])
-        if (z - fitted[0]).std() < _ROUNDING * z.std():
-            determined.append(name)
-        elif curved:
-            parts[j] = (z - fitted[0]) * unit
+    parts: dict[int, np.ndarray] = {}
+    determined = []
+    for name, each in subject.inputs.items():
+        first, count = count, count + (1 if each.levels is None else len(each.levels) - 1)
+        if each.levels is None:
+            z, unit = standardised(rows.columns[name])
+            fitted, curved = dependence.fitted(name, z[None])
+            if (z - fitted[0]).std() < _ROUNDING * z.std():
+                determined.append(name)
+            elif curved:
+                parts[first] = (z - fitted[0]) * unit
+        elif 1 < len(each.levels) <= MOST_DUMMIES:
+            parts |= dict(enumerate(_parts_of_levels(dependence, each), first))
+    corrections = np.zeros((subject.members, count, len(predictor.names(scale))))
     if not parts or rows.counts is None:
         return Bias(corrections, determined)
 
@@ -53,6 +59,20 @@ def slope_bias(subject: Subject, rows: Rows, task: Task, scale: str) -> Bias:
         steps = _newton_steps(*_derivatives(alone, eta, task.y, share, own_parts))
         corrections[member, list(parts)] = steps @ _mean_jacobian(alone, eta, scale, counts * rows.weights)
     return Bias(np.nan_to_num(corrections, posinf=0, neginf=0), determined)
+
+
+def _parts_of_levels(dependence: Dependence, each: Input) -> np.ndarray:
+    """What is left of each level's indicator, given the other variables and the other levels."""
+    indicators = np.delete(dependence.features(each.name), each.reference, 0)
+    fitted, curved = dependence.fitted(each.name, indicators)
+    left = indicators - indicators.mean(1, keepdims=True) - fitted
+    left[left.std(1) < _ROUNDING] = 0
+    precision = np.linalg.pinv(left @ left.T, _ROUNDING**2, hermitian=True)
+    return (
+        precision @ left / np.where(precision.diagonal() > 0, precision.diagonal(), 1)[:, None]
+        if curved
+        else left[:0]
+    )
 
 
 def _newton_steps(slopes: np.ndarray, bends: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
 
-_MOST_DUMMIES, _SKETCH_WIDTH = 32, 8
+MOST_DUMMIES, _SKETCH_WIDTH = 32, 8
 _MOST_WITH_BENDS, _MOST_WITH_PRODUCTS = 100, 20  # variables
 _BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
 _MOST_TERMS = 40
@@ -26,7 +26,7 @@ class Dependence:
         self._many_levels = [
             name
             for name, levels in subject.levels(list(subject.inputs)).items()
-            if len(levels) > _MOST_DUMMIES
+            if len(levels) > MOST_DUMMIES
         ]
         # A term is the product of two features, of which the first is a constant.
         features, owners = [np.ones((1, len(rows)), np.float32)], [-1]

@@ -83,12 +83,11 @@ class EffectQuery:
                 parts.append(np.delete(contrasts, each.reference, -3))
         return np.concatenate([*parts, slopes[..., len(position) :, :, :]], -3)
 
-    def averages(self, slope_corrections: np.ndarray | None = None) -> pd.DataFrame:
-        """One group of rows after another. `slope_corrections` is (member, numeric variable, response)."""
-        subject, corrections = self.subject, None
-        if slope_corrections is not None:
-            corrections = np.zeros((subject.members, len(self.labels), len(self._responses)))
-            corrections[:, [self.labels.index(name) for name in self._smooth]] = slope_corrections
+    def averages(self, corrections: np.ndarray | None = None) -> pd.DataFrame:
+        """One group of rows after another. `corrections` is (member, slope or contrast, response)."""
+        subject = self.subject
+        if corrections is not None:  # pairs have none
+            corrections = np.pad(corrections, [(0, 0), (0, len(self.labels) - corrections.shape[1]), (0, 0)])
         slopes = PopulationMeans(self.rows, subject.members, self._n_slopes, len(self._responses))
         for run, values in self._slopes():
             slopes.add(run, values)

@@ -15,7 +15,7 @@ def parameter_table(predictor: Predictor, uncertainty: Uncertainty) -> pd.DataFr
         np.hstack([np.zeros((n, 0)), *(values[name].numpy().reshape(n, -1) for name in labels)])
         for values, n in ((predictor.parameters, members), (pooled, 1))
     )
-    numbers, positive = uncertainty.interval(draws, estimate[0]), (draws > 0).all(0)
+    numbers, positive = uncertainty.interval(draws, estimate[0]), (draws > 0).all(0) & (estimate[0] > 0)
     logarithmic = uncertainty.interval(np.log(draws[:, positive]), np.log(estimate[0, positive]))
     with np.errstate(over="ignore"):
         for end in ("lower", "upper"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -66,13 +66,14 @@ class Encoder:
         context: Mapping[str, Any] | None = None,
         impute: bool = False,
         learn_rows: np.ndarray | None = None,
+        not_in_dot: Collection[str] = (),
     ) -> tuple[Encoder, Columns]:
         """Fit a formula. Fill values and level shares come from the `learn_rows` that have a response."""
         response, right = split_formula(formula)
         if not isinstance(context, Mapping | None):
             raise ArgumentTypeError(f"context must be a dict by name, not {type(context).__name__}.")
         table = Table(as_frame(frame), "the data")
-        expansion = expand(right, response, list(table.positions))
+        expansion = expand(right, response, list(table.positions), not_in_dot)
         return cls._learn(
             formula.strip(), expansion, table, response, table, context or {}, impute, learn_rows
         )

@@ -45,9 +45,13 @@ def split_formula(formula: str) -> tuple[Node | None, Node]:
     return (node.args[0] if len(node.args) == 2 else None), node.args[-1]
 
 
-def expand(right: Node, response: Node | None, columns: Sequence[str]) -> Expansion:
-    """Expand `right`, in which a dot stands for the `columns` that are neither response nor embedded."""
-    expander = _Expander(columns, {*(names_in(response) if response else ()), *_embedded_names(right)})
+def expand(
+    right: Node, response: Node | None, columns: Sequence[str], left_out: Iterable[str] = ()
+) -> Expansion:
+    """Expand `right`, whose dot stands for the `columns` that are not response, embedded or `left_out`."""
+    expander = _Expander(
+        columns, {*(names_in(response) if response else ()), *_embedded_names(right), *left_out}
+    )
     if response is not None:
         expander.register(response)
     expanded = sorted(expander.expand(right), key=len)

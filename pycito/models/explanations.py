@@ -13,7 +13,7 @@ from pycito.checks import check_choice, check_count, check_flag, check_names, ch
 from pycito.errors import ArgumentError
 from pycito.explain import importance as measures
 from pycito.explain.ale import Binning, accumulate, accumulate_pair, mean_prediction
-from pycito.explain.bias import slope_bias
+from pycito.explain.bias import effect_bias
 from pycito.explain.conditional import ConditionalShuffle, affordable_repeats
 from pycito.explain.curves import Curve, curve_table, rug
 from pycito.explain.effects import EffectQuery
@@ -119,7 +119,7 @@ class Explanations(Diagnostics):
         query = EffectQuery(subject, rows, scale, interactions, steps)
         checks_bias = subject.uncertainty.df and fit.net.linear_path and fit.members[0].history
         corrections, determined = (
-            slope_bias(subject, training_rows(fit), fit.task, scale) if checks_bias else (None, [])
+            effect_bias(subject, training_rows(fit), fit.task, scale) if checks_bias else (None, [])
         )
         table = query.averages(corrections)
         if by is not None:

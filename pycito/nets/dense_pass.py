@@ -17,7 +17,7 @@ class DensePass:
 
     Fill `x`, `codes` and `noise`, and run the calls in `forward`: the result is in `output`. Then fill
     `output_gradient` and run those in `backward`: the result is in `gradients`. Without `gradients` the
-    pass only predicts, and draws no noise. A linear path is left out: it is fitted after training.
+    pass only predicts, and draws no noise. A linear path gets no gradient: it is fitted after training.
 
     Layers are laid out (member, unit, row), with a last unit of ones that feeds the next layer's bias.
     """
@@ -39,6 +39,10 @@ class DensePass:
                 layer, net.maps[k], net.slopes.get(k), inputs, input_gradient
             )
         self._map(net.maps[-1], inputs, input_gradient, self.output, self.output_gradient)
+        if net.linear_path and net.linear_path.of(weights).any():
+            direct = self._buffer(net.n_outputs)
+            path = product(net.linear_path.of(weights), self.x.mT[:, : net.n_design], direct)
+            self.forward += [path, partial(self.output.add_, direct)]
         self.backward.reverse()
 
     def _buffer(self, units: int) -> Tensor:

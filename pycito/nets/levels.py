@@ -14,8 +14,8 @@ from pycito.nets.scaling import Scaling
 
 @dataclass(frozen=True, eq=False)
 class LevelAverager:
-    """Factors are listed with the embedded ones first. `given` names the weights that the user supplied:
-    those are not random, so they stay."""
+    """Factors are listed with the embedded ones first. `given` names the weights that the user supplied
+    as the finished model; those stay."""
 
     encoder: Encoder
     net: DenseNet

@@ -9,7 +9,7 @@ import numpy as np
 
 from pycito.families import Units
 from pycito.nets.dense import DenseNet
-from pycito.nets.waves import FREQUENCIES, Waves
+from pycito.nets.waves import PER_COLUMN, Waves
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +46,13 @@ class Scaling:
     def slopes(self, x: np.ndarray, columns: Sequence[int], slopes: np.ndarray) -> np.ndarray:
         """The derivatives of `inputs(x, columns)`, given those of `x`."""
         waved, which = self._waved(columns)
-        of_waves = self.waves.of(x[:, waved], which, slope=True) * slopes[:, waved].repeat(
-            len(FREQUENCIES), 1
-        )
+        of_waves = self.waves.of(x[:, waved], which, slope=True) * slopes[:, waved].repeat(PER_COLUMN, 1)
         return np.hstack([slopes / self.spread[list(columns)], of_waves])
 
     def positions(self, columns: Sequence[int]) -> list[int]:
         """The inputs that follow from these design columns."""
-        first = len(self.center) + len(FREQUENCIES) * self._waved(columns)[1]
-        return [*columns, *np.add.outer(first, np.arange(len(FREQUENCIES))).ravel().tolist()]
+        first = len(self.center) + PER_COLUMN * self._waved(columns)[1]
+        return [*columns, *np.add.outer(first, np.arange(PER_COLUMN)).ravel().tolist()]
 
     def _waved(self, columns: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray]:
         """Which of `columns` have waves: their places among `columns`, and among the waves' columns."""

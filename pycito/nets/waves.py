@@ -1,21 +1,27 @@
 """Waves: further inputs that let the recipe's networks bend where the data is dense.
 
-Each is a cosine of a column's smoothed rank. They are smooth, insensitive to skew and outliers, and flat
-outside the data, where the column itself carries the trend on.
+Each is a Legendre polynomial of a column's smoothed rank. They are smooth, insensitive to skew and outliers,
+and flat outside the data, where the column itself carries the trend on. Cosines would also be flat at the
+data's edges, and so bias the average slope of a bounded predictor.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.polynomial import legendre
 
-FREQUENCIES = np.arange(2, 6)  # half periods over the ranks
-KNOTS = 15
+PER_COLUMN, KNOTS = 6, 15
+_DEGREES = np.arange(2, 2 + PER_COLUMN)
 _AMPLITUDE = 0.15  # low, so that the network turns to the waves only where they pay
+_POLYNOMIALS = np.eye(_DEGREES[-1] + 1)[:, _DEGREES] * _AMPLITUDE * np.sqrt(_DEGREES + 0.5)
+_DERIVATIVES = legendre.legder(_POLYNOMIALS)
 _SHARPNESS = 0.567  # of each knot's step, per distance to its neighbours
+_NARROWEST = 1 / 30  # of the range; steeper steps at crowded knots would make slopes noisy
+_EDGE = 0.002
 _FEWEST_VALUES = 9
 _SAMPLE = 20_000
 _BLOCK_CELLS = 2**13
@@ -32,43 +38,38 @@ class Waves:
     def learn(cls, x: np.ndarray, candidates: Sequence[int]) -> Waves:
         """Waves for those `candidates` that take enough different values."""
         sample = np.sort(x[:: -(-len(x) // _SAMPLE), candidates], 0)
-        knots = np.quantile(sample, np.arange(1, KNOTS + 1) / (KNOTS + 1), 0).T.reshape(-1, KNOTS)
-        varied = (np.count_nonzero(np.diff(sample, axis=0), 0) + 1 >= _FEWEST_VALUES) & (np.ptp(knots, 1) > 0)
+        knots = np.quantile(sample, np.linspace(_EDGE, 1 - _EDGE, KNOTS), 0).T.reshape(-1, KNOTS)
+        values = np.count_nonzero(np.diff(sample, axis=0), 0) + 1
+        varied = (values >= _FEWEST_VALUES) & (knots[:, 1] < knots[:, -2])
         return cls(np.array(candidates, int)[varied], knots[varied])
 
     @property
     def size(self) -> int:
-        return len(self.columns) * len(FREQUENCIES)
+        return len(self.columns) * PER_COLUMN
 
     @cached_property
     def _steepness(self) -> np.ndarray:
         distinct = map(np.unique, self.knots)
         gaps = [np.interp(own, at, np.gradient(at)) for own, at in zip(self.knots, distinct, strict=True)]
-        return _SHARPNESS / np.reshape(gaps, self.knots.shape)
+        narrowest = _NARROWEST * np.ptp(self.knots, 1, keepdims=True)
+        return _SHARPNESS / np.maximum(np.reshape(gaps, self.knots.shape), narrowest)
 
     def of(self, x: np.ndarray, which: np.ndarray | slice = slice(None), slope: bool = False) -> np.ndarray:
         """From the values (row, column) of `columns[which]` to their waves, or to the waves' derivatives.
 
-        The result is shaped (row, column x frequency).
+        The result is shaped (row, column x wave).
         """
-        waves = np.empty((x.shape[1], len(FREQUENCIES), len(x)))
-        knots, steepness = self.knots[which, :, None], self._steepness[which, :, None]
-        for rows in _blocks(*x.shape):
-            steps = x.T[:, None, rows] - knots
+        waves = np.empty((*x.shape, PER_COLUMN))
+        knots, steepness = self.knots[which].T[..., None], self._steepness[which].T[..., None]
+        series, block = _DERIVATIVES if slope else _POLYNOMIALS, max(1, _BLOCK_CELLS // max(x.shape[1], 1))
+        for start in range(0, len(x), block):
+            steps = x[start : start + block].T - knots
             np.tanh(np.multiply(steps, steepness, out=steps), out=steps)
-            angles = FREQUENCIES[:, None] * (np.pi / 2 * (1 + steps.mean(1, keepdims=True)))
+            values = np.tensordot(legendre.legvander(steps.mean(0).T, len(series) - 1), series, 1)
             if slope:
-                pace = np.pi / 2 * ((1 - steps**2) * steepness).mean(1, keepdims=True)
-                waves[..., rows] = -np.sin(angles) * FREQUENCIES[:, None] * pace
-            else:
-                waves[..., rows] = np.cos(angles)
-        waves *= _AMPLITUDE
-        return waves.reshape(x.shape[1] * len(FREQUENCIES), len(x)).T
-
-
-def _blocks(rows: int, columns: int) -> Iterator[slice]:
-    step = max(1, _BLOCK_CELLS // max(columns, 1))
-    return (slice(start, start + step) for start in range(0, rows, step))
+                values *= ((1 - steps**2) * steepness).mean(0).T[..., None]
+            waves[start : start + block] = values
+        return waves.reshape(len(x), x.shape[1] * PER_COLUMN)
 
 
 NO_WAVES = Waves(np.zeros(0, int), np.zeros((0, KNOTS)))

@@ -78,6 +78,10 @@ def history_figure(fit: Fit) -> Figure:
         xanchor="right",
         yanchor="bottom",
     )
+    if fit.has_validation and fit.used and not history.empty:
+        best = np.median([fit.members[k].best_epoch for k in fit.used])
+        figure.add_vline(best, line={"color": "#999", "dash": "dot", "width": 1})
+        figure.add_annotation(x=best, y=1, yref="paper", yanchor="bottom", text="best epoch", showarrow=False)
     low, high = to_axis([values.min(), values.max()])
     margin = 0.08 * (high - low or 1)
     return figure.update_layout(

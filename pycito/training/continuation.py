@@ -33,7 +33,8 @@ def continue_fit(
     options = _changed_options(old, changes, None if new_rows is None else len(new_rows[1]))
     net = _with_dropout(old.net, options.network.dropout)
     members = [member.copy() for member in old.members]
-    fit = replace(old, options=options, net=net, levels=replace(old.levels, net=net), members=members)
+    levels = replace(old.levels, net=net, given=() if options.steps.epochs else old.levels.given)
+    fit = replace(old, options=options, net=net, levels=levels, members=members)
     if new_rows is None:
         design = fit.encoder.design(fit.task.sample.columns)
     else:
@@ -82,7 +83,11 @@ def _with_rows(fit: Fit, columns: Columns, frame: pd.DataFrame) -> tuple[Fit, De
     count = max(member.index for member in fit.members) + 1
     splits = recipe.choose_splits(options, fit.net, shared, sample.blocks, count, options.seed)
     level_codes = fit.levels.codes(sample.columns, design)
+    fit.complete([member for member in fit.members if member.status != DIVERGED], best=False)
     for member in fit.members:
+        # The linear path holds what the earlier rows taught, so training goes on with it in place.
+        member.weights, member.completed = member.predicting_weights(best=False), {}
+        member.earlier_rows = max(member.earlier_rows, len(member.split.train))
         member.split = splits[member.index]
         added = fit.levels.count(level_codes, member.split.train)
         member.level_rows = [earlier + rows for earlier, rows in zip(member.level_rows, added, strict=True)]

@@ -7,8 +7,10 @@ from pycito.errors import TrainingError, warn
 from pycito.training.member import BURNIN, DIVERGED, FINISHED, Member
 from pycito.training.options import Options
 
+_PERFECT = 1e-8
 
-def report_failures(members: Sequence[Member], options: Options) -> None:
+
+def report_failures(members: Sequence[Member], options: Options, has_classes: bool) -> None:
     stops, total, settings = Counter(member.status for member in members), len(members), members[0].settings
     if stops[DIVERGED] == total:
         where = f" in all {total} members" * (total > 1)
@@ -33,6 +35,15 @@ def report_failures(members: Sequence[Member], options: Options) -> None:
             f"The fit did not converge in {settings.epochs} iterations. If predictors separate the classes "
             "or outnumber the rows, add a penalty with lambda_; otherwise call continue_training()."
         )
+    if not settings.optimizer and has_classes and any(map(_fits_perfectly, members)):
+        warn(
+            "The predictors separate the classes perfectly, so the coefficients have no finite optimum and "
+            "their size means nothing. Add a penalty with lambda_."
+        )
+
+
+def _fits_perfectly(member: Member) -> bool:
+    return bool(member.history) and member.history[-1][0] < _PERFECT * member.baseloss
 
 
 def _remedies(member: Member, options: Options) -> str:

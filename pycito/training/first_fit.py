@@ -127,7 +127,7 @@ class Table:
             family=self.family,
             scaling=scaling,
             net=net,
-            levels=LevelAverager(self.encoder, net, scaling, frozenset(self.start)),
+            levels=LevelAverager(self.encoder, net, scaling, tuple(self.start) * (options.steps.epochs == 0)),
             task=self.task,
             baseline=self.baseline,
             members=[],

@@ -110,5 +110,5 @@ class Fit:
             train([Stack(problem, pilot.members)], run.bootstrap_parallel, progress)
             pilot.hand_over(self.members)
             train([Stack(problem, self.members)], run.bootstrap_parallel, progress)
-        report_failures(self.members, self.options)
+        report_failures(self.members, self.options, self.family.classes is not None)
         self.complete([self.members[k] for k in self.used], self.has_validation, problem)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pycito.threads import available_threads, run_all
 from pycito.training import recipe
@@ -27,69 +28,103 @@ _ROWS_FOR_THREADS = 5000
 def fit_linear_paths(problem: Problem, members: Sequence[Member], best: bool, threads: int | None) -> None:
     def complete(member: Member) -> None:
         with np.errstate(all="ignore"), torch.inference_mode():
-            member.completed[best] = _with_linear_path(problem, member, member.network_weights(best))
+            member.completed[best] = _Completion(problem, member, member.network_weights(best)).weights()
 
     many_rows = len(members[0].split.train) >= _ROWS_FOR_THREADS
     run_all(complete, members, (threads or available_threads()) if many_rows else 1)
 
 
-def _with_linear_path(problem: Problem, member: Member, flat: np.ndarray) -> np.ndarray:
-    """`flat` with the linear path, and the output's bias, fitted to the member's training rows."""
-    net, family, flat = problem.net, problem.family, flat.copy()
-    assert net.linear_path is not None
-    path = net.linear_path.of(flat)
-    path[...] = 0
-    rows = torch.from_numpy(problem.first_rows[member.part] + member.split.train.astype(np.int64))
-    x, codes, targets = (t.cpu() for t in (problem.x[rows], problem.codes[rows], problem.targets[:, rows]))
+class _Completion:
+    """One member's training rows, with its network held fixed. Outputs are shaped (output, row)."""
 
-    weights, n_targets = torch.from_numpy(flat)[None], len(problem.user_targets)
-    parts = zip(x.split(_ROWS_AT_ONCE), codes.split(_ROWS_AT_ONCE), strict=True)
-    output = torch.cat([net.forward(weights, some[:, :-1], own) for some, own in parts], 1).double()
-    y, offset = targets.double().T[None].tensor_split([n_targets], -1)
-    network = (output + offset if offset.numel() else output)[0].T.contiguous().numpy()
-    share = y.new_ones(1, len(rows), 1) if problem.row_weights is None else problem.row_weights.T[None, rows]
-    share = share / share.mean(-1).sum()
-    raw = weights[:, net.loss_parameters].double()
-    parameters, unused = family.parameters(raw), torch.empty_like(raw)
-
-    inputs = x.numpy()[:, [*range(path.shape[1]), -1]].astype(float)
-
-    def slope_at(eta: np.ndarray) -> np.ndarray:
-        slope = np.empty_like(eta)
-        family.backward(torch.from_numpy(eta).T[None], y, share, raw, torch.from_numpy(slope).T[None], unused)
-        return slope
-
-    dispersion = len(rows) * family.n_terms * _spread_over_curvature(slope_at, network)
-    ridge = np.r_[np.full(path.shape[1], recipe.linear_path_ridge(len(rows), path.shape[1], dispersion)), 0]
-    inverse = inverse_gram(inputs, ridge)
-
-    def evaluate(position: np.ndarray) -> Point:
-        matrix = position.reshape(len(path), -1)
-        eta = network + matrix @ inputs.T
-        # A row's loss is the mean over its responses, and the ridge must weigh the same against each.
-        pull = matrix * ridge / family.n_terms
-        loss = (
-            float(family.loss(torch.from_numpy(eta).T[None], y, share, parameters))
-            + np.vdot(pull, matrix) / 2
+    def __init__(self, problem: Problem, member: Member, flat: np.ndarray) -> None:
+        self._net, self._family, self._flat = problem.net, problem.family, flat.copy()
+        self._earlier_rows = member.earlier_rows
+        rows = torch.from_numpy(problem.first_rows[member.part] + member.split.train.astype(np.int64))
+        x, codes, targets = (
+            t.cpu() for t in (problem.x[rows], problem.codes[rows], problem.targets[:, rows])
         )
-        return Point(position, loss, (slope_at(eta) @ inputs + pull).ravel())
+        self._inputs = x.numpy()[:, [*range(self._net.n_design), -1]].astype(float)
 
-    def precondition(vector: np.ndarray) -> np.ndarray:
-        return (vector.reshape(len(path), -1) @ inverse).ravel()
+        weights, parts = (
+            torch.from_numpy(flat)[None],
+            zip(x.split(_ROWS_AT_ONCE), codes.split(_ROWS_AT_ONCE), strict=True),
+        )
+        output = torch.cat([self._net.forward(weights, some[:, :-1], own) for some, own in parts], 1).double()
+        self._y, offset = targets.double().T[None].tensor_split([len(problem.user_targets)], -1)
+        self._output = (output + offset if offset.numel() else output)[0].T.contiguous().numpy()
+        share = (
+            output.new_ones(1, len(rows), 1)
+            if problem.row_weights is None
+            else problem.row_weights.T[None, rows]
+        )
+        self._share = share / share.mean(-1).sum()
 
-    search = LBFGS(evaluate, precondition, np.zeros(len(path) * len(ridge)), _TOLERANCE / len(rows))
-    for _ in range(_ITERATIONS):
-        if search.iterate():
-            break
-    matrix = search.point.position.reshape(len(path), -1)
-    path[...] = matrix[:, :-1]
-    net.maps[-1].bias_of(flat)[...] += matrix[:, -1]
-    return flat
+    def weights(self) -> np.ndarray:
+        net, flat = self._net, self._flat
+        assert net.linear_path is not None
+        raw = flat[net.loss_parameters].astype(float)
+        change = self._path(raw)
+        net.linear_path.of(flat)[...] += change[:, :-1]
+        net.maps[-1].bias_of(flat)[...] += change[:, -1]
+        if raw.size:  # sigma and its like must describe the residuals that are left now
+            flat[net.loss_parameters] = self._loss_parameters(self._output + change @ self._inputs.T, raw)
+        return flat
+
+    def _path(self, raw: np.ndarray) -> np.ndarray:
+        """The change of the path and of the output's bias, shaped (output, design column + 1)."""
+        inputs, terms = self._inputs, self._family.n_terms
+        rows, columns = len(inputs), inputs.shape[1] - 1
+        ridge = np.r_[
+            np.full(columns, recipe.linear_path_ridge(rows, columns, rows * terms * self._noise(raw))), 0
+        ]
+        ridge += max(0, self._earlier_rows / rows - 1)  # few new rows must not outvote those behind the path
+        inverse = inverse_gram(inputs, ridge)
+
+        def evaluate(position: np.ndarray) -> Point:
+            change = position.reshape(-1, columns + 1)
+            eta = self._output + change @ inputs.T
+            pull = change * ridge / terms  # a row's loss is the mean over its responses
+            gradient = self._slopes(eta, raw)[0] @ inputs + pull
+            return Point(position, self._loss(eta, raw) + np.vdot(pull, change) / 2, gradient.ravel())
+
+        def precondition(vector: np.ndarray) -> np.ndarray:
+            return (vector.reshape(-1, columns + 1) @ inverse).ravel()
+
+        return self._minimize(evaluate, precondition, np.zeros(len(self._output) * len(ridge))).reshape(
+            -1, columns + 1
+        )
+
+    def _loss_parameters(self, eta: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        best = self._minimize(
+            lambda at: Point(at, self._loss(eta, at), self._slopes(eta, at)[1]), np.copy, raw
+        )
+        return raw + (best - raw) * min(1, len(self._inputs) / max(self._earlier_rows, 1))
+
+    def _minimize(self, evaluate: Callable, precondition: Callable, start: np.ndarray) -> np.ndarray:
+        search = LBFGS(evaluate, precondition, start, _TOLERANCE / len(self._inputs))
+        for _ in range(_ITERATIONS):
+            if search.iterate():
+                break
+        return search.point.position
+
+    def _loss(self, eta: np.ndarray, raw: np.ndarray) -> float:
+        parameters = self._family.parameters(torch.from_numpy(raw[None]))
+        return float(self._family.loss(_as_member(eta), self._y, self._share, parameters))
+
+    def _slopes(self, eta: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        by_eta, by_raw = np.empty_like(eta), np.empty_like(raw)
+        raws = torch.from_numpy(raw[None]), torch.from_numpy(by_raw[None])
+        self._family.backward(_as_member(eta), self._y, self._share, raws[0], _as_member(by_eta), raws[1])
+        return by_eta, by_raw
+
+    def _noise(self, raw: np.ndarray) -> float:
+        """How much noisier the rows are than the loss assumes, as with overdispersed counts, per row."""
+        nudge = _NUDGE * np.random.default_rng(0).choice([-1.0, 1.0], self._output.shape)
+        below, at, above = (self._slopes(self._output + side * nudge, raw)[0] for side in (-1, 0, 1))
+        ratio = np.square(at).sum() / (np.vdot(above - below, nudge) / (2 * _NUDGE**2))
+        return float(ratio) if np.isfinite(ratio) else 0.0
 
 
-def _spread_over_curvature(slope_at: Callable[[np.ndarray], np.ndarray], eta: np.ndarray) -> float:
-    """How much noisier the rows are than the loss assumes, as with overdispersed counts, per row."""
-    nudge = _NUDGE * np.random.default_rng(0).choice([-1.0, 1.0], eta.shape)
-    curvature = np.vdot(slope_at(eta + nudge) - slope_at(eta - nudge), nudge) / (2 * _NUDGE**2)
-    ratio = np.square(slope_at(eta)).sum() / curvature
-    return float(ratio) if np.isfinite(ratio) else 0.0
+def _as_member(outputs: np.ndarray) -> Tensor:
+    return torch.from_numpy(outputs).T[None]

@@ -65,6 +65,7 @@ class Member:
     baseloss: float  # of this member's rows
     epochs_left: int
     part: int = 0  # of the problem that it trains on
+    earlier_rows: int = 0  # that it trained on before it went on with new ones
     steps: int = 0
     first_loss: float = math.nan  # of the first batch
     best_loss: float = math.inf
@@ -91,7 +92,9 @@ class Member:
         if not math.isfinite(train_loss):
             self.stop(DIVERGED)
             return False
-        monitored = valid_loss if len(self.split.valid) else train_loss
+        # An iteration on the way to convergence is no model to keep, unless the user asks to stop early.
+        validated = len(self.split.valid) and (settings.optimizer or settings.early_stopping)
+        monitored = valid_loss if validated else train_loss
         improved = monitored < self.best_loss
         if improved:
             self.best_loss, self.best_epoch, self.stalled = monitored, len(self.history), 0

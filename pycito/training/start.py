@@ -108,6 +108,6 @@ def _entry(name: str, value: Any, shapes: dict[str, tuple[int, ...]]) -> np.ndar
     if array.shape[1:] != shape or not len(array):
         raise ArgumentError(
             f"start[{name!r}] is shaped {array.shape}, but this model needs {shape}, with or without "
-            "a leading member axis. Weights are (outputs, inputs)."
+            "a leading member axis. Weights are (outputs, inputs), and hidden must be that of their network."
         )
     return array

@@ -57,7 +57,7 @@ def config_tuning(
         CV=check_count("CV", CV, 2),
         steps=check_count("steps", steps, 1, MOST_STEPS),
         parallel=check_threads("parallel", parallel),
-        NGPU=check_count("NGPU", NGPU, 1),
+        NGPU=check_count("NGPU", NGPU),
         cancel=check_flag("cancel", cancel),
         bootstrap_final=None if unused else check_count("bootstrap_final", bootstrap_final),
         bootstrap_parallel=check_threads("bootstrap_parallel", bootstrap_parallel),

@@ -21,6 +21,10 @@ class Tune:
     additional: int | None = None
     values: tuple | None = None
 
+    def __repr__(self) -> str:
+        given = [f"{name}={value!r}" for name, value in vars(self).items() if value is not None]
+        return f"tune({', '.join(given)})"
+
 
 def tune(
     lower: Any = None,
@@ -61,6 +65,7 @@ class Range(NamedTuple):
     upper: float
     logarithmic: bool = True
     whole: bool = False
+    ceiling: float = math.inf
 
     def within(self, name: str, lower: Any, upper: Any) -> Range:
         """This range with the user's bounds. One that they left out gives way to the other."""
@@ -72,7 +77,13 @@ class Range(NamedTuple):
         low = (
             lower if lower is not None else self.lower if upper is None or self.lower < upper else upper / 10
         )
-        high = upper if upper is not None else self.upper if low < self.upper else 10 * low
+        high = (
+            upper
+            if upper is not None
+            else self.upper
+            if low < self.upper
+            else max(low, min(10 * low, self.ceiling))
+        )
         if low > high:
             raise ArgumentError(f"tune() for {name} has lower={low:g} above upper={high:g}. Swap them.")
         return self._replace(lower=max(low, self.whole), upper=high)
@@ -97,8 +108,8 @@ WIDTHS, DEPTHS = Range(8, 128, whole=True), Range(1, 4, logarithmic=False, whole
 RANGES = {
     "lr": Range(1e-3, 1e-1),
     "lambda_": Range(1e-5, 1e-1),
-    "alpha": Range(0, 1, logarithmic=False),
-    "dropout": Range(0, 0.5, logarithmic=False),
+    "alpha": Range(0, 1, logarithmic=False, ceiling=1),
+    "dropout": Range(0, 0.5, logarithmic=False, ceiling=0.9),
     "epochs": Range(20, 300, whole=True),
 }
 TUNABLE = ("hidden", *CHOICES, *RANGES, "batchsize")

@@ -175,7 +175,14 @@ def test_a_and_then_b_epochs_equal_a_plus_b(rows, settings):
 
 def test_the_same_table_gets_the_same_resamples_again(rows):
     model = quick("y ~ a", rows, bootstrap=3)
-    assert model.continue_training(2, data=rows).losses.equals(model.continue_training(2).losses)
+    for old, new in zip(members_of(model), members_of(model.continue_training(2, data=rows)), strict=True):
+        np.testing.assert_array_equal(old.split.train, new.split.train)
+
+
+def test_a_few_new_rows_do_not_overwrite_the_linear_path(rows):
+    model = quick("y ~ a + b + g", rows, validation=0)
+    barely_moved = model.continue_training(1, data=rows[:4], lr=1e-9)
+    assert (barely_moved.predict(rows) - model.predict()).abs().max().item() < 0.05 * rows["y"].std()
 
 
 def test_a_finished_cycle_starts_anew_over_the_added_epochs(rows):

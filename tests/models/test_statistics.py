@@ -12,7 +12,7 @@ import torch
 from scipy import stats
 from sklearn.metrics import log_loss, r2_score
 
-from pycito import CitoError, dnn, quantile
+from pycito import CitoError, CitoWarning, dnn, quantile
 from tests.fitting import quick
 from tests.recordings import assert_close, assert_same_coef
 
@@ -317,3 +317,27 @@ def test_simulations_follow_the_fitted_distribution(rows):
     model = glm("label ~ a", rows)
     shares = model.simulate(2000, rows[:1], seed=0).iloc[0].value_counts(normalize=True).sort_index()
     np.testing.assert_allclose(shares, model.predict(rows[:1], type="response").iloc[0], atol=0.04)
+
+
+def test_sigma_describes_the_residuals_of_a_precise_fit(rows):
+    rows["t"] = rows["a"] + np.random.default_rng(7).normal(0, 0.01, len(rows))
+    model = dnn("t ~ a + b", rows, loss="gaussian", seed=1, verbose=False)
+    assert model.coef()["loss_parameters"]["sigma"].mean() == pytest.approx(0.01, rel=0.25)
+
+
+def test_a_glm_with_validation_rows_is_still_the_converged_fit(rows):
+    expected = smf.glm("hit ~ a + b", rows[20:], family=families.Binomial()).fit()
+    assert_close(
+        coefficients(glm("hit ~ a + b", rows, loss="binomial", validation=range(20))), expected.params
+    )
+
+
+def test_perfect_separation_is_reported(rows):
+    with pytest.warns(CitoWarning, match="separate the classes perfectly"):
+        glm("I(a > 0) ~ a", rows, loss="binomial")
+
+
+def test_the_dot_leaves_out_the_weights(rows):
+    table = rows[["y", "a", "w"]]
+    assert list(quick("y ~ .", table, weights="w").model_matrix()) == ["a"]
+    assert list(quick("y ~ . + w", table, weights="w").model_matrix()) == ["a", "w"]

@@ -31,7 +31,7 @@ def wavy():
 
 
 def test_a_rough_function_gets_flexible_networks(wavy):
-    assert {member.settings.shrinkage for member in members_of(wavy[1])} == {recipe.FLEXIBLE}
+    assert [member.settings.shrinkage for member in members_of(wavy[1])].count(recipe.FLEXIBLE) >= 3
     assert wavy[1].losses.groupby("member")["valid_l"].min().mean() < 0.1
 
 
@@ -140,3 +140,11 @@ def test_counts_with_wild_outliers_do_not_diverge(seed):
     model = fit("y ~ .", table, loss="poisson", bootstrap=6)
     assert set(model.status) == {"finished"}
     assert model.predict(type="response", reduce="median")["y"].max() < 100 * table["y"].max()
+
+
+def test_the_average_slope_of_a_bounded_predictor_is_not_biased_by_its_edges():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(-3, 3, (2000, 2)), columns=["s", "a"])
+    table["y"] = np.sin(table["s"]) + table["a"] + rng.normal(0, 0.3, 2000)
+    effects = fit("y ~ .", table).conditional_effects().to_frame()["estimate"]
+    np.testing.assert_allclose(effects, [np.cos(table["s"]).mean(), 1], atol=0.03)

@@ -84,3 +84,8 @@ def test_folds_are_balanced_stratified_or_blocked(seed):
     fold = assign_folds(count, n, labels, None, rng)
     assert all(len(set(fold[labels == k])) <= 1 for k in range(12))
     assert np.ptp(np.bincount(fold, minlength=count)) <= np.bincount(labels).max()
+
+
+def test_a_lower_bound_alone_stays_below_the_settings_ceiling():
+    assert max(draw("dropout", tune(0.6))) < 1
+    assert set(draw("alpha", tune(1))) == {1}
