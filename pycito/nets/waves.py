@@ -16,8 +16,8 @@ from numpy.polynomial import legendre
 
 PER_COLUMN, KNOTS = 6, 15
 _DEGREES = np.arange(2, 2 + PER_COLUMN)
-_AMPLITUDE = 0.15  # low, so that the network turns to the waves only where they pay
-_POLYNOMIALS = np.eye(_DEGREES[-1] + 1)[:, _DEGREES] * _AMPLITUDE * np.sqrt(_DEGREES + 0.5)
+_AMPLITUDE = 0.27  # low, so that the network turns to the waves only where they pay
+_POLYNOMIALS = np.eye(_DEGREES[-1] + 1)[:, _DEGREES] * _AMPLITUDE
 _DERIVATIVES = legendre.legder(_POLYNOMIALS)
 _SHARPNESS = 0.567  # of each knot's step, per distance to its neighbours
 _NARROWEST = 1 / 30  # of the range; steeper steps at crowded knots would make slopes noisy

@@ -23,9 +23,9 @@ CITO_HIDDEN, CITO_ACTIVATION, CITO_LR, CITO_EPOCHS, CITO_BATCHES = (50, 50), "se
 HIDDEN, ACTIVATION = (64, 32), "silu"
 PEAK_LR, WEIGHT_DECAY = 0.05, 0.04
 BETAS = (0.9, 0.99)  # with torch's longer memory, one outlier can throw a settled network off
-FLEXIBLE, SPARSE = Shrinkage(0.2, 0.2, keeps_norm=True), Shrinkage(0.4, 0.8, keeps_norm=False)
+FLEXIBLE, SPARSE = Shrinkage(0.2, 0.25, keeps_norm=True), Shrinkage(0.4, 0.65, keeps_norm=False)
 LARGEST_BATCH, FEWEST_BATCHES, MOST_BATCHES = 256, 4, 1000
-FEWEST_EPOCHS, MOST_EPOCHS, STEP_BUDGET = 10, 100, 2000
+FEWEST_EPOCHS, MOST_EPOCHS = 10, 100
 INPUT_SCALE, OUTPUT_SCALE, EMBEDDING_SCALE = 1.5, 0.1, 0.1
 FEWEST_UNITS_TO_HOLD_OUT = 2 * FOLDS
 FEW_ROWS, MOST_DECAY = 500, 0.2  # with fewer rows there are twice the members, and more decay
@@ -128,8 +128,10 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int) -> Settings:
         batchsize = max(
             min(LARGEST_BATCH, math.ceil(n_rows / FEWEST_BATCHES)), math.ceil(n_rows / MOST_BATCHES)
         )
-        affordable = round(STEP_BUDGET / math.ceil(n_rows / (steps.batchsize or batchsize)))
-        epochs = min(max(affordable, FEWEST_EPOCHS), GLM_EPOCHS if glm else MOST_EPOCHS)
+        # The number of steps grows with the root of the number of batches.
+        batches = max(math.ceil(n_rows / (steps.batchsize or batchsize)), FEWEST_BATCHES)
+        epochs = round((GLM_EPOCHS if glm else MOST_EPOCHS) * math.sqrt(FEWEST_BATCHES / batches))
+        epochs = max(epochs, FEWEST_EPOCHS)
     return Settings(
         automatic=steps.optimizer is None,
         optimizer=optimizer,
