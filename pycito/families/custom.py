@@ -303,8 +303,9 @@ class Custom(Family):
     def loss(self, eta: Tensor, y: Tensor, share: Tensor, parameters: Parameters) -> Tensor:
         """Members with equally many real rows go together, so that the function never sees padding."""
         real = share.any(-1)
-        if real.all():
-            return super().loss(eta, y, share, parameters)
+        width = int(real.sum(1).max())
+        if width and real[:, :width].all():  # the usual case: all members are padded alike, at the end
+            return super().loss(eta[:, :width], y[:, :width], share[:, :width], parameters)
         real = real.expand(len(eta), -1)
         counts, losses = real.sum(1), eta.new_zeros(len(eta))
         for count in counts[counts > 0].unique().tolist():

@@ -41,16 +41,14 @@ class _Completion:
         self._net, self._family, self._flat = problem.net, problem.family, flat.copy()
         self._earlier_rows = member.earlier_rows
         rows = torch.from_numpy(problem.first_rows[member.part] + member.split.train.astype(np.int64))
-        x, codes, targets = (
-            t.cpu() for t in (problem.x[rows], problem.codes[rows], problem.targets[:, rows])
-        )
-        self._inputs = x.numpy()[:, [*range(self._net.n_design), -1]].astype(float)
-
-        weights, parts = (
-            torch.from_numpy(flat)[None],
-            zip(x.split(_ROWS_AT_ONCE), codes.split(_ROWS_AT_ONCE), strict=True),
-        )
-        output = torch.cat([self._net.forward(weights, some[:, :-1], own) for some, own in parts], 1).double()
+        weights, outputs = torch.from_numpy(flat)[None], []
+        self._inputs = np.ones((len(rows), self._net.n_design + 1))
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = slice(start, start + _ROWS_AT_ONCE)
+            x, codes = problem.x[rows[some], :-1].cpu(), problem.codes[rows[some]].cpu()
+            self._inputs[some, :-1] = x[:, : self._net.n_design].numpy()
+            outputs.append(self._net.forward(weights, x, codes))
+        output, targets = torch.cat(outputs, 1).double(), problem.targets[:, rows].cpu()
         self._y, offset = targets.double().T[None].tensor_split([len(problem.user_targets)], -1)
         self._output = (output + offset if offset.numel() else output)[0].T.contiguous().numpy()
         share = (
