@@ -31,8 +31,11 @@ def tuning_figure(fit: Fit) -> Figure:
     kinds = np.where(table["status"] == "finished", "finished", "stopped early")
     kinds[table["test"].argmin()] = "best"
     settings = table.columns.drop(OUTCOMES, errors="ignore")
-    columns, rows = min(len(settings), _COLUMNS), math.ceil(len(settings) / _COLUMNS)
-    figure = make_subplots(rows, columns, shared_yaxes="all", horizontal_spacing=0.04)
+    rows = math.ceil(len(settings) / _COLUMNS)
+    columns = math.ceil(len(settings) / rows)
+    figure = make_subplots(
+        rows, columns, shared_yaxes="all", horizontal_spacing=0.04, vertical_spacing=0.45 / rows
+    )
     for k, name in enumerate(settings):
         values, panel = table[name], {"row": k // columns + 1, "col": k % columns + 1}
         if values.dtype.kind in "if":
@@ -58,7 +61,7 @@ def tuning_figure(fit: Fit) -> Figure:
     diverged = len(fit.tuning) - len(table)
     note = f"The baseline is {fit.baseloss:.4g}." + f" Left out: {diverged} that diverged." * bool(diverged)
     title = {"text": f"{len(fit.tuning)} candidates", "subtitle": {"text": note}}
-    return figure.update_layout(template="plotly_white", title=title, height=180 + 260 * rows)
+    return figure.update_layout(template="plotly_white", title=title, height=150 + 300 * rows)
 
 
 def _label(value: object) -> str:
