@@ -19,6 +19,7 @@ from pycito.training.validation import evaluator
 from pycito.tuning.candidate import Candidate, Trial
 
 STAGES = 10
+PACE_STAGES = 3  # a loss that falls like 1 / epoch gains at most 2.5 times its latest stage's gain
 MARGIN = 0.02  # of what the leader gains over the baseline
 
 
@@ -58,7 +59,7 @@ class Race:
         run_all(lambda candidate: candidate.score(self._fold_weights), candidates, 1)
 
     def _cancel_hopeless(self, candidates: Sequence[Candidate], stages_left: int) -> None:
-        """Hopeless is one that stays clearly behind today's leader even if it keeps its latest pace."""
+        """Hopeless is one that stays clearly behind today's leader even if it keeps its pace for a while."""
         if len(candidates) < 2:
             return
         losses = _test_losses([trial for each in candidates for trial in each.trials]).reshape(
@@ -71,7 +72,9 @@ class Race:
                 with np.errstate(all="ignore"):
                     gap, pace = own - leader, abs((candidate.interim - own).mean())
                     noise = 2 * gap.std(ddof=1) / math.sqrt(len(gap))
-                    candidate.cancelled = bool(gap.mean() - pace * stages_left > margin + noise)
+                    candidate.cancelled = bool(
+                        gap.mean() - pace * min(stages_left, PACE_STAGES) > margin + noise
+                    )
             candidate.interim = own
 
 
