@@ -76,7 +76,6 @@ class Diagnostics(Model):
     def _task(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Task:
         """New rows with their response."""
         fit, frame = self._fit, as_frame(data)
-        check_choice("unseen", unseen, ("error", "average"))
         columns = fit.encoder.read(data, unseen=unseen, response=True, Y=Y)
         options = fit.options.rows.for_scoring(frame, weights)
         sample, design = take_sample(fit.encoder, columns, frame, options)
@@ -128,7 +127,6 @@ class Diagnostics(Model):
         columns, (eta, y, parameters) = fit.task.sample.columns, self._fitted()
         trials: Tensor | None = y
         if newdata is not None:
-            check_choice("unseen", unseen, ("error", "average"))
             columns = fit.encoder.read(newdata, unseen=unseen, response=family.needs_trials)
             eta, response = (
                 self._pooled(columns)[0],

@@ -30,7 +30,7 @@ class Shrinker:
     ) -> None:
         net = problem.net
         self._matrix = net.maps[0].weight_of(weights)[..., net.n_embedded :]
-        strengths = np.repeat([own[:2] for own in each], [net.n_design, net.n_waves], 1)
+        strengths = np.repeat([(own.on_design, own.on_waves) for own in each], [net.n_design, net.n_waves], 1)
         # A batch's gradient is noisier than the whole table's by the root of the number of batches.
         self._strengths = problem.tensor(strengths[:, None] * EVERY / math.sqrt(steps_per_epoch))
         self._keeps_norm = problem.tensor([[[own.keeps_norm / 2]] for own in each])

@@ -62,15 +62,10 @@ class Candidate:
     @property
     def status(self) -> str:
         stops = {trial.member.status for trial in self.trials}
-        return (
-            DIVERGED
-            if DIVERGED in stops
-            else BURNIN
-            if BURNIN in stops
-            else CANCELLED
-            if self.cancelled
-            else FINISHED
-        )
+        for failure in (DIVERGED, BURNIN):
+            if failure in stops:
+                return failure
+        return CANCELLED if self.cancelled else FINISHED
 
     def score(self, fold_weights: np.ndarray) -> None:
         if self.status != DIVERGED:
