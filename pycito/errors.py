@@ -32,6 +32,14 @@ class TrainingError(CitoError, ValueError):
     """Training with these settings gave no usable model."""
 
 
+class StorageError(CitoError, ValueError):
+    """A model file or a checkpoint folder cannot be read or written."""
+
+
+class MissingExtraError(CitoError, ImportError):
+    """An optional library is not installed."""
+
+
 class CitoWarning(UserWarning):
     """Base of every warning that pycito gives."""
 
