@@ -21,12 +21,13 @@ _ALIGNMENT = 16  # numbers in a cache line, so that every member starts on one
 
 @dataclass(frozen=True)
 class Layer:
-    """A linear map, then an activation (none on the output layer), then dropout."""
+    """A linear map, then batch norm, an activation (none on the output layer) and dropout."""
 
     width: int
     activation: str | None = None
     bias: bool = True
     dropout: float = 0.0
+    normalization: bool = False
 
 
 @dataclass(frozen=True)
