@@ -1,0 +1,129 @@
+"""Where samples are kept. A store is read through the views of `Source`."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pycito.arrays.shapes import Shape
+from pycito.errors import DataError
+
+_VALUES_PER_BLOCK = 2**21
+
+
+def in_blocks(rows: np.ndarray, shape: Shape) -> Iterator[np.ndarray]:
+    """`rows` in pieces whose samples take a few megabytes."""
+    step = max(1, _VALUES_PER_BLOCK // math.prod(shape))
+    return (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(np.intp)]
+
+
+def digest(*parts: Any) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return hashed.hexdigest()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Store(ABC):
+    name: str
+    shape: Shape
+    key: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """A fresh C-contiguous float32 array, shaped (row, *shape)."""
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether reading ahead pays."""
+        return True
+
+    @cached_property
+    def complete(self) -> np.ndarray:
+        return self.scan(np.arange(len(self)))
+
+    def scan(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each of these samples is free of NaN."""
+        found = [np.ones(0, bool)]
+        for block in in_blocks(rows, self.shape):
+            values = self.read(block).reshape(len(block), -1)
+            finite = np.isfinite(values).all(axis=1)
+            infinite = block[~finite][np.isinf(values[~finite]).any(axis=1)]
+            if len(infinite):
+                raise DataError(
+                    f"{self.describe(infinite[0])} has values that are infinite, or beyond 3e38. Replace them, "
+                    "or set them to NaN to leave the sample out."
+                )
+            found.append(finite)
+        return np.concatenate(found)
+
+    def describe(self, row: int) -> str:
+        return f"Sample {row} of {self.name}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached: a memory map would be pickled whole."""
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
+
+
+def gathered(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):  # `scan` reports what became infinite
+        return np.ascontiguousarray(values[rows], dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ArrayStore(Store):
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        return gathered(self.values, rows)
+
+    @property
+    def is_slow(self) -> bool:
+        return False
+
+    def scan(self, rows: np.ndarray) -> np.ndarray:
+        return super().scan(rows) if self.values.dtype.kind == "f" else np.ones(len(rows), bool)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JoinedStore(Store):
+    """The rows of `first`, then those of `second`."""
+
+    first: Store
+    second: Store
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.second)
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        values = np.empty((len(rows), *self.shape), np.float32)
+        above = rows < len(self.first)
+        values[above] = self.first.read(rows[above])
+        values[~above] = self.second.read(rows[~above] - len(self.first))
+        return values
+
+    @property
+    def is_slow(self) -> bool:
+        return self.first.is_slow or self.second.is_slow
+
+    def scan(self, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.first.complete, self.second.complete])[rows]
