@@ -28,6 +28,7 @@ def call_on_tensor(function: Callable[[Tensor], Any], values: Tensor, argument: 
         result = torch.from_numpy(result.copy())  # torch takes no negative strides
     if not isinstance(result, Tensor):
         raise ArgumentTypeError(
-            f"The function {name_of(function)} in {argument} must return a tensor, not {type(result).__name__}."
+            f"The function {name_of(function)} in {argument} must return a tensor, "
+            f"not {type(result).__name__}."
         )
     return result.detach().to(values)

@@ -16,12 +16,13 @@ def check_sample(shape: Shape, subject: str) -> None:
     """Refuse a (channel, *spatial) that no network here takes."""
     if not 2 <= len(shape) <= 4 or 0 in shape:
         raise DataError(
-            f"{subject} has the shape {shape}, but it must be (channel, 1 to 3 spatial axes), none of them empty."
+            f"{subject} has the shape {shape}, but it must be (channel, 1 to 3 spatial axes), "
+            "none of them empty."
         )
     if math.prod(shape) > MOST_VALUES_PER_SAMPLE:
         raise DataError(
-            f"{subject} has the shape {shape}, which is {math.prod(shape):,} values. The limit for one sample "
-            f"is {MOST_VALUES_PER_SAMPLE:,}. Scale it down or cut it into tiles."
+            f"{subject} has the shape {shape}, which is {math.prod(shape):,} values. The limit for one "
+            f"sample is {MOST_VALUES_PER_SAMPLE:,}. Scale it down or cut it into tiles."
         )
 
 
@@ -37,9 +38,9 @@ def arranged(array: np.ndarray, name: str, trained: Shape | None) -> np.ndarray:
     check_sample(array.shape[1:], f"A sample of {name}")
     if _has_channels_last(array.shape[1:]):
         raise DataError(
-            f"{name} has the shape {array.shape}, so its channels seem to come last. They must come second, as "
-            f"in (sample, channel, height, width): use np.moveaxis({name}, -1, 1). If the last axis is really "
-            "a short spatial one, swap it with another spatial axis."
+            f"{name} has the shape {array.shape}, so its channels seem to come last. They must come "
+            f"second, as in (sample, channel, height, width): use np.moveaxis({name}, -1, 1). If the last "
+            "axis is really a short spatial one, swap it with another spatial axis."
         )
     return array
 
@@ -58,7 +59,8 @@ def _as_trained(array: np.ndarray, name: str, trained: Shape) -> np.ndarray:
     if last in (array.shape[1:], array.shape):
         fix = f" Its channels come last: use np.moveaxis({name}, -1, {array.ndim - len(last)})."
     raise DataError(
-        f"{name} has the shape {array.shape}, but the model takes (sample, {', '.join(map(str, trained))}).{fix}"
+        f"{name} has the shape {array.shape}, but the model takes "
+        f"(sample, {', '.join(map(str, trained))}).{fix}"
     )
 
 

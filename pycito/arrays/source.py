@@ -50,7 +50,7 @@ class Source:
         return self.store.read(self.positions[rows])
 
     def batches(self, batches: Iterable[np.ndarray]) -> Generator[np.ndarray, None, None]:
-        """`read` of each set of rows. What is on disk is read ahead, on a thread that ends with the iterator."""
+        """`read` of each set of rows. Files are read ahead, on a thread that ends with the iterator."""
         if not self.store.is_slow:
             yield from map(self.read, batches)
             return
@@ -71,17 +71,14 @@ class Source:
         return self.store.complete[self.positions]
 
     def fingerprint(self) -> str:
-        """A digest of the size and of some evenly spaced samples, wherever and in whatever type they are kept."""
+        """A digest of the size and of some evenly spaced samples, however they are stored."""
         rows = _some(np.arange(len(self)), self.shape, _FINGERPRINTED_ROWS, _FINGERPRINTED_VALUES)
         return digest(len(self), self.shape, *(digest(self.read(row)) for row in rows[:, None]))
 
     def in_memory(self) -> Source:
         """These rows alone, with no tie to a file or a function."""
         rows = np.arange(len(self))
-        if isinstance(self.store, ArrayStore):
-            values = self.store.values[self.positions]
-        else:
-            values = self.read(rows)
+        values = self.store.values[self.positions] if isinstance(self.store, ArrayStore) else self.read(rows)
         return Source(ArrayStore(name=self.store.name, shape=self.shape, values=values), rows, self.index)
 
 

@@ -67,8 +67,8 @@ class Store(ABC):
             infinite = block[~finite][np.isinf(values[~finite]).any(axis=1)]
             if len(infinite):
                 raise DataError(
-                    f"{self.describe(infinite[0])} has values that are infinite, or beyond 3e38. Replace them, "
-                    "or set them to NaN to leave the sample out."
+                    f"{self.describe(infinite[0])} has values that are infinite, or beyond 3e38. Replace "
+                    "them, or set them to NaN to leave the sample out."
                 )
             found.append(finite)
         return np.concatenate(found)
