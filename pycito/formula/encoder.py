@@ -16,13 +16,13 @@ from pycito.formula.absent import AbsentLevels
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding
 from pycito.formula.frames import Table, as_frame, check_paired, named_frame
-from pycito.formula.inputs import Design, Inputs, add_gaps, known_codes
+from pycito.formula.inputs import Design, Inputs, known_codes
 from pycito.formula.layout import Piece
 from pycito.formula.levels import sample_of
-from pycito.formula.nodes import Name, Node, call
+from pycito.formula.nodes import Node, bound_columns
 from pycito.formula.outcome import Outcome
 from pycito.formula.response import Response
-from pycito.formula.terms import DOT, Expansion, expand, split_formula
+from pycito.formula.terms import DOT, Expansion, expand, read_formula
 from pycito.formula.values import new_levels_in
 from pycito.formula.variables import Variable
 
@@ -67,31 +67,43 @@ class Encoder:
         impute: bool = False,
         learn_rows: np.ndarray | None = None,
         not_in_dot: Collection[str] = (),
+        mixed: bool = False,
+        default_response: Sequence[str] = (),
     ) -> tuple[Encoder, Columns]:
-        """Fit a formula. Fill values and level shares come from the `learn_rows` that have a response."""
-        response, right = split_formula(formula)
+        """Fit a formula. Fill values and level shares come from the `learn_rows` that have a response.
+
+        With `mixed`, `cbind(a, b)` or `a + b` may join numbers and factors. `default_response` names the
+        columns to use if the formula has no left side.
+        """
+        formula, response, right = read_formula(formula, default_response)
         if not isinstance(context, Mapping | None):
             raise ArgumentTypeError(f"context must be a dict by name, not {type(context).__name__}.")
         table = Table(as_frame(frame), "the data")
         expansion = expand(right, response, list(table.positions), not_in_dot)
         return cls._learn(
-            formula.strip(), expansion, table, response, table, context or {}, impute, learn_rows
+            formula, expansion, table, response, table, context or {}, impute, learn_rows, mixed
         )
 
     @classmethod
     def fit_xy(
-        cls, X: Any, Y: Any, *, impute: bool = False, learn_rows: np.ndarray | None = None
+        cls,
+        X: Any,
+        Y: Any,
+        *,
+        impute: bool = False,
+        learn_rows: np.ndarray | None = None,
+        mixed: bool = False,
     ) -> tuple[Encoder, Columns]:
         """Fit all columns of `X` to all columns of `Y`. Rows pair by position."""
         x_table, y_table = Table(as_frame(X, "X"), "X"), Table(named_frame(Y, "Y", "Y")[0], "Y")
         check_paired(X, Y, x_table.frame, y_table.frame)
-        names = [Name(name) for name in y_table.positions]
-        if not names:
+        if not y_table.positions:
             raise DataError("Y has no columns.")
-        response = names[0] if len(names) == 1 else call("cbind", *names)
+        response = bound_columns(list(y_table.positions))
         expansion = expand(DOT, None, list(x_table.positions))
-        formula = f"{response.label} ~ ."
-        encoder, columns = cls._learn(formula, expansion, x_table, response, y_table, {}, impute, learn_rows)
+        encoder, columns = cls._learn(
+            f"{response.label} ~ .", expansion, x_table, response, y_table, {}, impute, learn_rows, mixed
+        )
         return replace(encoder, _from_xy=True), columns
 
     @classmethod
@@ -105,6 +117,7 @@ class Encoder:
         context: Mapping[str, Any],
         impute: bool,
         learn_rows: np.ndarray | None,
+        mixed: bool,
     ) -> tuple[Encoder, Columns]:
         columns = Columns(table.frame.index.copy(), {}, {})
         rows = np.ones(len(columns), dtype=bool) if learn_rows is None else np.asarray(learn_rows)
@@ -112,9 +125,10 @@ class Encoder:
             raise ArgumentError(f"learn_rows must be one boolean for each of the {len(columns):,} rows.")
         outcome = None
         if response is not None:
-            outcome, responses = Outcome.learn(response, response_table, context)
+            outcome, responses = Outcome.learn(response, response_table, context, mixed)
             columns = replace(columns, responses=responses)
-            rows = rows & ~outcome.value(columns).missing()
+            for gaps in outcome.gaps(columns).values():
+                rows = rows & ~gaps
         inputs, predictors = Inputs.learn(expansion, table, context, impute, rows)
         used = [inputs.side.variables[name] for name in expansion.names if name in predictors]
         variables = {v.name: v for v in used if v.columns or v.embedding is not None}
@@ -164,7 +178,7 @@ class Encoder:
                     f"X and Y both had a column {shared[0]!r}, so the response must be given as Y."
                 )
             columns = replace(columns, responses=self._outcome.side.read(table))
-            self._outcome.value(columns)
+            self._outcome.values(columns)
         return columns
 
     def _new_frame(self, data: Any) -> pd.DataFrame:
@@ -213,9 +227,7 @@ class Encoder:
 
     def missing_by_variable(self, columns: Columns) -> dict[str, int]:
         """How many rows each column, or term that gives NaN, makes incomplete. Causes may share rows."""
-        gaps: dict[str, np.ndarray] = {}
-        if self._outcome is not None and columns.responses:
-            add_gaps(gaps, self._outcome.piece, self._outcome.value(columns), columns.responses)
+        gaps = self._outcome.gaps(columns) if self._outcome is not None and columns.responses else {}
         for cause, rows in self._inputs.gaps(columns).items():
             gaps[cause] = gaps.get(cause, False) | rows
         return {cause: int(rows.sum()) for cause, rows in gaps.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -114,6 +114,11 @@ Node = Literal | Name | Sum | Operation | Call
 
 def call(function: str, *args: Node) -> Call:
     return Call(function, args, (None,) * len(args))
+
+
+def bound_columns(names: Sequence[str]) -> Node:
+    """The expression that stands for these columns, side by side."""
+    return Name(names[0]) if len(names) == 1 else call("cbind", *map(Name, names))
 
 
 def name_uses(node: Node, parent: Node | None = None) -> Iterator[tuple[str, Node | None]]:

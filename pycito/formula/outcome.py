@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pycito.errors import DataError
+from pycito.errors import DataError, FormulaError
 from pycito.formula import learning
 from pycito.formula.columns import Columns
 from pycito.formula.evaluate import Evaluator
 from pycito.formula.frames import Table
-from pycito.formula.inputs import TRANSFORM_FIX
+from pycito.formula.inputs import TRANSFORM_FIX, add_gaps
 from pycito.formula.layout import Piece
-from pycito.formula.levels import sample_of
-from pycito.formula.nodes import Name, Node
+from pycito.formula.levels import Levels, sample_of
+from pycito.formula.nodes import Call, Name, Node, Sum, call
 from pycito.formula.reading import check_finite
 from pycito.formula.response import Response
 from pycito.formula.values import MISSING, Value, new_levels_in
@@ -24,44 +24,78 @@ from pycito.formula.values import MISSING, Value, new_levels_in
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """One piece gives the whole response, unless it is mixed: then each argument of cbind() is a piece."""
+
     side: learning.Side
-    piece: Piece
+    label: str
+    pieces: tuple[Piece, ...]
+    names: tuple[str, ...]  # one per piece
 
     @classmethod
-    def learn(cls, node: Node, table: Table, context: Mapping[str, Any]) -> tuple[Outcome, dict[str, Value]]:
-        side, evaluator = learning.learn_side([node], table, context)
-        learning.check_unasked_factors([node], evaluator)
-        return cls(side, learning.learn_piece(node, evaluator)), dict(evaluator.values)
+    def learn(
+        cls, node: Node, table: Table, context: Mapping[str, Any], mixed: bool
+    ) -> tuple[Outcome, dict[str, Value]]:
+        names, nodes = zip(*(_parts(node) if mixed else [(_name(node), node)]), strict=True)
+        side, evaluator = learning.learn_side(nodes, table, context)
+        learning.check_unasked_factors(nodes, evaluator)
+        pieces = tuple(learning.learn_piece(part, evaluator) for part in nodes)
+        return cls(side, names[0] if len(names) == 1 else node.label, pieces, names), dict(evaluator.values)
 
-    @property
-    def label(self) -> str:
-        node = self.piece.node
-        return node.name if isinstance(node, Name) and node.name else node.label
-
-    def value(self, columns: Columns) -> Value:
+    def values(self, columns: Columns) -> list[Value]:
         if columns.responses.keys() != self.side.variables.keys():
             raise DataError(f"These rows were read without the response, {self.label}.")
-        value = self.piece.evaluate(Evaluator(columns.responses, len(columns), self.side.memory))
-        if new := new_levels_in(value):
-            raise DataError(
-                f"The response {self.label} has levels the model was not trained on: {sample_of(new)}. "
-                "Drop those rows, or refit with data that includes them."
-            )
-        check_finite(value.data, columns.index, f"The response {self.label}", TRANSFORM_FIX)
-        return value
+        evaluator = Evaluator(columns.responses, len(columns), self.side.memory)
+        values = [piece.evaluate(evaluator) for piece in self.pieces]
+        for name, value in zip(self.names, values, strict=True):
+            if new := new_levels_in(value):
+                raise DataError(
+                    f"The response {name} has levels the model was not trained on: {sample_of(new)}. "
+                    "Drop those rows, or refit with data that includes them."
+                )
+            check_finite(value.data, columns.index, f"The response {name}", TRANSFORM_FIX)
+        return values
+
+    def gaps(self, columns: Columns) -> dict[str, np.ndarray]:
+        """The rows without a response, by the column or expression that causes them."""
+        found: dict[str, np.ndarray] = {}
+        for piece, value in zip(self.pieces, self.values(columns), strict=True):
+            add_gaps(found, piece, value, {name: columns.responses[name] for name in piece.variables})
+        return found
 
     def response(self, columns: Columns) -> Response:
-        value = self.value(columns)
-        if value.is_coded:
-            codes = np.where(value.data == MISSING, np.nan, value.data)
-            return Response(self.label, (self.label,), codes[:, None], self.piece.levels)
-        if value.data.ndim == 1:
-            return Response(self.label, (self.label,), value.data[:, None].copy())
-        names = value.names or tuple(self.label + suffix for suffix in self.piece.suffixes)
-        return Response(self.label, _distinct(names), value.data)
+        blocks: list[np.ndarray] = []
+        names: list[str] = []
+        levels: list[Levels | None] = []
+        for name, piece, value in zip(self.names, self.pieces, self.values(columns), strict=True):
+            blocks.append(
+                np.where(value.data == MISSING, np.nan, value.data) if value.is_coded else value.data
+            )
+            own = value.names or [name + suffix for suffix in piece.suffixes]
+            names += own
+            levels += [piece.levels or None] * len(own)
+        lone_levels = levels[0] if len(levels) == 1 else None
+        return Response(self.label, distinct(names), np.column_stack(blocks), lone_levels, tuple(levels))
 
 
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+def _name(node: Node) -> str:
+    return node.name if isinstance(node, Name) and node.name else node.label
+
+
+def _parts(node: Node, name: str | None = None) -> list[tuple[str, Node]]:
+    """The named columns of a mixed response: `a + b` or `cbind(a, b)`."""
+    if isinstance(node, Sum) and "+" in node.signs[1:] and name is None:
+        if "-" in node.signs:
+            raise FormulaError(
+                f"In the response {node.label}, + separates columns, so - is unclear. Put arithmetic in I()."
+            )
+        node = call("cbind", *node.args)
+    if isinstance(node, Call) and node.function == "cbind" and node.args:
+        arguments = zip(node.args, node.keywords, strict=True)
+        return [part for arg, keyword in arguments for part in _parts(arg, keyword or _name(arg))]
+    return [(name or _name(node), node)]
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
     taken: dict[str, None] = {}
     for name in names:
         candidate, copies = name, 0

@@ -10,7 +10,7 @@ from itertools import chain
 from pycito.checks import suggest
 from pycito.errors import ArgumentTypeError, FormulaError, warn
 from pycito.formula.limits import MAX_PRODUCTS
-from pycito.formula.nodes import Call, Literal, Name, Node, Operation, Sum, names_in
+from pycito.formula.nodes import Call, Literal, Name, Node, Operation, Sum, bound_columns, names_in
 from pycito.formula.parser import parse
 
 DOT = Name(".")
@@ -43,6 +43,15 @@ def split_formula(formula: str) -> tuple[Node | None, Node]:
     if any(isinstance(side, Operation) and side.function == "~" for side in node.args):
         raise FormulaError("The formula has more than one ~. Join several responses with cbind(a, b).")
     return (node.args[0] if len(node.args) == 2 else None), node.args[-1]
+
+
+def read_formula(formula: str, default_response: Sequence[str]) -> tuple[str, Node | None, Node]:
+    """The text and the two sides, with the columns `default_response` in place of a missing left side."""
+    response, right = split_formula(formula)
+    if response is not None or not default_response:
+        return formula.strip(), response, right
+    response = bound_columns(list(dict.fromkeys(map(str, default_response))))
+    return f"{response.label} {formula.strip()}", response, right
 
 
 def expand(
