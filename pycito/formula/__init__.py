@@ -3,9 +3,24 @@
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding
 from pycito.formula.encoder import Encoder
+from pycito.formula.entries import ArrayInput
 from pycito.formula.frames import as_frame
-from pycito.formula.inputs import Design
+from pycito.formula.inputs import Design, Group
+from pycito.formula.multimodal import Branch, Multimodal, read_multimodal
 from pycito.formula.response import Response
 from pycito.formula.variables import Variable
 
-__all__ = ["Columns", "Design", "Embedding", "Encoder", "Response", "Variable", "as_frame"]
+__all__ = [
+    "ArrayInput",
+    "Branch",
+    "Columns",
+    "Design",
+    "Embedding",
+    "Encoder",
+    "Group",
+    "Multimodal",
+    "Response",
+    "Variable",
+    "as_frame",
+    "read_multimodal",
+]

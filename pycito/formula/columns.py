@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pycito.arrays import Source
 from pycito.formula.values import MISSING, Value, coded
 
 
@@ -22,6 +23,7 @@ class Columns:
     index: pd.Index
     predictors: dict[str, Value]
     responses: dict[str, Value]  # apart, as X and Y may share names
+    arrays: dict[str, Source] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -37,7 +39,8 @@ class Columns:
             {name: value._replace(data=value.data[rows]) for name, value in values.items()}
             for values in (self.predictors, self.responses)
         )
-        return Columns(self.index[rows], predictors, responses)
+        arrays = {name: source.take(rows) for name, source in self.arrays.items()}
+        return Columns(self.index[rows], predictors, responses, arrays)
 
     def assign(self, name: str, values: Any) -> Columns:
         """A copy with one predictor replaced by a scalar or an array, in the form of `columns[name]`."""
@@ -46,4 +49,4 @@ class Columns:
         if old.kind == "logical":
             data[data == MISSING] = np.nan
         new = old._replace(data=np.broadcast_to(data, len(self)))
-        return Columns(self.index, self.predictors | {name: new}, self.responses)
+        return replace(self, predictors=self.predictors | {name: new})

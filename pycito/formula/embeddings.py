@@ -17,6 +17,7 @@ from pycito.formula.layout import Piece
 from pycito.formula.levels import Levels, level_key, level_positions, sample_of
 from pycito.formula.limits import MAX_CELLS, MAX_COLUMNS
 from pycito.formula.nodes import Call, Literal, Name, Node
+from pycito.formula.terms import Expansion
 from pycito.formula.values import Misuse, flag, scalar
 
 
@@ -50,6 +51,15 @@ def embedding_arguments(node: Call) -> dict[str, Node]:
         return bind(node, _parameters)[1]
     except Misuse as misuse:
         raise FormulaError(f"In {node.label}, {misuse}") from None
+
+
+def embedded_node(node: Call) -> Node:
+    return embedding_arguments(node)["group"]
+
+
+def evaluated_nodes(expansion: Expansion) -> list[Node]:
+    """The expressions that are computed for each row."""
+    return [*expansion.pieces, *map(embedded_node, expansion.embeddings), *expansion.offsets]
 
 
 def learn_embedding(node: Call, piece: Piece, constants: Evaluator, context: Mapping[str, Any]) -> Embedding:

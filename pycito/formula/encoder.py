@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pycito.arrays import Source
 from pycito.checks import check_choice, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError, DataError
 from pycito.formula.absent import AbsentLevels
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding
-from pycito.formula.frames import Table, as_frame, check_paired, named_frame
-from pycito.formula.inputs import Design, Inputs, known_codes
+from pycito.formula.entries import ArrayInput, Catalogue, Entries
+from pycito.formula.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
+from pycito.formula.inputs import Design, Group, Inputs, known_codes
 from pycito.formula.layout import Piece
 from pycito.formula.levels import sample_of
+from pycito.formula.multimodal import Multimodal
 from pycito.formula.nodes import Node, bound_columns
-from pycito.formula.outcome import Outcome
+from pycito.formula.outcome import Outcome, with_digits_in_order
+from pycito.formula.resolving import Resolver
 from pycito.formula.response import Response
 from pycito.formula.terms import DOT, Expansion, expand, read_formula
 from pycito.formula.values import new_levels_in
 from pycito.formula.variables import Variable
+
+
+class _TrainingData(NamedTuple):
+    predictors: Table
+    responses: Table
+    arrays: dict[str, Source]
+    context: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +48,8 @@ class Encoder:
         The formula as text, for printing.
     variables
         The predictor columns in order of appearance, without those that only an offset uses.
+    arrays
+        The array inputs, one per cnn term, by name.
 
     Examples
     --------
@@ -53,6 +66,8 @@ class Encoder:
     _inputs: Inputs
     _outcome: Outcome | None
     _from_xy: bool = False
+    arrays: dict[str, ArrayInput] = field(default_factory=dict)
+    _catalogue: Catalogue | None = None  # None if the data are one table
 
     def __repr__(self) -> str:
         return f"Encoder({self.formula!r})"
@@ -76,13 +91,10 @@ class Encoder:
         columns to use if the formula has no left side.
         """
         formula, response, right = read_formula(formula, default_response)
-        if not isinstance(context, Mapping | None):
-            raise ArgumentTypeError(f"context must be a dict by name, not {type(context).__name__}.")
         table = Table(as_frame(frame), "the data")
         expansion = expand(right, response, list(table.positions), not_in_dot)
-        return cls._learn(
-            formula, expansion, table, response, table, context or {}, impute, learn_rows, mixed
-        )
+        data = _TrainingData(table, table, {}, _checked(context))
+        return cls._learn(formula, [expansion], response, data, impute, learn_rows, mixed)
 
     @classmethod
     def fit_xy(
@@ -95,42 +107,91 @@ class Encoder:
         mixed: bool = False,
     ) -> tuple[Encoder, Columns]:
         """Fit all columns of `X` to all columns of `Y`. Rows pair by position."""
-        x_table, y_table = Table(as_frame(X, "X"), "X"), Table(named_frame(Y, "Y", "Y")[0], "Y")
-        check_paired(X, Y, x_table.frame, y_table.frame)
-        if not y_table.positions:
-            raise DataError("Y has no columns.")
-        response = bound_columns(list(y_table.positions))
+        x_table, (y_table, response) = Table(as_frame(X, "X"), "X"), _response_table(Y)
+        pair_rows([rows_of("X", X, x_table.frame), rows_of("Y", Y, y_table.frame)])
         expansion = expand(DOT, None, list(x_table.positions))
+        data = _TrainingData(x_table, y_table, {}, {})
         encoder, columns = cls._learn(
-            f"{response.label} ~ .", expansion, x_table, response, y_table, {}, impute, learn_rows, mixed
+            f"{response.label} ~ .", [expansion], response, data, impute, learn_rows, mixed
         )
         return replace(encoder, _from_xy=True), columns
+
+    @classmethod
+    def fit_array(
+        cls,
+        X: Any,
+        Y: Any,
+        *,
+        transform: Any = None,
+        impute: bool = False,
+        learn_rows: np.ndarray | None = None,
+        mixed: bool = False,
+    ) -> tuple[Encoder, Columns]:
+        """Fit the samples of `X`, the one array input, to all columns of `Y`. Rows pair by position."""
+        y_table, response = _response_table(Y)
+        entries = Entries({"X": X}, None)
+        sources = entries.sources({"X": ArrayInput("X", (), transform)})
+        index = entries.pair([], sources, [rows_of("Y", Y, y_table.frame)])
+        data = _TrainingData(entries.gather({}, index), with_digits_in_order(y_table, response), sources, {})
+        encoder, columns = cls._learn(f"{response.label} ~ X", [], response, data, impute, learn_rows, mixed)
+        arrays = {"X": ArrayInput("X", sources["X"].shape, transform)}
+        return replace(encoder, arrays=arrays, _from_xy=True, _catalogue=Catalogue()), columns
+
+    @classmethod
+    def fit_multimodal(
+        cls,
+        multimodal: Multimodal,
+        data_list: Mapping[str, Any],
+        *,
+        transforms: Mapping[str, Any] | None = None,
+        context: Mapping[str, Any] | None = None,
+        impute: bool = False,
+        learn_rows: np.ndarray | None = None,
+        not_in_dot: Collection[str] = (),
+        mixed: bool = False,
+    ) -> tuple[Encoder, Columns]:
+        """Fit all terms. `transforms` are by the name of a cnn term, or of the entry that it reads."""
+        entries, context = Entries(data_list, "dataList"), _checked(context)
+        catalogue, response, expansions = Resolver(multimodal, entries, context, not_in_dot).resolve()
+        arrays = multimodal.array_inputs(transforms or {})
+        sources = entries.sources(arrays)
+        index = entries.pair([catalogue.predictors, catalogue.responses], _by_entry(arrays, sources))
+        responses = with_digits_in_order(entries.gather(catalogue.responses, index), response)
+        data = _TrainingData(
+            entries.gather(catalogue.predictors, index), responses, sources, {**data_list, **context}
+        )
+        encoder, columns = cls._learn(
+            multimodal.formula, expansions, response, data, impute, learn_rows, mixed
+        )
+        arrays = {name: each._replace(shape=sources[name].shape) for name, each in arrays.items()}
+        return replace(encoder, arrays=arrays, _catalogue=catalogue), columns
 
     @classmethod
     def _learn(
         cls,
         formula: str,
-        expansion: Expansion,
-        table: Table,
+        expansions: Sequence[Expansion],
         response: Node | None,
-        response_table: Table,
-        context: Mapping[str, Any],
+        data: _TrainingData,
         impute: bool,
         learn_rows: np.ndarray | None,
         mixed: bool,
     ) -> tuple[Encoder, Columns]:
-        columns = Columns(table.frame.index.copy(), {}, {})
+        columns = Columns(data.predictors.frame.index.copy(), {}, {}, data.arrays)
         rows = np.ones(len(columns), dtype=bool) if learn_rows is None else np.asarray(learn_rows)
         if rows.dtype != bool or rows.shape != (len(columns),):
             raise ArgumentError(f"learn_rows must be one boolean for each of the {len(columns):,} rows.")
         outcome = None
         if response is not None:
-            outcome, responses = Outcome.learn(response, response_table, context, mixed)
+            outcome, responses = Outcome.learn(response, data.responses, data.context, mixed)
             columns = replace(columns, responses=responses)
             for gaps in outcome.gaps(columns).values():
                 rows = rows & ~gaps
-        inputs, predictors = Inputs.learn(expansion, table, context, impute, rows)
-        used = [inputs.side.variables[name] for name in expansion.names if name in predictors]
+        for source in data.arrays.values():
+            rows = rows & source.complete()
+        inputs, predictors = Inputs.learn(expansions, data.predictors, data.context, impute, rows)
+        names = [name for expansion in expansions for name in expansion.names if name in predictors]
+        used = [inputs.side.variables[name] for name in names]
         variables = {v.name: v for v in used if v.columns or v.embedding is not None}
         return cls(formula, variables, inputs, outcome), replace(columns, predictors=predictors)
 
@@ -158,36 +219,80 @@ class Encoder:
     def embeddings(self) -> tuple[Embedding, ...]:
         return self._inputs.embeddings
 
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        """One per dnn term; a plain formula is one term."""
+        return self._inputs.groups
+
     def read(self, data: Any, *, unseen: str = "error", response: bool = False, Y: Any = None) -> Columns:
         """Check new data against the training columns. `unseen="average"` lets new levels through."""
         check_choice("unseen", unseen, ("error", "average"))
-        table = Table(self._new_frame(data), "the new data")
-        columns = Columns(table.frame.index.copy(), self._inputs.side.read(table), {})
+        outcome = self._outcome if response else None
+        y_frame = None if Y is None or outcome is None else self._new_y(Y, list(outcome.side.variables))
+        y_rows = [] if y_frame is None else [rows_of("Y", Y, y_frame)]
+        if self._catalogue is None:
+            table = responses = Table(self._new_frame(data), "the new data")
+            sources = {}
+            pair_rows([rows_of("X", data, table.frame), *y_rows])
+        else:
+            entries = self._entries(data)
+            wanted = self._catalogue.responses if outcome is not None and Y is None else {}
+            sources = entries.sources(self.arrays)
+            index = entries.pair(
+                [self._catalogue.predictors, wanted], _by_entry(self.arrays, sources), y_rows
+            )
+            table, responses = (
+                entries.gather(self._catalogue.predictors, index),
+                entries.gather(wanted, index),
+            )
+        columns = Columns(table.frame.index.copy(), self._inputs.side.read(table), {}, sources)
         if unseen == "error":
             self._refuse_new_levels(columns)
-        if response and self._outcome is not None:
-            names = list(self._outcome.side.variables)
-            if Y is not None:
-                y_frame, unnamed = named_frame(Y, "Y", "Y")
-                check_paired(data, Y, table.frame, y_frame)
-                if unnamed or len(names) == y_frame.shape[1] == 1:
-                    y_frame = _by_position(y_frame, names, "Y")
-                table = Table(y_frame, "Y")
-            elif self._from_xy and (shared := [name for name in names if name in columns.predictors]):
-                raise DataError(
-                    f"X and Y both had a column {shared[0]!r}, so the response must be given as Y."
-                )
-            columns = replace(columns, responses=self._outcome.side.read(table))
-            self._outcome.values(columns)
+        if outcome is None:
+            return columns
+        if y_frame is not None:
+            responses = Table(y_frame, "Y")
+        elif self._from_xy and self.arrays:
+            raise DataError("X holds only the samples, so the response must be given as Y.")
+        elif self._from_xy and (
+            shared := [name for name in outcome.side.variables if name in columns.predictors]
+        ):
+            raise DataError(f"X and Y both had a column {shared[0]!r}, so the response must be given as Y.")
+        columns = replace(columns, responses=outcome.side.read(responses))
+        outcome.values(columns)
         return columns
+
+    def lookup_frame(self, data: Any, Y: Any = None) -> pd.DataFrame:
+        """The table, with a row per sample, in which weights, blocks and groups are looked up by name."""
+        if self._catalogue is None:
+            return self._new_frame(data)
+        entries, predictors = self._entries(data), self._catalogue.predictors
+        y_rows = [] if Y is None else [rows_of("Y", Y, as_frame(Y, "Y"))]
+        sources = {} if predictors or y_rows else entries.sources(self.arrays)  # only to count the rows
+        responses = {
+            name: origins
+            for name, origins in self._catalogue.responses.items()
+            if Y is None and origins[0].entry in entries.data
+        }
+        index = entries.pair([predictors, responses], _by_entry(self.arrays, sources), y_rows)
+        used = entries.gather(predictors, index)
+        return used.frame if self._from_xy else entries.lookup_frame(used)
+
+    def _entries(self, data: Any) -> Entries:
+        return Entries({"X": data}, None) if self._from_xy else Entries(data, "newdata", self._catalogue)
+
+    @staticmethod
+    def _new_y(Y: Any, names: list[str]) -> pd.DataFrame:
+        frame, unnamed = named_frame(Y, "Y", "Y")
+        return by_position(frame, names, "Y") if unnamed or len(names) == frame.shape[1] == 1 else frame
 
     def _new_frame(self, data: Any) -> pd.DataFrame:
         needed = list(self._inputs.side.variables)
-        if isinstance(data, pd.Series) and needed and set(needed) <= set(map(str, data.index)):
-            return data.to_frame().T  # one row, as frame.iloc[0] gives it
+        if isinstance(data, pd.Series) and is_row(data, needed):
+            return data.to_frame().T
         frame, unnamed = named_frame(data, "the new data")
         if unnamed and self._from_xy:
-            return _by_position(frame, needed, "The new data")
+            return by_position(frame, needed, "The new data")
         if unnamed and not set(needed) <= set(frame.columns):
             raise DataError(
                 "The new data have no column names, but the model was fitted with a formula. "
@@ -226,11 +331,13 @@ class Encoder:
         return None if self._outcome is None else self._outcome.response(columns)
 
     def missing_by_variable(self, columns: Columns) -> dict[str, int]:
-        """How many rows each column, or term that gives NaN, makes incomplete. Causes may share rows."""
+        """How many rows each column, array or term that gives NaN makes incomplete. Causes may share rows."""
         gaps = self._outcome.gaps(columns) if self._outcome is not None and columns.responses else {}
         for cause, rows in self._inputs.gaps(columns).items():
             gaps[cause] = gaps.get(cause, False) | rows
-        return {cause: int(rows.sum()) for cause, rows in gaps.items()}
+        for entry, source in _by_entry(self.arrays, columns.arrays).items():
+            gaps[entry] = gaps.get(entry, False) | ~source.complete()
+        return {cause: int(rows.sum()) for cause, rows in gaps.items() if rows.any()}
 
     @cached_property
     def _dummy_pieces(self) -> list[Piece]:
@@ -247,27 +354,42 @@ class Encoder:
         return [known_codes(piece, piece.evaluate(evaluator)) for piece in self._dummy_pieces]
 
     @cached_property
-    def _absent_levels(self) -> dict[bool, AbsentLevels]:
-        return {bias: AbsentLevels(self._inputs.pieces, self._inputs.terms, bias) for bias in (False, True)}
+    def _absent_levels(self) -> dict[tuple[int | None, bool], AbsentLevels]:
+        """Filled on demand, by group and whether there is a bias."""
+        return {}
 
     def average_absent(
-        self, weight: np.ndarray, bias: np.ndarray | None, shares: Sequence[np.ndarray | None]
+        self,
+        weight: np.ndarray,
+        bias: np.ndarray | None,
+        shares: Sequence[np.ndarray | None],
+        group: int | None = None,
     ) -> None:
         """Change a first layer in place, so that levels with share 0 act as the average of the others.
 
         `weight` is shaped (out, design column) and `bias` (out,). `shares` has an entry per dummy-coded
         factor. Rows of present levels keep their output. An absent reference level needs a bias or
         marginal columns to be shifted into; where there are none, that term leaves it as it is.
+        With `group`, `weight` has only that group's columns, while `shares` still lists every factor.
         """
-        self._absent_levels[bias is not None].average(weight, bias, shares)
+        key = group, bias is not None
+        if key not in self._absent_levels:
+            self._absent_levels[key] = AbsentLevels(self._inputs.pieces, self._inputs.terms_of(group), key[1])
+        self._absent_levels[key].average(weight, bias, shares)
 
 
-def _by_position(frame: pd.DataFrame, names: list[str], subject: str) -> pd.DataFrame:
-    if frame.shape[1] != len(names):
-        raise DataError(
-            f"{subject} must have {len(names):,} columns, as in training, not {frame.shape[1]:,}. "
-            "Arrays are shaped (row, column), also for a single row."
-        )
-    renamed = frame.copy(deep=False)
-    renamed.columns = names
-    return renamed
+def _checked(context: Any) -> Mapping[str, Any]:
+    if not isinstance(context, Mapping | None):
+        raise ArgumentTypeError(f"context must be a dict by name, not {type(context).__name__}.")
+    return context or {}
+
+
+def _response_table(Y: Any) -> tuple[Table, Node]:
+    table = Table(named_frame(Y, "Y", "Y")[0], "Y")
+    if not table.positions:
+        raise DataError("Y has no columns.")
+    return table, bound_columns(list(table.positions))
+
+
+def _by_entry(arrays: Mapping[str, ArrayInput], sources: Mapping[str, Source]) -> dict[str, Source]:
+    return {arrays[name].entry: source for name, source in sources.items()}

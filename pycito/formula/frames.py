@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -130,13 +131,55 @@ def _from_polars(column: Any) -> pd.Series:
     return pd.Series(values, name=column.name)
 
 
-def check_paired(X: Any, Y: Any, x_frame: pd.DataFrame, y_frame: pd.DataFrame) -> None:
-    """Rows pair by position, which must be the only plausible reading."""
-    if len(x_frame) != len(y_frame):
-        raise DataError(f"X has {len(x_frame):,} rows but Y has {len(y_frame):,}. They must be equally long.")
-    labelled = isinstance(X, pd.DataFrame | pd.Series) and isinstance(Y, pd.DataFrame | pd.Series)
-    if labelled and not X.index.equals(Y.index) and set(X.index) == set(Y.index):
+def is_row(data: pd.Series, needed: Sequence[str]) -> bool:
+    """Whether this is one row of a table, as frame.iloc[0] gives it."""
+    return bool(needed) and set(needed) <= set(map(str, data.index))
+
+
+def by_position(frame: pd.DataFrame, names: Sequence[str], subject: str) -> pd.DataFrame:
+    if frame.shape[1] != len(names):
         raise DataError(
-            "X and Y have the same row labels in a different order, so it is unclear which rows belong "
-            "together. Pass Y.loc[X.index] to pair them by label, or Y.to_numpy() to pair them by position."
+            f"{subject} must have {len(names):,} columns, as in training, not {frame.shape[1]:,}. "
+            "Arrays are shaped (row, column), also for a single row."
         )
+    renamed = frame.copy(deep=False)
+    renamed.columns = list(names)
+    return renamed
+
+
+class Rows(NamedTuple):
+    """The rows of one input."""
+
+    name: str
+    labels: pd.Index
+    labelled: bool  # whether the labels are the user's
+    unit: str = "rows"
+
+
+def rows_of(name: str, given: Any, frame: pd.DataFrame) -> Rows:
+    return Rows(name, frame.index, isinstance(given, pd.DataFrame | pd.Series))
+
+
+def pair_rows(inputs: Sequence[Rows]) -> pd.Index:
+    """The first labels that a user gave. Rows pair by position, which must be the only plausible reading."""
+    first = inputs[0]
+    for other in inputs:
+        if len(other.labels) != len(first.labels):
+            unit = "" if other.unit == first.unit else f" {other.unit}"
+            raise DataError(
+                f"{first.name} has {len(first.labels):,} {first.unit} but {other.name} has "
+                f"{len(other.labels):,}{unit}. They must be equally long."
+            )
+    labelled = [each for each in inputs if each.labelled]
+    for one, other in combinations(labelled, 2):
+        if not one.labels.equals(other.labels) and set(one.labels) == set(other.labels):
+            fix = (
+                f"Pass {other.name}.loc[{one.name}.index] to pair them by label, or {other.name}.to_numpy()"
+                if other.unit == "rows"
+                else f"Put them in the same order, or pass {one.name}.to_numpy()"
+            )
+            raise DataError(
+                f"{one.name} and {other.name} have the same row labels in a different order, so it is "
+                f"unclear which rows belong together. {fix} to pair them by position."
+            )
+    return (labelled or inputs)[0].labels

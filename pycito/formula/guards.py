@@ -16,7 +16,7 @@ _DRESSED_NUMBER = re.compile(r"[\s$€£¥<>=~(+\u2212-]*\.?\d[\d.,'\s]*+([eE][+
 _DATE = re.compile(r"\s*\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?")
 _DECIMAL = re.compile(r"\s*[+-]?\d*[.,]\d+\s*")
 _GAP_MARKS = {"", "-", "--", ".", "?", "n/a", "#n/a", "n.a.", "na", "nan", "none", "null", "missing"}
-_MANY_LEVELS = 20
+MANY_LEVELS = 20
 _TOO_MANY_FOR_DOT = 500
 
 
@@ -34,7 +34,7 @@ def check_text(name: str, value: Value, *, from_dot: bool = False) -> None:
         return found if len(found) >= 0.8 * len(meaningful) else []
 
     def are_many(found: list[str]) -> bool:
-        return len(found) > _MANY_LEVELS or len(found) > max(5, rows / 2)
+        return len(found) > MANY_LEVELS or len(found) > max(5, rows / 2)
 
     if are_many(dates := matching(_DATE)):
         raise DataError(
@@ -53,7 +53,7 @@ def check_text(name: str, value: Value, *, from_dot: bool = False) -> None:
             raise DataError(message)
         if len(meaningful) < len(levels) or any(map(_DECIMAL.fullmatch, numeric)):
             warn(message)
-    mostly_distinct = len(levels) == rows >= 10 or len(levels) > max(_MANY_LEVELS, rows / 2)
+    mostly_distinct = len(levels) == rows >= 10 or len(levels) > max(MANY_LEVELS, rows / 2)
     if from_dot and (mostly_distinct or len(levels) > _TOO_MANY_FOR_DOT):
         raise DataError(
             f"Column {name!r} looks like an ID: it has {len(levels):,} different values in {rows:,} rows, "

@@ -6,16 +6,17 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import product
-from typing import Any
+from itertools import pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycito.errors import DataError, FormulaError
+from pycito.arrays import Source
+from pycito.errors import FormulaError
 from pycito.formula import learning
 from pycito.formula.calculus import derivative_of
 from pycito.formula.columns import Columns
-from pycito.formula.embeddings import Embedding, embedding_arguments, learn_embedding
+from pycito.formula.embeddings import Embedding, embedded_node, evaluated_nodes, learn_embedding
 from pycito.formula.evaluate import Evaluator
 from pycito.formula.frames import Table
 from pycito.formula.layout import Piece, Term, lay_out, multiply_blocks
@@ -42,17 +43,28 @@ class Design:
     offset
         float64, shaped (row,), or None.
     complete
-        Whether a row has all its predictors and its offset. The response is not looked at.
+        Whether a row has all its predictors, samples and its offset. The response is not looked at.
+    arrays
+        The samples of each array input, in the encoder's order.
     """
 
     x: np.ndarray
     codes: np.ndarray
     offset: np.ndarray | None
     complete: np.ndarray
+    arrays: tuple[Source, ...] = ()
 
-    def take(self, rows: np.ndarray) -> Design:
+    def take(self, rows: np.ndarray | slice) -> Design:
         offset = None if self.offset is None else self.offset[rows]
-        return Design(self.x[rows], self.codes[rows], offset, self.complete[rows])
+        arrays = tuple(source.take(rows) for source in self.arrays)
+        return Design(self.x[rows], self.codes[rows], offset, self.complete[rows], arrays)
+
+
+class Group(NamedTuple):
+    """The design columns and the embeddings of one dnn term."""
+
+    columns: slice
+    embeddings: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,48 +75,59 @@ class Inputs:
     offsets: tuple[Piece, ...]
     embedded: tuple[Piece, ...]
     embeddings: tuple[Embedding, ...]
+    group_ends: tuple[tuple[int, int], ...]  # per right-hand side, where its terms and embeddings end
 
     @classmethod
     def learn(
-        cls, expansion: Expansion, table: Table, context: Mapping[str, Any], impute: bool, rows: np.ndarray
+        cls,
+        expansions: Sequence[Expansion],
+        table: Table,
+        context: Mapping[str, Any],
+        impute: bool,
+        rows: np.ndarray,
     ) -> tuple[Inputs, dict[str, Value]]:
-        """Fill values and level shares come from `rows`; levels and transforms, as in R, from all rows."""
-        groups = [embedding_arguments(node)["group"] for node in expansion.embeddings]
-        side, evaluator = learning.learn_side(
-            [*expansion.pieces, *groups, *expansion.offsets], table, context
-        )
-        learning.check_unasked_factors(expansion.pieces, evaluator, expansion.only_in_dot)
-        pieces, embedded, offsets = (
-            [learning.learn_piece(node, evaluator) for node in nodes]
-            for nodes in (expansion.pieces, groups, expansion.offsets)
-        )
-        for piece in pieces:
-            learning.check_contrasts(piece)
-        for piece in offsets:
-            if piece.coding != "number" or piece.width != 1:
-                raise DataError(f"The offset {piece.node.label} must be one column of numbers.")
-        constants = replace(evaluator, values={})
-        embeddings = [
-            learn_embedding(node, piece, constants, context)
-            for node, piece in zip(expansion.embeddings, embedded, strict=True)
-        ]
-        embedded_names = [embedding.column for embedding in embeddings]
-        if len(set(embedded_names)) < len(embedded_names):
-            raise FormulaError(f"A column is embedded twice among {sample_of(embedded_names)}. Keep one e().")
+        """Fill values and level shares come from `rows`; levels and transforms, as in R, from all rows.
 
-        products = list(expansion.terms)
+        The right-hand sides share variables but no pieces, so each is coded as it would be alone.
+        """
+        nodes = [node for expansion in expansions for node in evaluated_nodes(expansion)]
+        side, evaluator = learning.learn_side(nodes, table, context)
+        pieces: list[Piece] = []
+        embedded: list[Piece] = []
+        offsets: list[Piece] = []
+        embeddings: list[Embedding] = []
+        products: list[tuple[int, ...]] = []
         fills: dict[str, float] = {}
-        if impute:
-            labels = {piece.node.label for piece in pieces}
-            for name in dict.fromkeys(name for piece in pieces + embedded for name in piece.variables):
+        ends = []
+        for expansion in expansions:
+            learning.check_unasked_factors(expansion.pieces, evaluator, expansion.only_in_dot)
+            own = [learning.learn_piece(node, evaluator) for node in expansion.pieces]
+            groups = [learning.learn_piece(embedded_node(node), evaluator) for node in expansion.embeddings]
+            offsets += [learning.learn_offset(node, evaluator) for node in expansion.offsets]
+            for piece in own:
+                learning.check_contrasts(piece)
+            for node, piece in zip(expansion.embeddings, groups, strict=True):
+                embeddings.append(learn_embedding(node, piece, replace(evaluator, values={}), context))
+            products += [tuple(len(pieces) + at for at in term) for term in expansion.terms]
+            pieces += own
+            embedded += groups
+            labels = {piece.node.label for piece in own}
+            for name in dict.fromkeys(name for piece in own + groups for name in piece.variables if impute):
                 value, indicator = evaluator.values[name], call("is.na", Name(name))
                 fills[name] = learning.learn_fill(name, value, rows)
                 if value.missing()[rows].any() and indicator.label not in labels:
                     products.append((len(pieces),))
                     pieces.append(learning.learn_piece(indicator, evaluator))
+            ends.append((len(products), len(embeddings)))
+        embedded_names = [embedding.column for embedding in embeddings]
+        if len(set(embedded_names)) < len(embedded_names):
+            raise FormulaError(f"A column is embedded twice among {sample_of(embedded_names)}. Keep one e().")
+
         terms = lay_out(products, pieces)
         evaluator = replace(evaluator, fills=fills, user_context=None)
-        inputs = cls(side, tuple(pieces), terms, tuple(offsets), tuple(embedded), tuple(embeddings))
+        inputs = cls(
+            side, tuple(pieces), terms, tuple(offsets), tuple(embedded), tuple(embeddings), tuple(ends)
+        )
         inputs._check_size(evaluator.rows)
         side = learning.place_variables(side, evaluator, pieces, terms, embedded_names)
         inputs = replace(inputs, side=side)
@@ -118,6 +141,25 @@ class Inputs:
     @property
     def width(self) -> int:
         return self.terms[-1].stop if self.terms else 0
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        starts = [0, *(term.stop for term in self.terms)]
+        return tuple(
+            Group(slice(starts[low[0]], starts[high[0]]), tuple(range(low[1], high[1])))
+            for low, high in pairwise([(0, 0), *self.group_ends])
+        )
+
+    def terms_of(self, group: int | None) -> Sequence[Term]:
+        """A group's terms, with its columns counted from 0. None stands for all terms."""
+        if group is None:
+            return self.terms
+        span = self.groups[group].columns
+        return [
+            replace(term, start=term.start - span.start, stop=term.stop - span.start)
+            for term in self.terms
+            if span.start <= term.start < span.stop
+        ]
 
     @cached_property
     def _fills(self) -> dict[str, float]:
@@ -168,12 +210,16 @@ class Inputs:
         incomplete = np.zeros(len(columns), dtype=bool)
         for piece in self.pieces + self.embedded + self.offsets:
             incomplete |= value_of(piece).missing()
+        for source in columns.arrays.values():
+            incomplete |= ~source.complete()
         codes = np.empty((len(columns), len(self.embedded)), dtype=np.int64)
         for at, piece in enumerate(self.embedded):
             codes[:, at] = known_codes(piece, value_of(piece))
         codes[incomplete] = 0
         offset = np.sum([value_of(piece).data.ravel() for piece in self.offsets], axis=0)
-        return Design(x.T, codes, offset if self.offsets else None, ~incomplete)
+        return Design(
+            x.T, codes, offset if self.offsets else None, ~incomplete, tuple(columns.arrays.values())
+        )
 
     def _select(
         self, positions: Sequence[int], rows: int, block_of: Callable[[Term], np.ndarray]

@@ -72,6 +72,13 @@ def learn_piece(node: Node, evaluator: Evaluator) -> Piece:
     return Piece(node, variables, "rank" if value.kind == "ordered" else "dummy", levels=levels)
 
 
+def learn_offset(node: Node, evaluator: Evaluator) -> Piece:
+    piece = learn_piece(node, evaluator)
+    if piece.coding != "number" or piece.width != 1:
+        raise DataError(f"The offset {node.label} must be one column of numbers.")
+    return piece
+
+
 def check_unasked_factors(
     nodes: Iterable[Node], evaluator: Evaluator, from_dot: Collection[str] = ()
 ) -> None:

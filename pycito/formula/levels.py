@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 
 from pycito.formula.nodes import format_number
@@ -55,6 +55,18 @@ def sample_of(levels: Sequence[Hashable], count: int = 5) -> str:
     """The first few levels, for a message."""
     shown = ", ".join(repr(level)[:40] for level in levels[:count])
     return shown + (f" and {len(levels) - count:,} more" if len(levels) > count else "")
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """The names, with ".1", ".2" and so on after a repeat."""
+    taken: dict[str, None] = {}
+    for name in names:
+        candidate, copies = name, 0
+        while candidate in taken:
+            copies += 1
+            candidate = f"{name}.{copies}"
+        taken[candidate] = None
+    return tuple(taken)
 
 
 @cache

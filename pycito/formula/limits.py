@@ -9,6 +9,7 @@ MAX_COLUMNS = 250_000
 MAX_CELLS = 2_000_000_000
 MAX_DEGREE = 25
 MAX_KNOTS = 1_000
+MAX_REPEATS = 1_000  # values from rep() in a term's setting
 
 
 def check_design_size(rows: int, columns: int, cause: str) -> None:

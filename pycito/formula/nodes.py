@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 KEYWORDS: dict[str, float | None] = {
@@ -119,6 +119,13 @@ def call(function: str, *args: Node) -> Call:
 def bound_columns(names: Sequence[str]) -> Node:
     """The expression that stands for these columns, side by side."""
     return Name(names[0]) if len(names) == 1 else call("cbind", *map(Name, names))
+
+
+def substitute(node: Node, nodes: Mapping[str, Node]) -> Node:
+    """`node` with some of its names replaced."""
+    if isinstance(node, Literal | Name):
+        return nodes.get(node.name, node) if isinstance(node, Name) else node
+    return replace(node, args=tuple(substitute(arg, nodes) for arg in node.args))
 
 
 def name_uses(node: Node, parent: Node | None = None) -> Iterator[tuple[str, Node | None]]:

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pycito.errors import DataError, FormulaError
 from pycito.formula import learning
 from pycito.formula.columns import Columns
 from pycito.formula.evaluate import Evaluator
 from pycito.formula.frames import Table
+from pycito.formula.guards import MANY_LEVELS
 from pycito.formula.inputs import TRANSFORM_FIX, add_gaps
 from pycito.formula.layout import Piece
-from pycito.formula.levels import Levels, sample_of
-from pycito.formula.nodes import Call, Name, Node, Sum, call
+from pycito.formula.levels import Levels, distinct, sample_of
+from pycito.formula.nodes import Call, Name, Node, Sum, call, name_uses
 from pycito.formula.reading import check_finite
 from pycito.formula.response import Response
 from pycito.formula.values import MISSING, Value, new_levels_in
+
+_DIGITS = re.compile(r"-?[0-9]{1,18}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +100,14 @@ def _parts(node: Node, name: str | None = None) -> list[tuple[str, Node]]:
     return [(name or _name(node), node)]
 
 
-def distinct(names: Iterable[str]) -> tuple[str, ...]:
-    taken: dict[str, None] = {}
-    for name in names:
-        candidate, copies = name, 0
-        while candidate in taken:
-            copies += 1
-            candidate = f"{name}.{copies}"
-        taken[candidate] = None
-    return tuple(taken)
+def with_digits_in_order(table: Table, response: Node) -> Table:
+    """Text labels such as "2" and "10" as categories in numeric order, unless an expression converts them."""
+    frame = table.frame.copy(deep=False)
+    for name, parent in name_uses(response):
+        is_bare = parent is None or isinstance(parent, Sum) or getattr(parent, "function", None) == "cbind"
+        if is_bare and name in table.positions and pd.api.types.infer_dtype(table.column(name)) == "string":
+            labels = table.column(name).dropna().unique()
+            if len(labels) <= max(MANY_LEVELS, len(frame) / 2) and all(map(_DIGITS.fullmatch, labels)):
+                ordered = sorted(labels, key=lambda label: (int(label), label))
+                frame.isetitem(table.positions[name][0], pd.Categorical(table.column(name), ordered))
+    return Table(frame, table.argument)

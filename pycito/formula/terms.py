@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import cast
 
 from pycito.checks import suggest
 from pycito.errors import ArgumentTypeError, FormulaError, warn
 from pycito.formula.limits import MAX_PRODUCTS
-from pycito.formula.nodes import Call, Literal, Name, Node, Operation, Sum, bound_columns, names_in
+from pycito.formula.nodes import (
+    Call,
+    Literal,
+    Name,
+    Node,
+    Operation,
+    Sum,
+    bound_columns,
+    names_in,
+    substitute,
+)
 from pycito.formula.parser import parse
 
 DOT = Name(".")
@@ -28,6 +39,17 @@ class Expansion:
     embeddings: list[Call]
     only_in_dot: set[str]  # columns that no term names by itself
     names: list[str]  # all that the formula mentions, in order of appearance
+
+    def renamed(self, names: Mapping[str, str]) -> Expansion:
+        nodes: dict[str, Node] = {old: Name(new) for old, new in names.items()}
+        return Expansion(
+            pieces=[substitute(node, nodes) for node in self.pieces],
+            terms=self.terms,
+            offsets=[substitute(node, nodes) for node in self.offsets],
+            embeddings=[cast(Call, substitute(node, nodes)) for node in self.embeddings],
+            only_in_dot={names.get(name, name) for name in self.only_in_dot},
+            names=[names.get(name, name) for name in self.names],
+        )
 
 
 def split_formula(formula: str) -> tuple[Node | None, Node]:
