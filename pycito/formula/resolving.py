@@ -15,7 +15,17 @@ from pycito.formula.entries import Catalogue, Entries, Origin, Origins, fingerpr
 from pycito.formula.evaluate import CONSTANTS
 from pycito.formula.levels import distinct
 from pycito.formula.multimodal import Branch, Multimodal
-from pycito.formula.nodes import Call, Name, Node, Operation, bound_columns, format_name, name_uses, names_in, substitute
+from pycito.formula.nodes import (
+    Call,
+    Name,
+    Node,
+    Operation,
+    bound_columns,
+    format_name,
+    name_uses,
+    names_in,
+    substitute,
+)
 from pycito.formula.terms import Expansion, expand
 
 
