@@ -18,6 +18,7 @@ from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding
 from pycito.formula.entries import ArrayInput, Catalogue, Entries
 from pycito.formula.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
+from pycito.formula.guards import warn_of_copied_response, warn_of_totals_row
 from pycito.formula.inputs import Design, Group, Inputs, known_codes
 from pycito.formula.layout import Piece
 from pycito.formula.levels import sample_of
@@ -190,6 +191,9 @@ class Encoder:
         for source in data.arrays.values():
             rows = rows & source.complete()
         inputs, predictors = Inputs.learn(expansions, data.predictors, data.context, impute, rows)
+        in_dot = {name for expansion in expansions for name in expansion.only_in_dot}
+        warn_of_copied_response(columns.responses, {n: v for n, v in predictors.items() if n in in_dot})
+        warn_of_totals_row([*columns.responses.items(), *predictors.items()])
         names = [name for expansion in expansions for name in expansion.names if name in predictors]
         used = [inputs.side.variables[name] for name in names]
         variables = {v.name: v for v in used if v.columns or v.embedding is not None}

@@ -26,16 +26,28 @@ class Table:
 
     def column(self, name: str) -> pd.Series:
         if name not in self.positions:
-            hint = (
-                suggest(name, self.positions) or f" Its columns are: {sample_of(list(self.positions), 10)}."
-            )
-            raise DataError(f"Column {name!r} is not in {self.argument}.{hint}")
+            raise DataError(f"Column {name!r} is not in {self.argument}.{self._hint(name)}")
         first, *others = self.positions[name]
         if others:
             raise DataError(
                 f"{len(others) + 1} columns of {self.argument} are named {name!r}. Give each its own name."
             )
         return self.frame.iloc[:, first]
+
+    def _hint(self, name: str) -> str:
+        """Why a column may be absent."""
+        names = list(self.positions)
+        listed = f" Its columns are: {sample_of(names, 10)}."
+        if name in self.frame.index.names:
+            return " It is the index; make it a column with .reset_index()."
+        for separator in ";\t|,":
+            if any(separator in joined and name in joined.split(separator) for joined in names):
+                return f"{listed} If the file was not split into columns, read it with sep={separator!r}."
+        if close := suggest(name, names):
+            return close
+        if (self.frame.iloc[:5, :1000].astype(str) == name).any(axis=None):
+            return f"{listed} That name is in one of the first rows: read the file with skiprows= or header=."
+        return listed
 
 
 def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:

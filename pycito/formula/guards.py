@@ -1,74 +1,147 @@
-"""Catches text columns that would be modelled, silently, as something their owner did not mean."""
+"""Catches columns that would be modelled, silently, as something their owner did not mean."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from pycito.errors import DataError, warn
+from pycito.formula import spellings
 from pycito.formula.levels import sample_of
 from pycito.formula.nodes import format_name
-from pycito.formula.values import Value
+from pycito.formula.values import MISSING, Value
 
-_PLAIN_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
-_DRESSED_NUMBER = re.compile(r"[\s$€£¥<>=~(+\u2212-]*\.?\d[\d.,'\s]*+([eE][+-]?\d+)?\s*[^\d]{0,10}[23]?")
-_DATE = re.compile(r"\s*\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?")
-_DECIMAL = re.compile(r"\s*[+-]?\d*[.,]\d+\s*")
-_GAP_MARKS = {"", "-", "--", ".", "?", "n/a", "#n/a", "n.a.", "na", "nan", "none", "null", "missing"}
 MANY_LEVELS = 20
+_FEW_LEVELS = 5
 _TOO_MANY_FOR_DOT = 500
+_STRAY_SHARE = 0.02
+_GAP_MARKS = {"", "-", "--", ".", "?", "n/a", "#n/a", "n.a.", "na", "nan", "none", "null", "missing"}
+_ID_NAME = re.compile(r"Unnamed: \d+|(?i:index|row[._ ]?names?|(.*[._ ])?id)|.*[a-z]I[Dd]")
 
 
-def check_text(name: str, value: Value, *, from_dot: bool = False) -> None:
+def check_text(name: str, value: Value, *, from_dot: bool = False, is_response: bool = False) -> None:
     """Check a text column that is about to become a factor without the user having said so."""
-    levels = [str(level) for level in value.levels]
-    rows = int(np.count_nonzero(~value.missing()))
-    label = format_name(name)
+    tallies = np.bincount(value.data[value.data != MISSING], minlength=len(value.levels))
+    counts, rows = dict(zip(map(str, value.levels), tallies.tolist(), strict=True)), int(tallies.sum())
+    label, first = format_name(name), next(iter(counts))
     explicit = f". - {label} + factor({label})" if from_dot else f"factor({label})"
     as_factor = f"If it really is a factor, give it the category dtype or write {explicit}."
-    meaningful = [level for level in levels if level.strip().lower() not in _GAP_MARKS]
+    meaningful = [level for level in counts if level.strip().lower() not in _GAP_MARKS]
 
-    def matching(pattern: re.Pattern[str]) -> list[str]:
-        found = [level for level in meaningful if pattern.fullmatch(level)]
-        return found if len(found) >= 0.8 * len(meaningful) else []
+    def are_most(found: Collection[str]) -> bool:
+        return len(found) >= 0.8 * len(meaningful)
 
-    def are_many(found: list[str]) -> bool:
-        return len(found) > MANY_LEVELS or len(found) > max(5, rows / 2)
+    def are_many(found: Collection[str]) -> bool:
+        return are_most(found) and (len(found) > MANY_LEVELS or len(found) > max(_FEW_LEVELS, rows / 2))
 
-    if are_many(dates := matching(_DATE)):
+    if are_many(dates := list(filter(spellings.DATE.fullmatch, meaningful))):
         raise DataError(
             f"Column {name!r} holds dates as text, such as {dates[0]!r}, and would become a factor with "
-            f"{len(levels):,} levels. Convert it with pd.to_datetime. {as_factor}"
+            f"{len(counts):,} levels. Convert it with pd.to_datetime. {as_factor}"
         )
-    if len(numeric := matching(_DRESSED_NUMBER)) > 1:
-        odd = [level for level in levels if not _PLAIN_NUMBER.fullmatch(level)]
-        culprit = f"because of values such as {odd[0]!r}" if odd else f"such as {numeric[0]!r}"
-        message = (
-            f"Column {name!r} holds numbers as text, {culprit}, which makes it a factor with {len(levels):,} "
+    units = spellings.units_of_numbers(meaningful)
+    odd = [level for level in counts if not spellings.PLAIN_NUMBER.fullmatch(level)]
+    has_gap_marks = len(meaningful) < len(counts)
+    has_strays = len(counts) - len(odd) > 1 and 0 < sum(counts[level] for level in odd) <= _STRAY_SHARE * rows
+    is_measure = len(units) > _FEW_LEVELS and len(set(units.values())) == 1 and bool(odd)
+    is_doubtful = has_gap_marks or is_measure or any(map(spellings.DECIMAL.search, units))
+    doubt = None
+    if are_many(units) or has_strays or (len(units) > 1 and are_most(units) and is_doubtful):
+        culprit = f"because of values such as {odd[0]!r}" if odd else f"such as {first!r}"
+        doubt = (
+            f"Column {name!r} holds numbers as text, {culprit}, which makes it a factor with {len(counts):,} "
             "levels. Remove any units and convert it with pd.to_numeric, or read the file with decimal=, "
             f"thousands= or na_values=. {as_factor}"
         )
-        if are_many(numeric):
-            raise DataError(message)
-        if len(meaningful) < len(levels) or any(map(_DECIMAL.fullmatch, numeric)):
-            warn(message)
-    mostly_distinct = len(levels) == rows >= 10 or len(levels) > max(MANY_LEVELS, rows / 2)
-    if from_dot and (mostly_distinct or len(levels) > _TOO_MANY_FOR_DOT):
+        if are_many(units):
+            raise DataError(doubt)
+    elif are_many(times := list(filter(spellings.MONTH_OR_CLOCK.fullmatch, meaningful))):
+        doubt = (
+            f"Column {name!r} holds times as text, such as {times[0]!r}, which makes it a factor with "
+            f"{len(counts):,} levels. Convert it with pd.to_datetime or pd.to_timedelta. {as_factor}"
+        )
+    looks_like_id = (
+        f"Column {name!r} looks like an ID: it has {len(counts):,} different values in {rows:,} rows"
+    )
+    mostly_distinct = len(counts) == rows >= 10 or len(counts) > max(MANY_LEVELS, rows / 2)
+    if from_dot and (mostly_distinct or len(counts) > _TOO_MANY_FOR_DOT):
         raise DataError(
-            f"Column {name!r} looks like an ID: it has {len(levels):,} different values in {rows:,} rows, "
-            f"such as {levels[0]!r}, and each would become a dummy. Drop it, leave it out (. - {label}), "
-            f"or embed it with e({label}). {as_factor}"
+            doubt
+            or f"{looks_like_id}, such as {first!r}, and each would become a dummy. Drop it, leave it out "
+            f"(. - {label}), or embed it with e({label}). {as_factor}"
+        )
+    if is_response and len(counts) == rows > MANY_LEVELS:
+        raise DataError(
+            f"{looks_like_id}, such as {first!r}, and each would become a class. Choose another response, "
+            f"or convert it to numbers. {as_factor}"
+        )
+    if doubt:
+        warn(doubt)
+    elif blanks := [level for level in counts if not level.strip()]:
+        warn(
+            f"Column {name!r} has the blank value {blanks[0]!r}, which is modelled as a level. To make it a "
+            f"gap, use .replace({blanks[0]!r}, None) or read the file with skipinitialspace=True. {as_factor}"
         )
 
 
 def warn_of_near_twins(name: str, value: Value) -> None:
-    spellings: dict[str, list[str]] = {}
+    groups: dict[str, list[str]] = {}
     for level in value.levels:
         if isinstance(level, str):
-            spellings.setdefault(level.strip().casefold(), []).append(level)
-    if twins := [group for group in spellings.values() if len(group) > 1]:
+            groups.setdefault(spellings.plain_spelling(level), []).append(level)
+    twins = next((group for group in groups.values() if len(group) > 1), None)
+    if twins is None:
+        return
+    if len({level.strip().casefold() for level in twins}) == 1:
+        cause, shown, fix = "case or outer spaces", sample_of(twins), ".str.strip().str.lower()"
+    else:
+        cause, shown = "spacing, a period or their Unicode form", ", ".join(map(ascii, twins[:5]))
+        fix = f".replace({twins[1]!a}, {twins[0]!a})"
+    warn(
+        f"Column {name!r} has levels that differ only in {cause}: {shown}. "
+        f"They are modelled as different levels. To merge them, use {fix}."
+    )
+
+
+def warn_of_row_number(name: str, value: Value) -> None:
+    """For a numeric column that only a dot brings in. In sorted data, it would predict the response."""
+    if _ID_NAME.fullmatch(name):
+        x = value.data[~value.missing()]
+        if len(x) >= 10 and (x == x.round()).all() and len(np.unique(x)) == len(x):
+            warn(
+                f"Column {name!r} looks like an ID or a row number, but is used as a numeric predictor. Drop "
+                f"it, leave it out (. - {format_name(name)}), or read the file with index_col=. If it really "
+                "is a predictor, name it in the formula."
+            )
+
+
+def warn_of_copied_response(responses: Mapping[str, Value], from_dot: Mapping[str, Value]) -> None:
+    """read_csv turns a second column `y` into `y.1`, which a dot then brings in."""
+    for response, y in responses.items():
+        for name in (name for name in from_dot if name.rpartition(".")[0] == response):
+            x = from_dot[name]
+            if x.levels == y.levels and np.array_equal(x.data, y.data, equal_nan=True):
+                warn(
+                    f"Column {name!r} is a copy of the response {response!r}, but is used as a predictor. "
+                    f"Drop it, or leave it out (. - {format_name(name)})."
+                )
+
+
+def warn_of_totals_row(columns: Iterable[tuple[str, Value]]) -> None:
+    totalled = [name for name, value in columns if value.kind == "number" and _ends_in_total(value.data)]
+    if len(set(totalled)) > 1:
         warn(
-            f"Column {name!r} has levels that differ only in case or outer spaces: {sample_of(twins[0])}. "
-            "They are modelled as different levels. To merge them, use .str.strip().str.lower()."
+            f"The last row holds the sums of the other rows in {sample_of(totalled)}, but is used as an "
+            "observation. If it is a totals row, drop it: data.iloc[:-1]."
         )
+
+
+def _ends_in_total(x: np.ndarray) -> bool:
+    if not x[-1] > 0 or x[-1] < x[:100].max(initial=0, where=x[:100] > 0):  # settles most columns at once
+        return False
+    parts = x[:-1][~np.isnan(x[:-1])]
+    if np.count_nonzero(parts) < 5 or parts.min() < 0 or parts.max() >= x[-1]:
+        return False
+    return bool(abs((parts / x[-1]).sum() - 1) < 1e-3)  # the total may be rounded

@@ -100,7 +100,7 @@ class Inputs:
         fills: dict[str, float] = {}
         ends = []
         for expansion in expansions:
-            learning.check_unasked_factors(expansion.pieces, evaluator, expansion.only_in_dot)
+            learning.check_bare_columns(expansion.pieces, evaluator, expansion.only_in_dot)
             own = [learning.learn_piece(node, evaluator) for node in expansion.pieces]
             groups = [learning.learn_piece(embedded_node(node), evaluator) for node in expansion.embeddings]
             offsets += [learning.learn_offset(node, evaluator) for node in expansion.offsets]

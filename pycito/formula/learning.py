@@ -13,7 +13,7 @@ from pycito.formula.calculus import is_smooth
 from pycito.formula.evaluate import CONSTANTS, Evaluator, Memory
 from pycito.formula.factors import LABEL_READERS, as_factor
 from pycito.formula.frames import Table
-from pycito.formula.guards import check_text, warn_of_near_twins
+from pycito.formula.guards import check_text, warn_of_near_twins, warn_of_row_number
 from pycito.formula.layout import Piece, Term
 from pycito.formula.nodes import Call, Name, Node, name_uses, names_in
 from pycito.formula.values import BOOLEAN_LEVELS, Value, coded
@@ -79,12 +79,15 @@ def learn_offset(node: Node, evaluator: Evaluator) -> Piece:
     return piece
 
 
-def check_unasked_factors(
-    nodes: Iterable[Node], evaluator: Evaluator, from_dot: Collection[str] = ()
+def check_bare_columns(
+    nodes: Iterable[Node], evaluator: Evaluator, from_dot: Collection[str] = (), is_response: bool = False
 ) -> None:
-    for node in nodes:
-        if isinstance(node, Name) and (value := evaluator(node)).kind == "text":
-            check_text(node.name, value, from_dot=node.name in from_dot)
+    """Check the columns that no function says how to read."""
+    for name, value in ((node.name, evaluator(node)) for node in nodes if isinstance(node, Name)):
+        if value.kind == "text":
+            check_text(name, value, from_dot=name in from_dot, is_response=is_response)
+        elif value.kind == "number" and name in from_dot:
+            warn_of_row_number(name, value)
 
 
 def check_contrasts(piece: Piece) -> None:

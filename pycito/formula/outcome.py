@@ -42,7 +42,7 @@ class Outcome:
     ) -> tuple[Outcome, dict[str, Value]]:
         names, nodes = zip(*(_parts(node) if mixed else [(_name(node), node)]), strict=True)
         side, evaluator = learning.learn_side(nodes, table, context)
-        learning.check_unasked_factors(nodes, evaluator)
+        learning.check_bare_columns(nodes, evaluator, is_response=True)
         pieces = tuple(learning.learn_piece(part, evaluator) for part in nodes)
         return cls(side, names[0] if len(names) == 1 else node.label, pieces, names), dict(evaluator.values)
 

@@ -1,11 +1,14 @@
 """Array inputs, and formulas of dnn() and cnn() terms."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pycito.errors import CitoError, CitoWarning, DataError
@@ -151,7 +154,9 @@ def test_a_gap_in_one_input_makes_the_row_incomplete():
 
 def test_transforms_go_by_term_or_entry():
     encoder, _ = fit(f"y ~ {CNN} + {CNN}", transforms={"images": abs, "images.1": None})
-    assert [each.transform for each in encoder.arrays.values()] == [abs, None]
+    first, second = encoder.design(encoder.read({"images": IMAGES[:3]})).arrays
+    assert_array_equal(samples(first), abs(IMAGES[:3]))
+    assert_array_equal(samples(second), IMAGES[:3])
     with pytest.raises(CitoError, match="Did you mean 'images'"):
         fit(f"y ~ {CNN}", transforms={"image": abs})
 
@@ -232,6 +237,25 @@ def test_lookup_frame():
     assert frame.index.equals(TABLE.index)
     assert_array_equal(frame["table.b"], TABLE.b)
     assert Encoder.fit("a ~ b", TABLE)[0].lookup_frame(TABLE) is TABLE
+
+
+WORDS = st.sampled_from([*DATA, "a", "g", ".", "1", "NA", "NULL", "'z'", "c()", "~ a", "~ .", "~ e(g)"])
+VALUES = WORDS | st.builds(str.format, st.sampled_from(["~ {}", "~ log({})", "c({})", "rep(2, {})"]), WORDS)
+KEYWORDS = st.sampled_from(["", "", "", "X=", "data=", "formula=", "hidden=", "architecture="])
+ARGUMENTS = st.lists(st.builds("{}{}".format, KEYWORDS, VALUES), min_size=1, max_size=2).map(", ".join)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.just("y") | WORDS, st.sampled_from(["dnn({})", "dnn({})", "cnn({}, architecture=arch)"]), ARGUMENTS)
+def test_any_term_is_encoded_or_gives_a_cito_error(left, template, arguments):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", CitoWarning)
+        try:
+            encoder, columns = fit(f"{left} ~ dnn(~ b, table) + {template.format(arguments)}")
+        except CitoError:
+            return
+    assert_array_equal(encoder.design(encoder.read(DATA)).x, encoder.design(columns).x)
+    assert len(encoder.lookup_frame(DATA)) == ROWS
 
 
 def test_the_encoder_keeps_no_rows():
