@@ -114,7 +114,12 @@ class Entries:
             Rows(self.label(entry), source.index, not isinstance(source.index, pd.RangeIndex), "samples")
             for entry, source in sources.items()
         ]
-        return pair_rows([*tables, *others, *samples])
+        file_columns = [
+            Rows(self.label(entry), self.data[entry].index, True)
+            for entry in sources
+            if isinstance(self.data[entry], pd.Series)
+        ]
+        return pair_rows([*tables, *others, *samples, *file_columns])
 
     def gather(self, origins: Origins, index: pd.Index) -> Table:
         """The variables as one table."""
