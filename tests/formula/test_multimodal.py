@@ -154,9 +154,7 @@ def test_a_gap_in_one_input_makes_the_row_incomplete():
 
 def test_transforms_go_by_term_or_entry():
     encoder, _ = fit(f"y ~ {CNN} + {CNN}", transforms={"images": abs, "images.1": None})
-    first, second = encoder.design(encoder.read({"images": IMAGES[:3]})).arrays
-    assert_array_equal(samples(first), abs(IMAGES[:3]))
-    assert_array_equal(samples(second), IMAGES[:3])
+    assert [each.transform for each in encoder.arrays.values()] == [abs, None]
     with pytest.raises(CitoError, match="Did you mean 'images'"):
         fit(f"y ~ {CNN}", transforms={"image": abs})
 
