@@ -150,7 +150,7 @@ def test_verbose_prints_every_option(capsys):
     config_lr_scheduler("step", verbose=True, step_size=2)
     printed = capsys.readouterr().out
     assert "momentum=0.5, dampening=0.0" in printed
-    assert "step(step_size=2, gamma=0.1)" in printed
+    assert "step(step_size=2, gamma=0.1, unit='epoch', min_lr=0.0" in printed
 
 
 def test_a_cycle_shorter_than_the_fit_is_refused(rows):

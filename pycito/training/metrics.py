@@ -1,0 +1,284 @@
+"""Scores that are recorded after each epoch, and that a schedule can watch."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from pycito.checks import check_choice, check_flag, suggest
+from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.families import metrics as scores
+from pycito.families.base import Family
+from pycito.families.binary import Bernoulli, Binomial
+from pycito.families.categorical import Softmax
+from pycito.families.location import Quantiles
+from pycito.families.numerics import to_numpy
+from pycito.families.responses import are_whole
+
+_HIGHER_IS_BETTER = {
+    **dict.fromkeys(("accuracy", "auc", "r2", "precision@k", "recall@k"), True),
+    **dict.fromkeys(("rmse", "mae", "brier"), False),
+}
+_AT_K = re.compile(r"(precision|recall)@([1-9][0-9]{0,17})")
+_TAKEN = ("member", "epoch", "train_l", "valid_l", "lr", "l")  # "l" would be recorded as train_l
+
+Scorers = Mapping[str, Callable[..., float]]
+_NUMBERS: Scorers = {"rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2}
+_TOP: Scorers = {"precision@k": scores.precision_at, "recall@k": scores.recall_at}
+_BINARY: Scorers = {
+    "accuracy": scores.binary_accuracy,
+    "auc": scores.auc,
+    "brier": scores.brier,
+    **_TOP,
+    **_NUMBERS,
+}
+_RANKED_CLASSES: Scorers = {"accuracy": scores.class_accuracy, **_TOP}
+_CLASSES: Scorers = {**_RANKED_CLASSES, "auc": scores.auc, "brier": scores.class_brier}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A named score. Without a `function` it is the built-in one of that name."""
+
+    name: str
+    higher_is_better: bool | None
+    function: Callable[..., Any] | None = None
+    type: str = "response"  # of the predictions that `function` gets
+    weighted: bool = False  # whether `function` takes sample_weight
+
+    def direction(self) -> bool:
+        """Whether higher is better, for a metric that is monitored."""
+        if self.higher_is_better is None:
+            raise ArgumentError(
+                f"The metric {self.name!r} cannot be monitored, as it is not known whether higher is better. "
+                "Pass it as metric(function, higher_is_better=True) or with False."
+            )
+        return self.higher_is_better
+
+    def __call__(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray | None, family: Family) -> float:
+        """The score of `mean` (row, response) against the targets `y`; NaN if a prediction is not finite."""
+        mean, y = to_numpy(mean), to_numpy(y)
+        if not len(y) or not np.isfinite(mean).all():
+            return math.nan
+        observed = family.observed(y)
+        weights = None if weights is None else to_numpy(weights).reshape(len(y), -1)
+        if family.needs_trials:  # each trial counts, as in `score`
+            trials = y.sum(1, keepdims=True)
+            observed, weights = np.nan_to_num(observed), trials if weights is None else weights * trials
+        if self.function is not None:
+            return self._call_function(self.function, mean, observed, weights, family)
+        if weights is None:
+            weights = np.ones((len(y), 1))
+        elif weights.shape[1] != mean.shape[1]:
+            weights = weights.mean(1, keepdims=True)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return _scorer(self.name, family)(mean, observed, weights)
+
+    def _call_function(
+        self,
+        function: Callable[..., Any],
+        mean: np.ndarray,
+        observed: np.ndarray,
+        weights: np.ndarray | None,
+        family: Family,
+    ) -> float:
+        true, pred = _as_scikit_learn(mean, observed, family, labels=self.type == "class")
+        keywords = {"sample_weight": weights.mean(1)} if self.weighted and weights is not None else {}
+        try:
+            value = function(true, pred, **keywords)
+        except Exception as error:
+            wants_labels = self.type == "response" and _has_outcomes(family)
+            error.add_note(
+                f"The metric {self.name!r} got true with the shape {true.shape} and pred with {pred.shape}."
+                + " If it needs predicted classes, pass it as metric(function, type='class')." * wants_labels
+            )
+            raise
+        number = np.asarray(value)
+        if number.size != 1 or not isinstance(number.item(), Real):
+            got = f"values of the shape {number.shape}" if number.ndim else repr(value)
+            raise ArgumentTypeError(f"The metric {self.name!r} must return one number, not {got}.")
+        return float(number.item())
+
+
+def metric(
+    function: Callable[..., Any],
+    name: str | None = None,
+    higher_is_better: bool | None = None,
+    type: str = "response",
+) -> Metric:
+    """Your own score, for ``dnn(metrics=...)``.
+
+    Parameters
+    ----------
+    function
+        Called as ``function(true, pred)`` with NumPy arrays, as scikit-learn's metrics are, and returns one
+        number. Both are shaped (row, response), or (row,) for one response. With classes, ``true`` is each
+        row's position among the classes, and ``pred`` the probabilities (row, class), or (row,) those of
+        the second of two classes. If it has an argument ``sample_weight``, it gets the rows' weights.
+    name
+        Its name in ``losses``. By default the function's.
+    higher_is_better
+        Needed only to monitor it.
+    type
+        "class" passes predicted classes as ``pred``, coded like ``true``, instead of probabilities.
+
+    Examples
+    --------
+    >>> def worst(true, pred):
+    ...     return abs(true - pred).max()
+    >>> metric(worst, higher_is_better=False).name
+    'worst'
+    """
+    if not callable(function) or isinstance(function, Metric):
+        raise ArgumentTypeError(f"metric() needs a function of (true, pred), not {function!r}.")
+    if name is None:
+        named = function.func if isinstance(function, partial) else function
+        name = getattr(named, "__name__", named.__class__.__name__).replace("<lambda>", "metric")
+    if higher_is_better is not None:
+        higher_is_better = check_flag("higher_is_better", higher_is_better)
+    type = check_choice("type", type, ("response", "class"))
+    return Metric(_check_name(name), higher_is_better, function, type, _takes_weights(function, name))
+
+
+def read_metrics(value: Any) -> tuple[Metric, ...]:
+    """From None, a name, a function, a Metric, a list of those, or a dict of functions by name."""
+    if value is None:
+        return ()
+    if isinstance(value, Mapping):
+        return tuple(_read_named(name, entry) for name, entry in value.items())
+    return tuple(map(_read_one, value if isinstance(value, list | tuple | np.ndarray) else [value]))
+
+
+def check_metrics(metrics: Sequence[Metric], family: Family) -> None:
+    """Refuse metrics that do not suit the response, and names that `losses` could not tell apart."""
+    names = [each.name for each in metrics]
+    for each in metrics:
+        if each.name in _TAKEN or names.count(each.name) > 1:
+            clash = "a column that losses always has" if each.name in _TAKEN else "another metric"
+            raise ArgumentError(
+                f"The name of the metric {each.name!r} clashes with {clash}. List a metric once, and name "
+                "a function with metrics={'name': function}."
+            )
+        if each.function is None:
+            _scorer(each.name, family)
+        elif each.type == "class" and not _has_outcomes(family):
+            raise ArgumentError(
+                f"The metric {each.name!r} has type='class', but the loss {family.name!r} predicts no "
+                "classes here. Use type='response'."
+            )
+
+
+def direction_of_column(column: str) -> bool | None:
+    """Whether higher is better in a column of `losses`; None if its name does not tell."""
+    name = re.sub("^(train|valid)_", "", column)
+    return False if name == "l" else _HIGHER_IS_BETTER.get(_split(name)[0])
+
+
+def _read_one(value: Any) -> Metric:
+    if isinstance(value, Metric):
+        return value
+    if callable(value):
+        return metric(value)
+    if not isinstance(value, str):
+        raise ArgumentTypeError(
+            f"metrics must be names such as 'auc', or functions of (true, pred), not {value!r}."
+        )
+    name = value.lower()
+    kind, k = _split(name)
+    if kind not in _HIGHER_IS_BETTER or (kind in _TOP and not k):
+        raise ArgumentError(
+            f"The metric {value!r} is not offered.{suggest(name, _HIGHER_IS_BETTER) * (name not in _TOP)} "
+            f"Choose from: {', '.join(_HIGHER_IS_BETTER)}, with a number from 1 as k, or pass a function."
+        )
+    return Metric(name, _HIGHER_IS_BETTER[kind])
+
+
+def _read_named(name: Any, value: Any) -> Metric:
+    read = _read_one(value)
+    if read.function is None and _check_name(name).lower() != read.name:
+        raise ArgumentError(f"The metric {read.name!r} cannot be renamed to {name!r}. Pass it in a list.")
+    return read if read.function is None else replace(read, name=_check_name(name))
+
+
+def _check_name(name: Any) -> str:
+    if not isinstance(name, str) or not name:
+        raise ArgumentTypeError(f"The name of a metric must be text, not {name!r}.")
+    return name
+
+
+def _takes_weights(function: Callable[..., Any], name: str) -> bool:
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # a compiled function
+        return False
+    try:
+        signature.bind("true", "pred")
+    except TypeError as error:
+        raise ArgumentTypeError(f"The metric {name!r} must take (true, pred): {error}.") from None
+    return "sample_weight" in signature.parameters
+
+
+def _split(name: str) -> tuple[str, int]:
+    """("recall@k", 5) from "recall@5"; other names have k = 0."""
+    match = _AT_K.fullmatch(name)
+    return (f"{match[1]}@k", int(match[2])) if match else (name, 0)
+
+
+def _scorers(family: Family) -> Scorers:
+    if isinstance(family, Bernoulli | Binomial):
+        return _BINARY
+    if isinstance(family, Softmax):
+        return _CLASSES
+    if family.classes is not None:  # a custom loss, whose outputs need not be probabilities
+        return _RANKED_CLASSES
+    return {} if isinstance(family, Quantiles) and len(family.levels) > 1 else _NUMBERS
+
+
+def _has_outcomes(family: Family) -> bool:
+    return "accuracy" in _scorers(family)
+
+
+def _scorer(name: str, family: Family) -> Callable[..., float]:
+    (kind, k), suitable, outputs = _split(name), _scorers(family), len(family.response_names)
+    if kind not in suitable:
+        raise ArgumentError(
+            f"The metric {name!r} does not suit this response with the loss {family.name!r}. "
+            f"Use {', '.join(suitable)}{' or ' * bool(suitable)}a function of (true, pred)."
+        )
+    if k > outputs > 1:
+        raise ArgumentError(f"The metric {name!r} asks for more than the {outputs} outputs. Lower its k.")
+    return partial(suitable[kind], k=k) if k else suitable[kind]
+
+
+def _as_scikit_learn(
+    mean: np.ndarray, observed: np.ndarray, family: Family, labels: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """`true` and `pred` for a user's function: copies, which it may change."""
+    true, pred = observed, mean
+    if _has_outcomes(family):
+        binary = _scorers(family) is _BINARY
+        true = observed.astype(np.intp) if are_whole(observed) else observed
+        if binary:
+            pred = (mean > 0.5).astype(np.intp) if labels else mean
+        elif family.sample_is_class or (not family.needs_trials and _one_class_each(observed)):
+            true = observed.argmax(1, keepdims=True)
+            if labels:
+                pred = mean.argmax(1, keepdims=True)
+            elif mean.shape[1] == 2 and isinstance(family, Softmax):
+                pred = mean[:, 1:]
+        elif labels:
+            true, pred = observed.argmax(1, keepdims=True), mean.argmax(1, keepdims=True)
+    true, pred = (np.array(values[:, 0] if values.shape[1] == 1 else values) for values in (true, pred))
+    return true, pred
+
+
+def _one_class_each(observed: np.ndarray) -> bool:
+    return are_whole(observed) and bool((observed.sum(1) == 1).all())
