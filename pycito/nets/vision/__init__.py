@@ -1,0 +1,17 @@
+"""Architectures for images, spectra and volumes, and the bodies that turn such arrays into features."""
+
+from pycito.nets.vision.architecture import Architecture, create_architecture, read_architecture
+from pycito.nets.vision.body import Body, Bound
+from pycito.nets.vision.layers import avg_pool, conv, linear, max_pool
+
+__all__ = [
+    "Architecture",
+    "Body",
+    "Bound",
+    "avg_pool",
+    "conv",
+    "create_architecture",
+    "linear",
+    "max_pool",
+    "read_architecture",
+]

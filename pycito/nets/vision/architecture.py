@@ -1,0 +1,217 @@
+"""A stack of layers, which becomes a network once the shape of the input is known."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pycito.checks import check_choice, check_count, check_names
+from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.nets.dense import Layer
+from pycito.nets.vision.body import Body
+from pycito.nets.vision.convolutional import ConvBody
+from pycito.nets.vision.layers import CHECKS, AvgPool, Conv, LayerSpec, Linear, MaxPool, PerAxis
+from pycito.nets.vision.steps import check_shape, output_step, trace
+from pycito.nets.vision.summary import ArchitectureSummary
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+MOST_LAYERS = 1000
+
+_KINDS: dict[str, type[LayerSpec]] = {kind.kind: kind for kind in (Conv, MaxPool, AvgPool, Linear)}
+_R_SPELLINGS = {"maxPool": "max_pool", "avgPool": "avg_pool"}
+
+
+@dataclass(frozen=True, repr=False)
+class Architecture:
+    """Layers with every setting filled in. `create_architecture` makes one."""
+
+    layers: tuple[Any, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.layers) > MOST_LAYERS:
+            raise ArgumentError(f"An architecture takes at most {MOST_LAYERS} layers.")
+        for position, (before, layer) in enumerate(zip(self.layers, self.layers[1:], strict=False), 2):
+            if layer.kind == "transfer":
+                raise ArgumentError(f"Layer {position} is a transfer(), which can only be the first layer.")
+            if before.kind in ("linear", "transfer") and layer.kind != "linear":
+                raise ArgumentError(
+                    f"Layer {position}, {layer!r}, follows {before.kind}(), whose output is flat. "
+                    "Only linear() layers can follow it."
+                )
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n    {layer!r}," for layer in self.layers)
+        return f"create_architecture({lines}\n)" if lines else "create_architecture()"
+
+    def build(
+        self, input_shape: Sequence[int], rng: np.random.Generator | None = None
+    ) -> tuple[Body, list[Layer]]:
+        """The body, up to and including flattening, and the hidden dense layers.
+
+        `rng` draws the weights of a backbone that is frozen without being pretrained.
+        """
+        shape = check_shape(input_shape)
+        front, dense = self._parts()
+        body = ConvBody(shape, front)
+        trace(dense, (body.n_features,), len(front) + 1)
+        return body, [
+            Layer(each.n_neurons, each.activation, each.bias, each.dropout, each.normalization)
+            for each in dense
+        ]
+
+    def summary(self, input_shape: Sequence[int], n_outputs: int | None = None) -> ArchitectureSummary:
+        """Each step's output shape and parameter count.
+
+        Parameters
+        ----------
+        input_shape
+            Of one sample: channels, then 1 to 3 spatial sizes.
+        n_outputs
+            The width of the output layer. Without it, that layer is left out.
+
+        Examples
+        --------
+        >>> from pycito.nets.vision import conv, max_pool
+        >>> create_architecture(conv(8), max_pool()).summary((1, 28, 28), 10).n_parameters
+        13610
+        """
+        shape = check_shape(input_shape)
+        steps = trace(self.layers, shape)
+        if n_outputs is not None:
+            steps.append(output_step(steps[-1].shape[0], check_count("n_outputs", n_outputs, 1)))
+        return ArchitectureSummary(shape, tuple(steps))
+
+    def print(self, input_shape: Sequence[int], n_outputs: int | None = None) -> None:
+        """Print the `summary`, as `print(architecture, input_shape, output_shape)` does in R."""
+        print(self.summary(input_shape, n_outputs))
+
+    def plot(self, input_shape: Sequence[int], n_outputs: int | None = None) -> Figure:
+        """A diagram of the layers, their output shapes and parameter counts; arguments as in `summary`."""
+        return self.summary(input_shape, n_outputs).plot()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON or YAML, which `read_architecture` takes back."""
+        return {
+            "layers": [
+                {"type": layer.kind}
+                | {
+                    name: list(own) if isinstance(own, tuple) else own
+                    for name, own in layer.settings().items()
+                }
+                for layer in self.layers
+            ]
+        }
+
+    def _parts(self) -> tuple[tuple[Any, ...], tuple[Linear, ...]]:
+        n_front = sum(not isinstance(layer, Linear) for layer in self.layers)
+        return self.layers[:n_front], self.layers[n_front:]
+
+
+def create_architecture(
+    *layers: LayerSpec,
+    default_n_neurons: int | Mapping[str, int] = 10,
+    default_n_kernels: int | Mapping[str, int] = 10,
+    default_kernel_size: PerAxis | Mapping[str, PerAxis] = None,
+    default_stride: PerAxis | Mapping[str, PerAxis] = None,
+    default_padding: PerAxis | Mapping[str, PerAxis] = None,
+    default_dilation: PerAxis | Mapping[str, PerAxis] = None,
+    default_bias: bool | Mapping[str, bool] | None = None,
+    default_activation: str | Mapping[str, str] | None = None,
+    default_normalization: bool | Mapping[str, bool] | None = None,
+    default_dropout: float | Mapping[str, float] | None = None,
+) -> Architecture:
+    """Stack layers into an architecture for `cnn` or `mmn`.
+
+    Parameters
+    ----------
+    *layers
+        `conv`, `max_pool` and `avg_pool` layers, or one `transfer`; then `linear` layers. Flattening and the
+        output layer are added for you.
+    default_n_neurons, default_n_kernels, default_kernel_size, default_stride, default_padding, \
+default_dilation, default_bias, default_activation, default_normalization, default_dropout
+        For layers that do not name the setting: one value for every kind of layer that has it, or a dict by
+        kind, such as `{"conv": 5, "max_pool": 3}`.
+
+    Examples
+    --------
+    >>> from pycito.nets.vision import conv, linear, max_pool
+    >>> create_architecture(conv(16), max_pool(), linear(32), default_kernel_size={"conv": 5})
+    create_architecture(
+        conv(n_kernels=16, kernel_size=5, activation='relu'),
+        max_pool(kernel_size=2),
+        linear(n_neurons=32, activation='relu'),
+    )
+    """
+    arguments = locals()
+    defaults = {setting: _by_kind(setting, arguments[f"default_{setting}"]) for setting in CHECKS}
+    return Architecture(tuple(_resolved(k, layer, defaults) for k, layer in enumerate(layers, 1)))
+
+
+def read_architecture(value: Architecture | Mapping[str, Any]) -> Architecture:
+    """An architecture as it is, or from a dict like that of `Architecture.to_dict`.
+
+    The dict may leave settings out, and may hold the `default_` arguments of `create_architecture`.
+
+    Examples
+    --------
+    >>> read_architecture({"layers": [{"type": "conv", "n_kernels": 4}], "default_activation": "tanh"})
+    create_architecture(
+        conv(n_kernels=4, kernel_size=3, activation='tanh'),
+    )
+    """
+    if isinstance(value, Architecture):
+        return value
+    if not isinstance(value, Mapping) or not isinstance(value.get("layers"), list | tuple):
+        raise ArgumentTypeError(
+            "architecture must come from create_architecture(conv(), ...), or be a dict with a list of "
+            f"'layers' as its to_dict() gives. This is a {type(value).__name__}"
+            f"{' without that list' * isinstance(value, Mapping)}."
+        )
+    check_names("An architecture", value, ["layers", *(f"default_{setting}" for setting in CHECKS)])
+    defaults = {name: own for name, own in value.items() if name != "layers"}
+    return create_architecture(*(_read_layer(k, own) for k, own in enumerate(value["layers"], 1)), **defaults)
+
+
+def _read_layer(position: int, entry: Any) -> LayerSpec:
+    if not isinstance(entry, Mapping) or "type" not in entry:
+        raise ArgumentTypeError(f"Layer {position} must be a dict with a 'type', such as {{'type': 'conv'}}.")
+    kind = _KINDS[_kind(f"Layer {position}: type", entry["type"], list(_KINDS))]
+    settings = {name: value for name, value in entry.items() if name != "type"}
+    check_names(f"Layer {position}, {kind.kind}(),", settings, [field.name for field in fields(kind)])
+    return kind(**settings)
+
+
+def _kind(argument: str, name: Any, kinds: Sequence[str]) -> str:
+    return check_choice(argument, _R_SPELLINGS.get(str(name), name), kinds)
+
+
+def _by_kind(setting: str, default: Any) -> dict[str, Any]:
+    argument = f"default_{setting}"
+    kinds = [name for name, kind in _KINDS.items() if setting in kind.fallbacks]
+    given = default if isinstance(default, Mapping) else dict.fromkeys(kinds, default)
+    return {
+        _kind(f"{argument}: layer kind", kind, kinds): CHECKS[setting](argument, value)
+        for kind, value in given.items()
+        if value is not None
+    }
+
+
+def _resolved(position: int, layer: Any, defaults: dict[str, dict[str, Any]]) -> LayerSpec:
+    if not isinstance(layer, LayerSpec):
+        if isinstance(layer, list | tuple):
+            fix = "Unpack a list of layers: create_architecture(*layers)."
+        elif isinstance(getattr(layer, "__name__", None), str):
+            fix = f"Did you mean to call it, as {layer.__name__}()?"
+        else:
+            fix = "Use conv(), max_pool(), avg_pool() or linear(), or wrap a torch module in transfer()."
+        raise ArgumentTypeError(f"Layer {position} is a {type(layer).__name__}, not a layer. {fix}")
+    settings = {name: defaults[name].get(layer.kind, value) for name, value in layer.fallbacks.items()}
+    settings |= layer.settings()
+    if "stride" in settings and settings["stride"] is None:
+        settings["stride"] = settings["kernel_size"]
+    return replace(layer, **settings)
