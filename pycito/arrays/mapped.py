@@ -38,8 +38,8 @@ class MappedStore(Store):
     def read(self, rows: np.ndarray) -> np.ndarray:
         return gathered(self.values, rows)
 
-    def scan(self, rows: np.ndarray) -> np.ndarray:
-        return super().scan(rows) if self.values.dtype.kind == "f" else np.ones(len(rows), bool)
+    def may_hold_nan(self) -> np.ndarray:
+        return np.full(len(self), self.values.dtype.kind == "f")
 
 
 def mapped_store(array: np.ndarray, name: str) -> Store | None:

@@ -2,21 +2,131 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from pycito.arrays.files import file_store, images_in
 from pycito.arrays.mapped import mapped_store
 from pycito.arrays.shapes import Shape, arranged
 from pycito.arrays.source import Source
-from pycito.arrays.stores import ArrayStore
+from pycito.arrays.stores import ArrayStore, Store
+from pycito.arrays.transforms import Functions, read_functions, transformed
+from pycito.errors import ArgumentError, ArgumentTypeError, DataError
 
 
 def read_source(value: Any, name: str, shape: Shape | None = None, transform: Any = None) -> Source:
+    """The samples of an array, a memory map, a tensor, a list of arrays or of image files, or a folder.
+
+    `name` is the argument's name, for messages. `shape` is the (channel, *spatial) that new data must have
+    after `transform`: None, a function or a list of functions of one such tensor.
+    """
+    functions, shape = read_functions(transform), None if shape is None else tuple(shape)
+    files = _as_files(value, name)
+    if files is None:
+        store = transformed(_array_store(value, name, None if functions else shape), functions)
+    else:
+        store = _transformed_files(files, name, shape, functions)
+    if shape is not None and store.shape != shape:
+        first = store.describe(int(store.present().argmax()))
+        raise DataError(f"{first} has the shape {store.shape}, but the model takes {shape}.")
+    if isinstance(value, pd.Series) and len(value) == len(store):
+        index = value.index
+    else:
+        index = pd.RangeIndex(len(store)) if files is None else _labels(files)
+    return Source(store, np.arange(len(store)), index)
+
+
+def _as_files(value: Any, name: str) -> list[str | None] | None:
+    """The files that `value` names, with None for a missing one; None if it holds numbers."""
+    if isinstance(value, str | os.PathLike):
+        path = os.path.expanduser(os.fsdecode(value))
+        if not os.path.exists(path):
+            raise DataError(f"{name} is {path!r}, but there is no such folder or file.")
+        if path.endswith(".npy"):
+            raise DataError(f"{name} is the name of a NumPy file. Give np.load({path!r}, mmap_mode='r').")
+        return [*images_in(path, name)] if os.path.isdir(path) else [path]
+    if isinstance(value, pd.DataFrame) or not (
+        isinstance(value, list | tuple) or hasattr(value, "__array__")
+    ):
+        raise ArgumentTypeError(
+            f"{name} must be an array, a tensor, a folder, or a list or Series of arrays or image files, "
+            f"not {type(value).__name__}."
+        )
+    if not isinstance(value, list | tuple) and len(getattr(value, "shape", ())) != 1:
+        return None
+    if not any(isinstance(entry, str | os.PathLike) or entry is None or entry is pd.NA for entry in value):
+        return None
+    return [_as_file(entry, row, name) for row, entry in enumerate(value)]
+
+
+def _as_file(entry: Any, row: int, name: str) -> str | None:
+    if isinstance(entry, str | os.PathLike):
+        return os.fsdecode(entry) or None
+    if pd.api.types.is_scalar(entry) and pd.isna(entry):
+        return None
+    raise DataError(
+        f"Entry {row} of {name} is of the type {type(entry).__name__}, but others are file names or missing. "
+        "Give only files, or only arrays, with NaN in those that are missing."
+    )
+
+
+def _labels(files: list[str | None]) -> pd.Index:
+    """File names, with their folders only where those are needed to tell them apart."""
+    names = [file and os.path.basename(file) for file in files]
+    return pd.Index(names if len(set(names)) == len(set(files)) else files)
+
+
+def _transformed_files(
+    files: list[str | None], name: str, shape: Shape | None, functions: Functions
+) -> Store:
+    store = file_store(files, name, any_size=bool(functions))
+    if shape is not None and store.shape[0] == 1:
+        with suppress(ArgumentError):  # new files may all be grey where those of training were not
+            coloured = transformed(replace(store, shape=(3, *store.shape[1:])), functions)
+            if coloured.shape == shape:
+                return coloured
+    return transformed(store, functions)
+
+
+def _array_store(value: Any, name: str, shape: Shape | None) -> Store:
+    array = _as_array(value, name)
+    if array.shape[:1] == (0,):
+        raise DataError(f"{name} has no samples.")
+    array = arranged(array, name, shape)
+    return mapped_store(array, name) or ArrayStore(name=name, shape=array.shape[1:], values=array.copy())
+
+
+def _as_array(value: Any, name: str) -> np.ndarray:
     if isinstance(value, torch.Tensor):
-        value = value.detach().cpu().numpy()
-    array = arranged(np.asarray(value), name, shape)
-    store = mapped_store(array, name) or ArrayStore(name=name, shape=array.shape[1:], values=array.copy())
-    return Source(store, np.arange(len(store)), pd.RangeIndex(len(store)))
+        narrow = value.is_floating_point() and value.dtype not in (torch.float16, torch.float64)
+        value = (value.float() if narrow else value).to_dense().numpy(force=True)  # NumPy has no bfloat16
+    elif isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
+        value = np.ma.filled(value.astype(np.float32), np.nan)
+    elif _is_list_of_arrays(value):
+        value = _stacked([_as_array(entry, name) for entry in value], name)
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        fix = "Use np.abs, or two channels" if array.dtype.kind == "c" else "Convert it with astype(float)"
+        raise DataError(f"{name} must hold real numbers, but its type is {array.dtype}. {fix}.")
+    return array
+
+
+def _is_list_of_arrays(value: Any) -> bool:
+    is_list = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
+    return is_list and not all(map(np.isscalar, value))
+
+
+def _stacked(entries: list[np.ndarray], name: str) -> np.ndarray:
+    for row, entry in enumerate(entries):
+        if entry.shape != entries[0].shape:
+            raise DataError(
+                f"Entry {row} of {name} has the shape {entry.shape}, but the first has {entries[0].shape}. "
+                "All must have the same: resize or pad them."
+            )
+    return np.stack(entries)

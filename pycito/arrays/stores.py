@@ -56,12 +56,9 @@ class Store(ABC):
 
     @cached_property
     def complete(self) -> np.ndarray:
-        return self.scan(np.arange(len(self)))
-
-    def scan(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each of these samples is free of NaN."""
-        found = [np.ones(0, bool)]
-        for block in in_blocks(rows, self.shape):
+        """Whether each sample is there and free of NaN."""
+        complete = self.present()
+        for block in in_blocks(np.flatnonzero(self.may_hold_nan()), self.shape):
             values = self.read(block).reshape(len(block), -1)
             finite = np.isfinite(values).all(axis=1)
             infinite = block[~finite][np.isinf(values[~finite]).any(axis=1)]
@@ -70,8 +67,19 @@ class Store(ABC):
                     f"{self.describe(infinite[0])} has values that are infinite, or beyond 3e38. Replace "
                     "them, or set them to NaN to leave the sample out."
                 )
-            found.append(finite)
-        return np.concatenate(found)
+            complete[block] = finite
+        return complete
+
+    def present(self) -> np.ndarray:
+        return np.ones(len(self), bool)
+
+    def may_hold_nan(self) -> np.ndarray:
+        """The samples that must be read to know whether they are complete."""
+        return self.present()
+
+    def sample(self, row: int) -> np.ndarray:
+        """One fresh sample. Files that a transform will resize need not have the store's shape."""
+        return self.read(np.array([row]))[0]
 
     def describe(self, row: int) -> str:
         return f"Sample {row} of {self.name}"
@@ -81,8 +89,35 @@ class Store(ABC):
         return {entry.name: getattr(self, entry.name) for entry in fields(self)}
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SampleStore(Store):
+    """A store that makes its samples one at a time. Those that are not present are all NaN."""
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        values = np.empty((len(rows), *self.shape), np.float32)
+        for place, row in enumerate(rows):
+            values[place] = self._fitting(row) if self._present[row] else np.nan
+        return values
+
+    @abstractmethod
+    def sample(self, row: int) -> np.ndarray: ...
+
+    @cached_property
+    def _present(self) -> np.ndarray:
+        return self.present()
+
+    def _fitting(self, row: int) -> np.ndarray:
+        sample = self.sample(row)
+        if sample.shape != self.shape:
+            raise DataError(
+                f"{self.describe(row)} has the shape {sample.shape}, but the first sample had {self.shape}. "
+                "All must have the same."
+            )
+        return sample
+
+
 def gathered(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):  # `scan` reports what became infinite
+    with np.errstate(over="ignore"):  # `complete` reports what became infinite
         return np.ascontiguousarray(values[rows], dtype=np.float32)
 
 
@@ -100,8 +135,8 @@ class ArrayStore(Store):
     def is_slow(self) -> bool:
         return False
 
-    def scan(self, rows: np.ndarray) -> np.ndarray:
-        return super().scan(rows) if self.values.dtype.kind == "f" else np.ones(len(rows), bool)
+    def may_hold_nan(self) -> np.ndarray:
+        return np.full(len(self), self.values.dtype.kind == "f")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -125,5 +160,6 @@ class JoinedStore(Store):
     def is_slow(self) -> bool:
         return self.first.is_slow or self.second.is_slow
 
-    def scan(self, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.first.complete, self.second.complete])[rows]
+    @cached_property
+    def complete(self) -> np.ndarray:
+        return np.concatenate([self.first.complete, self.second.complete])

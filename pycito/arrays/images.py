@@ -1,0 +1,63 @@
+"""One image file: what its header says, and its pixels as (channel, *spatial)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from pycito.arrays.photos import Photo
+from pycito.arrays.shapes import Shape, check_sample
+from pycito.arrays.tiffs import Tiff
+from pycito.errors import CitoError, DataError
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
+
+# EXIF's orientations: whether rows and columns are swapped, and which axes are then reversed.
+_ORIENTATIONS: dict[int, tuple[bool, Shape]] = {
+    2: (False, (-1,)),
+    3: (False, (-2, -1)),
+    4: (False, (-2,)),
+    5: (True, ()),
+    6: (True, (-1,)),
+    7: (True, (-2, -1)),
+    8: (True, (-2,)),
+}
+
+
+def inspect_image(path: str, subject: str) -> tuple[Shape, bool]:
+    """The shape, and whether the pixels are floats. Only a file that seems cut short is decoded."""
+    with _opened(path, subject) as image:
+        if image.seems_cut_short():
+            image.pixels()
+        *front, height, width = image.shape
+        swapped, _ = _ORIENTATIONS.get(image.orientation, (False, ()))
+        return (*front, width, height) if swapped else image.shape, image.is_float
+
+
+def read_image(path: str, subject: str) -> np.ndarray:
+    """The upright image as float32."""
+    with _opened(path, subject) as image:
+        swapped, reversed_axes = _ORIENTATIONS.get(image.orientation, (False, ()))
+        pixels = image.pixels()
+    return np.flip(pixels.swapaxes(-1, -2) if swapped else pixels, reversed_axes)
+
+
+@contextmanager
+def _opened(path: str, subject: str) -> Iterator[Photo | Tiff]:
+    try:
+        with open(path, "rb") as file:
+            is_tiff = file.read(2) in (b"II", b"MM")
+            file.seek(0)
+            image = Tiff(file) if is_tiff else Photo(file)
+            check_sample(image.shape, subject)
+            yield image
+    except CitoError:
+        raise
+    except FileNotFoundError as error:
+        raise DataError(f"{subject} does not exist.") from error
+    except Exception as error:  # decoders raise all kinds
+        raise DataError(
+            f"{subject} cannot be read: {str(error).rstrip('.')}. Replace or remove it."
+        ) from error
