@@ -3,6 +3,7 @@
 from pycito.nets.vision.architecture import Architecture, create_architecture, read_architecture
 from pycito.nets.vision.body import Body, Bound
 from pycito.nets.vision.layers import avg_pool, conv, linear, max_pool
+from pycito.nets.vision.reuse import transfer
 
 __all__ = [
     "Architecture",
@@ -14,4 +15,5 @@ __all__ = [
     "linear",
     "max_pool",
     "read_architecture",
+    "transfer",
 ]

@@ -14,6 +14,7 @@ from pycito.nets.dense import Layer
 from pycito.nets.vision.body import Body
 from pycito.nets.vision.convolutional import ConvBody
 from pycito.nets.vision.layers import CHECKS, AvgPool, Conv, LayerSpec, Linear, MaxPool, PerAxis
+from pycito.nets.vision.reuse import Transfer
 from pycito.nets.vision.steps import check_shape, output_step, trace
 from pycito.nets.vision.summary import ArchitectureSummary
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 MOST_LAYERS = 1000
 
-_KINDS: dict[str, type[LayerSpec]] = {kind.kind: kind for kind in (Conv, MaxPool, AvgPool, Linear)}
+_KINDS: dict[str, type[LayerSpec]] = {kind.kind: kind for kind in (Conv, MaxPool, AvgPool, Linear, Transfer)}
 _R_SPELLINGS = {"maxPool": "max_pool", "avgPool": "avg_pool"}
 
 
@@ -57,7 +58,9 @@ class Architecture:
         """
         shape = check_shape(input_shape)
         front, dense = self._parts()
-        body = ConvBody(shape, front)
+        body: Body = ConvBody(shape, front)
+        if front and isinstance(front[0], Transfer):
+            body = front[0].build(shape, rng or np.random.default_rng(0))
         trace(dense, (body.n_features,), len(front) + 1)
         return body, [
             Layer(each.n_neurons, each.activation, each.bias, each.dropout, each.normalization)
@@ -81,7 +84,12 @@ class Architecture:
         13610
         """
         shape = check_shape(input_shape)
-        steps = trace(self.layers, shape)
+        front, dense = self._parts()
+        if front and isinstance(front[0], Transfer):  # shapes need no download
+            body = replace(front[0], pretrained=False).build(shape, np.random.default_rng(0))
+            steps = body.steps + trace(dense, (body.n_features,), 2)
+        else:
+            steps = trace(self.layers, shape)
         if n_outputs is not None:
             steps.append(output_step(steps[-1].shape[0], check_count("n_outputs", n_outputs, 1)))
         return ArchitectureSummary(shape, tuple(steps))
@@ -95,7 +103,10 @@ class Architecture:
         return self.summary(input_shape, n_outputs).plot()
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON or YAML, which `read_architecture` takes back."""
+        """Plain values for JSON or YAML, which `read_architecture` takes back.
+
+        A module or a fitted model in `transfer` has no plain form, and stays in the dict as an object.
+        """
         return {
             "layers": [
                 {"type": layer.kind}

@@ -131,6 +131,6 @@ def _settings(step: Step) -> str:
 
 def _label(steps: list[Step]) -> str:
     first, *followers = steps
-    title = ", ".join([f"<b>{first.operation}</b>", *(step.operation for step in followers)])
+    title = ", ".join([f"<b>{escape(first.operation)}</b>", *(step.operation for step in followers)])
     settings = escape(_settings(first), quote=False)
     return f"{title}<br>{settings}" if settings else title
