@@ -1,22 +1,32 @@
 """Neural networks as statistical models, compatible with the R package cito."""
 
+from pycito.api.cnn import cnn
 from pycito.api.dnn import dnn
 from pycito.api.functions import (
     ALE,
     PDP,
     analyze_training,
+    avgPool,
     coef,
     conditional_effects,
     conditionalEffects,
     continue_training,
+    maxPool,
     plot,
     predict,
     residuals,
     summary,
 )
+from pycito.api.mmn import mmn
+from pycito.arrays import simulate_shapes
+from pycito.control.callbacks import Callback, TrainingState, each_batch, log_csv, stop_and_save, stop_at
 from pycito.errors import CitoError, CitoWarning
 from pycito.families import quantile
+from pycito.models.cnn import CitoCNN
 from pycito.models.dnn import CitoDNN
+from pycito.models.mmn import CitoMMN
+from pycito.nets.vision import avg_pool, conv, create_architecture, linear, max_pool
+from pycito.training.metrics import metric
 from pycito.training.optimizers import config_optimizer
 from pycito.training.schedules import config_lr_scheduler
 from pycito.tuning.config import config_tuning
@@ -25,10 +35,17 @@ from pycito.tuning.space import tune
 __all__ = [
     "ALE",
     "PDP",
+    "Callback",
+    "CitoCNN",
     "CitoDNN",
     "CitoError",
+    "CitoMMN",
     "CitoWarning",
+    "TrainingState",
     "analyze_training",
+    "avgPool",
+    "avg_pool",
+    "cnn",
     "coef",
     "conditionalEffects",
     "conditional_effects",
@@ -36,11 +53,23 @@ __all__ = [
     "config_optimizer",
     "config_tuning",
     "continue_training",
+    "conv",
+    "create_architecture",
     "dnn",
+    "each_batch",
+    "linear",
+    "log_csv",
+    "maxPool",
+    "max_pool",
+    "metric",
+    "mmn",
     "plot",
     "predict",
     "quantile",
     "residuals",
+    "simulate_shapes",
+    "stop_and_save",
+    "stop_at",
     "summary",
     "tune",
 ]

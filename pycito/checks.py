@@ -3,8 +3,10 @@
 import difflib
 import math
 import numbers
+import os
 import secrets
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,6 +73,17 @@ def check_seed(seed: Any) -> int:
         return secrets.randbits(32)
     check_count("seed", seed)
     return int(seed)
+
+
+def check_path(argument: str, value: Any) -> Path:
+    """A file that may be written: its folder exists."""
+    if not isinstance(value, str | os.PathLike):
+        raise ArgumentTypeError(f"{argument} must be a file's path, not {value!r}.")
+    path = Path(value).expanduser().absolute()
+    if path.is_dir() or not path.parent.is_dir():
+        cause = "is a folder" if path.is_dir() else "lies in a folder that does not exist"
+        raise ArgumentError(f"{argument}={str(value)!r} {cause}. Name a file in an existing folder.")
+    return path
 
 
 def check_threads(argument: str, value: Any) -> int | None:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -23,8 +23,19 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 _FEWEST_TILES_PER_THREAD = 4
+_SIGNAL_PATIENCE = 0.1  # seconds; on Windows, Ctrl-C does not end a wait
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _blas_lock = threading.Lock()
+
+
+class InnerThreads(NamedTuple):
+    """What each task may use for its own large operations."""
+
+    blas: int = 1
+    torch: int = 1
+
+
+_NO_INNER_THREADS = InnerThreads()
 
 
 def available_threads() -> int:
@@ -36,25 +47,28 @@ def run_all(
     work: Callable[[Task], None],
     tasks: Sequence[Task],
     workers: int,
-    blas_threads: int = 1,
+    inner: InnerThreads = _NO_INNER_THREADS,
     cancel: Callable[[], None] = lambda: None,
 ) -> None:
     """Do all tasks. On an error or Ctrl-C, `cancel` tells those that are running to end."""
 
     def alone(task: Task) -> None:
         torch.get_num_threads()  # torch sets a new thread's count on first use, which would undo the limit
-        with _pools("openmp").limit(limits=1):  # holds for this thread only
+        with _pools("openmp").limit(limits=inner.torch):  # holds for this thread only
             work(task)
 
-    with _limited_blas(blas_threads):
+    with _limited_blas(inner.blas):
         if workers == 1:
             for task in tasks:
                 alone(task)
             return
         pool = ThreadPoolExecutor(workers)
         try:
-            for done in as_completed([pool.submit(alone, task) for task in tasks]):
-                done.result()
+            pending = {pool.submit(alone, task) for task in tasks}
+            while pending:
+                done, pending = wait(pending, _SIGNAL_PATIENCE, FIRST_EXCEPTION)
+                for each in done:
+                    each.result()
         except BaseException:
             cancel()
             raise

@@ -1,6 +1,7 @@
 """Methods as functions, so that an R script ports line by line."""
 
 from pycito.models.dnn import CitoDNN
+from pycito.nets.vision import avg_pool, max_pool
 
 predict = CitoDNN.predict
 coef = CitoDNN.coef
@@ -12,3 +13,5 @@ plot = CitoDNN.plot
 conditional_effects = conditionalEffects = CitoDNN.conditional_effects
 ALE = CitoDNN.ale
 PDP = CitoDNN.pdp
+maxPool = max_pool
+avgPool = avg_pool

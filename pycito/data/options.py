@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,11 +14,12 @@ from pycito.checks import check_choice, check_count, check_number
 from pycito.errors import ArgumentError, ArgumentTypeError
 
 MOST_MEMBERS = 100_000
+SEPARATE = "a separate data set"  # stands for it in the options, which keep no table
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RowOptions:
-    validation: float | np.ndarray | None
+    validation: float | np.ndarray | str | None
     bootstrap: int
     ensemble: int | None
     bootstrap_blocking_variable: Any
@@ -50,9 +52,21 @@ class RowOptions:
         return replace(self, weights=weights, bootstrap_blocking_variable=None)
 
 
-def _check_validation(validation: Any) -> float | np.ndarray | None:
+def separate_rows(validation: Any) -> tuple[Any, Any] | None:
+    """The inputs and the `Y` of a `validation` that is a data set, or None if it chooses among rows."""
+    if isinstance(validation, Mapping) or hasattr(validation, "columns"):
+        return validation, None
+    is_pair = isinstance(validation, tuple | list) and len(validation) == 2
+    if is_pair and not isinstance(validation[0], numbers.Number | np.generic):
+        return validation[0], validation[1]
+    return None
+
+
+def _check_validation(validation: Any) -> float | np.ndarray | str | None:
     if validation is None:
         return None
+    if separate_rows(validation) or (isinstance(validation, str) and validation == SEPARATE):
+        return SEPARATE
     if isinstance(validation, numbers.Real):
         return check_number("validation", 0 if validation is False else validation, 0, 1, ends="[)")
     rows = np.array(validation)
@@ -65,6 +79,6 @@ def _check_validation(validation: Any) -> float | np.ndarray | None:
     ):
         raise ArgumentTypeError(
             "validation must be a fraction such as 0.2, row positions counted from 0, "
-            "or one True or False per row."
+            "one True or False per row, or other data: a table, or a pair (X, Y)."
         )
     return rows

@@ -11,7 +11,7 @@ from pycito.errors import ArgumentError, DataError, warn
 
 FOLDS = 5
 _NO_ROWS = np.zeros(0, np.int32)
-_HOLD_OUT, _FOLD, _RESAMPLE, TRAINING, CANDIDATES, CROSS_VALIDATION = range(6)
+_HOLD_OUT, _FOLD, _RESAMPLE, TRAINING, CANDIDATES, CROSS_VALIDATION, BACKBONES = range(7)
 
 
 def stream(seed: int, purpose: int, index: int = 0) -> np.random.Generator:

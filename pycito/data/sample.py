@@ -26,10 +26,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.columns)
 
-    def validation_rows(self, validation: float | np.ndarray | None) -> float | np.ndarray:
+    def validation_rows(self, validation: float | np.ndarray | str | None) -> float | np.ndarray:
         """A fraction as it is; positions or flags of the rows given as positions among the kept rows."""
         if not isinstance(validation, np.ndarray):
-            return validation or 0.0
+            return validation if isinstance(validation, float) else 0.0
         given = len(self.kept)
         if validation.dtype == bool:
             if len(validation) != given:

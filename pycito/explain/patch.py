@@ -18,6 +18,7 @@ from pycito.explain.subject import Subject, row_runs, runs
 from pycito.explain.variables import Input, varied
 from pycito.formula import Columns
 from pycito.nets.activations import ACTIVATIONS, leaky
+from pycito.nets.fused import FusedNet
 from pycito.threads import on_all_cores
 
 Setting = Mapping[str, np.ndarray]  # values by variable, each shaped (variant, row or 1)
@@ -36,7 +37,7 @@ def patches(
     `kept` is the number of variants whose predictions the caller holds at once.
     """
     net, entry = subject.predictor.net, _entry_layer(subject)
-    units = max(entry[0].shape[1], 2 * kept * net.n_outputs)
+    units = max(entry[0].shape[1], 2 * kept * net.n_outputs, net.n_fed)
     step = min(_MOST_ROWS, _PATCH_CELLS // max(subject.members * units, net.n_inputs))
     for run, part in row_runs(columns, step):
         if wanted is None or wanted[:, run].any():
@@ -46,6 +47,9 @@ def patches(
 def _entry_layer(subject: Subject) -> tuple[np.ndarray, np.ndarray]:
     """The first layer's weights and biases, with the linear path as further units."""
     net, weights = subject.predictor.net, subject.predictor.weights.numpy()
+    if isinstance(net, FusedNet):  # its towers have no first layer in common, so the inputs pass as they are
+        identity = np.eye(net.n_embedded + net.n_inputs, dtype=weights.dtype)[None].repeat(len(weights), 0)
+        return identity, np.zeros((*identity.shape[:2], 1), weights.dtype)
     first = net.maps[0]
     entry = np.zeros(
         (len(weights), first.rows + net.n_outputs * bool(net.linear_path), first.columns + 1), weights.dtype
@@ -87,6 +91,9 @@ class Patch:
         self._x = self._predictor.inputs(design.x).numpy().T[None]
         self._codes = dict(enumerate(design.codes.T[:, None]))
         self._offset = None if design.offset is None else design.offset[None]
+        self._fed = self._predictor.fed(design)
+        if self.picks is not None:
+            self._fed = [each[np.arange(len(each))[:, None], self.picks] for each in self._fed]
         embedded = self._net.n_embedded
         self._first = self._entry[..., embedded:] @ self._x + bias
         if self.picks is not None:
@@ -184,11 +191,24 @@ class Patch:
                 entered = torch.addcmul(*map(torch.from_numpy, (first[own], matrix[own], part))).numpy()
             else:
                 entered = torch.from_numpy(matrix[own] @ part).add(torch.from_numpy(first[own])).numpy()
-            output[tile] = self._later_layers(self._weights[own, None], entered)
+            fused = isinstance(self._net, FusedNet)
+            output[tile] = (
+                self._towers(own, entered) if fused else self._later_layers(self._weights[own, None], entered)
+            )
 
-        at_once = max(1, _TILE_CELLS // (rows * max(layer.width for layer in self._net.layers)))
+        at_once = max(
+            1, _TILE_CELLS // (rows * max(max(trunk.widths[1:], default=1) for trunk in self._net.trunks))
+        )
         on_all_cores(evaluate, list(product(runs(members, at_once // variants), runs(variants, at_once))))
         return output
+
+    def _towers(self, members: slice, entered: np.ndarray) -> np.ndarray:
+        variants = entered.shape[1]
+        fed = [each[members].repeat(1, variants, 1) for each in self._fed]
+        entering = torch.from_numpy(entered).mT.flatten(1, 2)
+        with torch.inference_mode():
+            output = self._net.output(self._predictor.weights[members], entering, fed)
+        return output.unflatten(1, (variants, -1)).mT.numpy()
 
     def _later_layers(self, weights: np.ndarray, entered: np.ndarray) -> np.ndarray:
         net = self._net

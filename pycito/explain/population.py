@@ -17,12 +17,8 @@ from pycito.training.fit import Fit
 
 
 def uncertainty_of(fit: Fit) -> Uncertainty:
-    blocks = fit.task.sample.blocks
-    n_blocks = None if blocks is None else len(np.unique(np.delete(blocks, _shared_validation(fit))))
-    n_rows = len(fit.task.sample) - len(_shared_validation(fit))
-    return Uncertainty.of(
-        len(fit.used) if fit.options.rows.bootstrap else 0, n_blocks, n_rows, fit.net.n_design
-    )
+    replicates, census = len(fit.used) if fit.options.rows.bootstrap else 0, fit.census
+    return Uncertainty.of(replicates, census.training_blocks, census.training_rows, fit.net.n_design)
 
 
 def subject_of(fit: Fit, predictor: Predictor) -> Subject:
@@ -61,16 +57,12 @@ def held_out(fit: Fit, shared: bool) -> np.ndarray:
     """Shaped (member, row). Without `shared`, a bootstrap counts only the rows out of bag."""
     unseen = _training_counts(fit) == 0
     if fit.options.rows.bootstrap and not shared:
-        unseen[:, _shared_validation(fit)] = False
+        unseen[:, fit.shared_validation] = False
     return unseen if fit.task.weights is None else unseen & fit.task.weights.any(1)
 
 
 def _training_counts(fit: Fit) -> np.ndarray:
     return count_draws((fit.members[k].split.train for k in fit.used), len(fit.task.sample))
-
-
-def _shared_validation(fit: Fit) -> np.ndarray:
-    return np.zeros(0, int) if fit.holds_out_its_own else fit.members[0].split.valid
 
 
 def _one_weight_per_row(weights: np.ndarray | None, n_rows: int) -> np.ndarray:

@@ -76,7 +76,7 @@ def read_rows(fit: Fit, predictor: Predictor, data: Any) -> tuple[Rows, np.ndarr
     """The complete rows, and which of those given they are. The fit's weights and blocks apply by name."""
     if data is None:
         return training_rows(fit), fit.task.sample.kept
-    columns, frame, option = fit.encoder.read(data), as_frame(data), fit.options.rows.weights
+    columns, frame, option = fit.encoder.read(data), fit.encoder.lookup_frame(data), fit.options.rows.weights
     weights = read_weights(option, frame) if named_column(option, frame) else None
     kept = np.concatenate([np.zeros(0, bool), *(design.complete for _, design in predictor.chunks(columns))])
     if weights is not None:
@@ -98,7 +98,7 @@ def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> t
         name, values = str(by), _stored_column(fit, rows.columns, str(by))
     else:
         if data is not None:
-            frame = as_frame(data)
+            frame = fit.encoder.lookup_frame(data)
         elif len(as_frame(by, "by")) == len(rows):
             frame, kept = pd.DataFrame(index=rows.columns.index), np.ones(len(rows), bool)
         else:  # one label for each row given, of which only the complete ones kept their index

@@ -20,6 +20,7 @@ from pycito.explain.subject import Subject, row_runs, runs
 from pycito.explain.uncertainty import spread
 from pycito.explain.variables import varied
 from pycito.formula import Columns, Design
+from pycito.nets.dense import Fed
 from pycito.threads import on_all_cores
 
 Runs = Iterator[tuple[slice, np.ndarray]]
@@ -39,8 +40,10 @@ def exact_slopes(
     subject, pairs = subject.precise, pairs_of(names, interactions)
     predictor, effects = subject.predictor, len(names) + len(pairs)
     net, responses = predictor.net, len(predictor.names(scale))
-    widest = max(net.n_inputs, *(layer.width for layer in net.layers))
-    step = _RUN_CELLS // max(subject.members * effects * responses, net.n_inputs, 1)
+    widest = net.widest
+    step = _RUN_CELLS // max(
+        subject.members * effects * responses, subject.members * net.n_fed, net.n_inputs, 1
+    )
     for run, part in row_runs(columns, max(step, 64)) if names else ():
         design = predictor.encoder.design(part)
         single, mixed = (
@@ -50,7 +53,10 @@ def exact_slopes(
         values = np.empty((subject.members, effects, len(part), responses))
         rows = min(len(part), max(256, _TILE_CELLS // widest))
         tiles = product(runs(subject.members, _TILE_CELLS // (widest * rows)), runs(len(part), rows))
-        on_all_cores(partial(_differentiate, subject, design, single, mixed, scale, values), list(tiles))
+        on_all_cores(
+            partial(_differentiate, subject, design, predictor.fed(design), single, mixed, scale, values),
+            list(tiles),
+        )
         yield run, values
 
 
@@ -92,6 +98,7 @@ class _Chain:
 def _differentiate(
     subject: Subject,
     design: Design,
+    fed: Fed,
     single: _Chain,
     mixed: _Chain,
     scale: str,
@@ -105,8 +112,9 @@ def _differentiate(
         offset = x.new_zeros(len(x)) if design.offset is None else torch.from_numpy(design.offset[rows])
         inputs = torch.cat([x, offset[:, None]], 1).repeat(len(predictor), 1, 1).requires_grad_()
         codes = torch.from_numpy(design.codes[rows].copy())
-        # A copy, as autograd cannot keep weights that were converted in inference mode.
-        output = predictor.net.forward(predictor.weights.clone(), inputs[..., :-1], codes)
+        # Copies, as autograd cannot keep weights that were converted in inference mode.
+        weights, own_fed = predictor.weights.clone(), [each[members, rows].clone() for each in fed]
+        output = predictor.net.forward(weights, inputs[..., :-1], codes, own_fed)
         eta = predictor.to_link(output, None) + inputs[..., -1:] * torch.from_numpy(
             predictor.family.offset_mask
         )

@@ -3,6 +3,7 @@
 from pycito.families.base import Baseline, Family, Units
 from pycito.families.custom import wants_weights
 from pycito.families.location import QuantileLoss, quantile
+from pycito.families.objectives import default_response, mixes_responses
 from pycito.families.parameters import Parameters
 from pycito.families.registry import make_family
 
@@ -12,7 +13,9 @@ __all__ = [
     "Parameters",
     "QuantileLoss",
     "Units",
+    "default_response",
     "make_family",
+    "mixes_responses",
     "quantile",
     "wants_weights",
 ]

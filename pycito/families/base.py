@@ -72,6 +72,7 @@ class Family:
     smooth = True  # False if the loss has kinks
     scale_free = False  # whether dividing the response by a constant leaves the model as it is
     needs_float64 = False  # whether `terms` and `slopes` lose too many digits in float32
+    runs_user_code = False
     baseline_rows = math.inf  # a costly family searches for its baseline on a sample of this size
     tolerance = 1e-12  # a search has converged once the loss falls by less than this part of itself
 
@@ -261,6 +262,10 @@ class Family:
         """The unreduced loss, shaped (member, row, term). A row's loss is the mean of its terms."""
         arguments = [eta, y, *self._values(parameters)]
         return self.terms(*(map(precise, arguments) if self.needs_float64 else arguments)).to(eta.dtype)
+
+    def row_losses(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
+        """Shaped (member, row)."""
+        return self.nll(eta, y, parameters).mean(-1)
 
     def loss(self, eta: Tensor, y: Tensor, share: Tensor, parameters: Parameters) -> Tensor:
         """Each member's loss on a batch, shaped (member,).

@@ -48,6 +48,8 @@ class Custom(Family):
     output and one for the loss. These hold 1, and once standardised, the factors that `nll` applies.
     """
 
+    runs_user_code = True
+
     def __init__(
         self,
         response: Response,
@@ -299,6 +301,14 @@ class Custom(Family):
             for member, own in enumerate(pred.unbind())
         ]
         return torch.stack(terms).to(eta.dtype)
+
+    def row_losses(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
+        if not self._per_row:
+            raise ArgumentError(
+                f"The loss {self.name!r} returns one number for a whole batch, so rows have no loss of their "
+                "own. Have it return a value per row."
+            )
+        return super().row_losses(eta, y, parameters)
 
     def loss(self, eta: Tensor, y: Tensor, share: Tensor, parameters: Parameters) -> Tensor:
         """Members with equally many real rows go together, so that the function never sees padding."""

@@ -10,17 +10,22 @@ import numpy as np
 import pandas as pd
 
 from pycito.checks import check_choice, check_count, check_flag, suggest
+from pycito.control.options import CONTROL_ARGUMENTS, Control
+from pycito.control.running import finish
 from pycito.errors import ArgumentError, ArgumentTypeError, TrainingError
-from pycito.formula import Columns, as_frame
+from pycito.formula import Columns
 from pycito.models.predictions import predict_features, predict_outputs
+from pycito.nets.fused import FusedNet
 from pycito.nets.predictor import Predictor
-from pycito.report.history import history_figure, history_table, show_in_notebook
+from pycito.report.history import checks_table, history_table, hooks_table
+from pycito.report.history_figure import history_figure
 from pycito.report.overview import overview
 from pycito.threads import with_own_threads
 from pycito.training.continuation import continue_fit
 from pycito.training.fit import Fit
 from pycito.training.member import DIVERGED
 from pycito.training.start import wave_entries
+from pycito.training.terms import channel_entries
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -74,8 +79,18 @@ class Model:
 
     @property
     def losses(self) -> pd.DataFrame:
-        """One row per member and epoch: ``member, epoch, train_l, valid_l, lr``, in the user's units."""
+        """One row per member and epoch: ``member, epoch, train_l, valid_l, lr``, then the metrics."""
         return history_table(self._fit)
+
+    @property
+    def step_losses(self) -> pd.DataFrame:
+        """The checks of ``validation_every``: ``member, epoch, step, valid_l, lr``, then the metrics."""
+        return checks_table(self._fit)
+
+    @property
+    def hooks_result(self) -> pd.DataFrame:
+        """What the ``hooks`` returned: ``member, epoch``, and a column for each hook."""
+        return hooks_table(self._fit)
 
     @property
     def baseloss(self) -> float:
@@ -84,7 +99,11 @@ class Model:
 
     @property
     def status(self) -> pd.Series:
-        """Why each member stopped: "finished", "converged", "early_stopping", "burnin" or "diverged"."""
+        """Why each member stopped.
+
+        "finished", "converged", "early_stopping", "stop_lr", "callback", "interrupted", "burnin" or
+        "diverged".
+        """
         return pd.Series([member.status for member in self._fit.members], name="status").rename_axis("member")
 
     @property
@@ -111,22 +130,26 @@ class Model:
         reduce: str = "mean",
         return_embeddings: bool = False,
         unseen: str = "error",
+        layer: int | None = None,
     ) -> Any:
         """Predict new rows, or the rows that the model was fitted to.
 
         Parameters
         ----------
         newdata
-            A table with the predictors' columns; an array for a model fitted with ``X=``.
+            A table with the predictors' columns; an array for a model fitted with ``X=``; samples for a cnn;
+            a dict like ``dataList`` for an mmn.
         type
             "link" (as in R), "response", or "class" for the most probable class.
         reduce
             "mean" or "median" over the members, or "none" to keep each.
         return_embeddings
-            Give the last hidden layer instead. Units of different members do not correspond, so this is
-            the first member's layer unless ``reduce="none"``.
+            Give the last hidden layer instead; for a cnn, its flattened feature map. Units of different
+            members do not correspond, so this is the first member's layer unless ``reduce="none"``.
         unseen
             "error", or "average" to give factor levels that the model has never met the average effect.
+        layer
+            With ``return_embeddings``, another hidden layer, counted from 0: an autoencoder's codes, say.
 
         Returns
         -------
@@ -137,7 +160,11 @@ class Model:
         check_choice("reduce", reduce, ("mean", "median", "none"))
         columns = self._columns(newdata, unseen)
         if check_flag("return_embeddings", return_embeddings):
-            return predict_features(self._predictor, columns, every_member=reduce == "none")
+            return predict_features(self._predictor, columns, reduce == "none", layer)
+        if layer is not None:
+            raise ArgumentError(
+                "layer chooses the embeddings to return. Pass return_embeddings=True as well."
+            )
         return predict_outputs(self._predictor, columns, type, reduce)
 
     def model_matrix(self, newdata: Any = None) -> pd.DataFrame:
@@ -156,9 +183,10 @@ class Model:
         """
         predictor = self._predictor if member is None else self._member(member)
         net, scaling = predictor.net, predictor.scaling
-        shared = {
-            name: np.stack([array] * len(predictor)) for name, array in wave_entries(scaling.waves).items()
-        }
+        entries = wave_entries(scaling.waves) | channel_entries(
+            net.towers if isinstance(net, FusedNet) else ()
+        )
+        shared = {name: np.stack([array] * len(predictor)) for name, array in entries.items()}
         groups = {
             "net_parameters": net.named(scaling.to_user(net, predictor.weights.numpy())) | shared,
             "loss_parameters": {name: value.numpy() for name, value in predictor.parameters.items()},
@@ -188,7 +216,7 @@ class Model:
         return pd.DataFrame(vectors.astype(float), levels, [f"dim_{k + 1}" for k in range(vectors.shape[1])])
 
     def analyze_training(self) -> Figure:
-        """Training and validation loss by epoch, beside the baseline."""
+        """Training and validation loss by epoch, beside the baseline, and below them the metrics."""
         return history_figure(self._fit)
 
     def continue_training(
@@ -212,9 +240,10 @@ class Model:
             New rows to train on instead of the earlier ones. Levels and scaling stay as first learnt.
         changed_params, **changes
             New values for ``optimizer``, ``lr``, ``lr_scheduler``, ``batchsize``, ``shuffle``, ``lambda_``,
-            ``alpha``, ``dropout``, ``early_stopping``, ``burnin``, ``baseloss``, ``device``, ``verbose``,
-            ``plot`` and ``bootstrap_parallel``; with new rows, also for ``validation``, ``weights``,
-            ``class_weights`` and ``bootstrap_blocking_variable``.
+            ``alpha``, ``dropout``, ``drop_last``, ``early_stopping``, ``burnin``, ``baseloss``,
+            ``validation_every``, ``validation_batchsize``, ``device``, ``verbose``, ``plot`` and
+            ``bootstrap_parallel``; with new rows, also for ``validation``, ``weights``, ``class_weights`` and
+            ``bootstrap_blocking_variable``. ``callbacks``, ``hooks`` and ``checkpoint`` hold for one call.
         init_optimizer
             Restart the optimiser's state and the schedule, as cito always does.
         """
@@ -229,7 +258,10 @@ class Model:
             raise ArgumentError("Give the new rows either as data, or as X and Y.")
         new_rows = None
         if (table := data if X is None else X) is not None:
-            new_rows = self._fit.encoder.read(table, response=True, Y=Y), as_frame(table)
-        fit = continue_fit(self._fit, changes, new_rows, check_flag("init_optimizer", init_optimizer))
-        show_in_notebook(fit)
-        return type(self)(fit, self._chosen_epoch)
+            new_rows = (
+                self._fit.encoder.read(table, response=True, Y=Y),
+                self._fit.encoder.lookup_frame(table, Y),
+            )
+        control = Control.from_arguments({name: changes.pop(name, None) for name in CONTROL_ARGUMENTS})
+        job = continue_fit(self._fit, changes, new_rows, check_flag("init_optimizer", init_optimizer))
+        return finish(job, control, type(self), self._chosen_epoch)

@@ -9,11 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pycito.checks import check_choice, check_count, check_seed
-from pycito.data.sample import take_sample
+from pycito.checks import check_choice, check_count, check_flag, check_seed
 from pycito.errors import ArgumentError
 from pycito.families import Parameters
-from pycito.formula import Columns, as_frame
+from pycito.formula import Columns
 from pycito.models.base import Model
 from pycito.threads import with_own_threads
 from pycito.training.task import Task
@@ -43,7 +42,13 @@ class Diagnostics(Model):
         return eta, y, parameters | self._fit.family.residual_parameters(eta, y, task.weights)
 
     def score(
-        self, data: Any = None, *, Y: Any = None, weights: Any = None, unseen: str = "error"
+        self,
+        data: Any = None,
+        *,
+        Y: Any = None,
+        weights: Any = None,
+        unseen: str = "error",
+        per_row: bool = False,
     ) -> pd.Series:
         """The loss beside its baseline, and the usual metrics of that kind of response.
 
@@ -56,6 +61,8 @@ class Diagnostics(Model):
             Row weights of ``data``. By default the column that the fit used, if ``data`` has it.
         unseen
             As in ``predict``.
+        per_row
+            Give each complete row's own loss instead, without its weight, on the rows' index.
 
         Returns
         -------
@@ -66,6 +73,9 @@ class Diagnostics(Model):
             raise ArgumentError("Y and weights describe the rows of data. Pass data as well.")
         task = fit.task if data is None else self._task(data, Y, weights, unseen)
         eta, parameters = self._pooled(task.sample.columns)
+        if check_flag("per_row", per_row):
+            terms = fit.family.row_losses(eta, torch.from_numpy(task.y)[None], parameters)
+            return pd.Series(terms[0].numpy(), task.sample.columns.index, name="loss")
         losses = {
             "loss": task.loss(fit.family, eta[0].numpy(), parameters),
             "baseline": task.baseline_loss(fit.family, fit.baseline),
@@ -75,11 +85,8 @@ class Diagnostics(Model):
 
     def _task(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Task:
         """New rows with their response."""
-        fit, frame = self._fit, as_frame(data)
-        columns = fit.encoder.read(data, unseen=unseen, response=True, Y=Y)
-        options = fit.options.rows.for_scoring(frame, weights)
-        sample, design = take_sample(fit.encoder, columns, frame, options)
-        return Task.of(sample, fit.family, design.offset, options.class_weights)
+        fit = self._fit
+        return Task.of_new_rows(fit.encoder, fit.family, fit.options.rows, data, Y, weights, unseen)
 
     def residuals(self, type: str = "response", seed: int | None = None) -> pd.DataFrame:
         """Residuals of the rows that the model was fitted to, one column per response.

@@ -1,7 +1,7 @@
 """The model that `dnn` returns."""
 
-from pycito.models.explanations import Explanations
+from pycito.models.fitted import Fitted
 
 
-class CitoDNN(Explanations):
+class CitoDNN(Fitted):
     """Fully connected networks fitted to a table, as ``dnn`` returns them."""

@@ -26,7 +26,6 @@ from pycito.explain.saturation import is_saturated
 from pycito.explain.selection import blocks_in, read_groups, read_rows, read_variables
 from pycito.explain.slopes import finite_steps
 from pycito.explain.subject import Subject
-from pycito.formula import as_frame
 from pycito.models.diagnostics import Diagnostics
 from pycito.report.network_figure import network_figure
 from pycito.report.notes import IMPORTANCE_TITLES, ONE_SIDED, SATURATED, effect_notes, uncertainty_note
@@ -196,7 +195,7 @@ class Explanations(Diagnostics):
             task, blocks, rows = fit.task, fit.task.sample.blocks, training_rows(fit)
         else:
             task = self._task(data, Y)
-            blocks = blocks_in(fit, as_frame(data), task.sample.kept)
+            blocks = blocks_in(fit, fit.encoder.lookup_frame(data, Y), task.sample.kept)
             rows = new_rows(fit, task.sample.columns, task.sample.weights, blocks)
         if not conditional:
             return measures.by_permutation(
@@ -362,14 +361,17 @@ class Explanations(Diagnostics):
                 "kind='prediction' needs a response on a scale, and this one is a class. Use "
                 "predict(type='response') for the chance of each class, or kind='confidence'."
             )
-        calibrating, trials = self._held_out("A prediction interval", shared=True), None
+        task, trials = fit.task.validation or fit.task, None
+        calibrating = (
+            self._held_out("A prediction interval", shared=True)
+            if task is fit.task
+            else np.ones((len(self._predictor), len(task.y)), bool)
+        )
         if family.needs_trials:
             counted = columns if newdata is None else fit.encoder.read(newdata, unseen=unseen, response=True)
             response = fit.encoder.response(counted)
             trials = None if response is None else family.encode(response)
-        return prediction_intervals(
-            self._predictor, uncertainty, fit.task, calibrating, columns, trials, level
-        )
+        return prediction_intervals(self._predictor, uncertainty, task, calibrating, columns, trials, level)
 
     @property
     def loss_parameters(self) -> Result:

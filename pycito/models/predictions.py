@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycito.errors import warn
+from pycito.checks import check_count
+from pycito.errors import ArgumentError, warn
 from pycito.formula import Columns
 from pycito.nets.predictor import Predictor
 
@@ -40,11 +41,20 @@ def predict_outputs(predictor: Predictor, columns: Columns, kind: str, reduce: s
     return pd.DataFrame(values[0], columns.index, pd.Index(names, name=scale), copy=False)
 
 
-def predict_features(predictor: Predictor, columns: Columns, every_member: bool) -> Any:
+def predict_features(predictor: Predictor, columns: Columns, every_member: bool, layer: Any) -> Any:
+    """By default the last hidden layer, or a cnn's flattened feature map."""
+    inner, of_cnn = predictor.net.inner, predictor.net.inner is not predictor.net.trunk
+    hidden = len(inner.layers) - (not of_cnn)
+    if layer is not None and not hidden:
+        raise ArgumentError("layer chooses among hidden layers, and this model has none. Leave it out.")
+    usual = 0 if of_cnn else hidden
+    depth = usual if layer is None else check_count("layer", layer, -hidden, hidden - 1) % hidden + 1
     predictor = predictor if every_member else predictor.select(slice(1))
-    width = predictor.net.maps[-1].columns
+    width = inner.widths[depth]
     values = np.empty((len(predictor), len(columns), width))
     for rows, design in predictor.chunks(columns, width):
-        values[:, rows] = np.where(design.complete[:, None], predictor.features(design).numpy(), np.nan)
+        values[:, rows] = np.where(
+            design.complete[:, None], predictor.features(design, depth).numpy(), np.nan
+        )
     names = pd.Index([f"unit_{k + 1}" for k in range(width)], name="embedding")
     return values if every_member else pd.DataFrame(values[0], columns.index, names, copy=False)

@@ -5,93 +5,100 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pycito.arrays import Source
 from pycito.formula import Embedding
-from pycito.nets.activations import ACTIVATIONS, PRELU_START, leaky
-
-Array = TypeVar("Array", np.ndarray, Tensor)
+from pycito.nets.layers import Array, Block, Layer, Layout, Trunk
 
 _ALIGNMENT = 16  # numbers in a cache line, so that every member starts on one
 
-
-@dataclass(frozen=True)
-class Layer:
-    """A linear map, then batch norm, an activation (none on the output layer) and dropout."""
-
-    width: int
-    activation: str | None = None
-    bias: bool = True
-    dropout: float = 0.0
-    normalization: bool = False
+Fed = Sequence[Tensor]  # what each array input adds to the network, shaped (member, row, unit)
 
 
-@dataclass(frozen=True)
-class Block:
-    """A matrix inside the flat vector. A bias is one further column, so one product does both."""
+class DesignPath(NamedTuple):
+    """Views into a flat vector."""
 
-    start: int
-    rows: int
-    columns: int
-    bias: bool = False
-
-    @property
-    def stop(self) -> int:
-        return self.start + self.rows * (self.columns + self.bias)
-
-    def of(self, flat: Array) -> Array:
-        """A view shaped (..., rows, columns + bias)."""
-        return flat[..., self.start : self.stop].reshape(
-            *flat.shape[:-1], self.rows, self.columns + self.bias
-        )
-
-    def weight_of(self, flat: Array) -> Array:
-        return self.of(flat)[..., : self.columns]
-
-    def bias_of(self, flat: Array) -> Array:
-        return self.of(flat)[..., self.columns]
+    weight: np.ndarray
+    bias: np.ndarray | None  # that is added to its product
+    columns: slice
+    group: int | None  # of the encoder; None for all columns
 
 
+@dataclass(eq=False, repr=False)
 class DenseNet:
     """The layout of one network, shared by all members.
 
     The first layer sees the embedding vectors and then the inputs: the design columns and their waves. Each
-    embedding table has one row more than levels: the average level, which is zero during training. With
-    `linear_path`, the design columns also reach the output directly.
+    embedding table has one row more than levels: the average level, which is zero during training. With a
+    linear path, the design columns also reach the output directly.
     """
 
-    def __init__(
-        self,
-        n_design: int,
-        layers: Sequence[Layer],
-        embeddings: Sequence[Embedding] = (),
-        n_loss_parameters: int = 0,
-        n_waves: int = 0,
-        linear_path: bool = False,
-    ) -> None:
-        self.n_design, self.n_waves, self.n_inputs = n_design, n_waves, n_design + n_waves
-        self.layers, self.embeddings = tuple(layers), tuple(embeddings)
-        self.n_embedded = sum(embedding.dim for embedding in embeddings)
-        self.n_outputs = layers[-1].width
-        self.size = 0
-        fan_ins = [self.n_embedded + self.n_inputs, *(layer.width for layer in layers[:-1])]
-        self.tables = [self._place(len(embedding.levels) + 1, embedding.dim) for embedding in embeddings]
-        self.maps = [
-            self._place(layer.width, n, layer.bias) for layer, n in zip(layers, fan_ins, strict=True)
-        ]
-        self.slopes = {k: self._place(1, 1) for k, layer in enumerate(layers) if layer.activation == "prelu"}
-        self.linear_path = self._place(self.n_outputs, n_design) if linear_path else None
-        self.loss_parameters = slice(self.size, self.size + n_loss_parameters)
+    n_design: int
+    layers: Sequence[Layer]
+    embeddings: Sequence[Embedding] = ()
+    n_loss_parameters: int = 0
+    n_waves: int = 0
+    has_linear_path: bool = False
+
+    def __post_init__(self) -> None:
+        self.layers, self.embeddings = tuple(self.layers), tuple(self.embeddings)
+        self.n_inputs, self.n_outputs = self.n_design + self.n_waves, self.layers[-1].width
+        self.n_embedded = sum(embedding.dim for embedding in self.embeddings)
+        layout = Layout()
+        self.tables = [layout.place(len(each.levels) + 1, each.dim) for each in self.embeddings]
+        self.trunks: list[Trunk] = []  # the last one gives the output
+        self.trunk = Trunk(self._place_branches(layout), self.layers, layout)
+        self.trunks.append(self.trunk)
+        self.maps, self.slopes = self.trunk.maps, self.trunk.slopes
+        self.linear_path = layout.place(self.n_outputs, self.n_design) if self.has_linear_path else None
+        self.loss_parameters = slice(layout.size, layout.size + self.n_loss_parameters)
         self.size = max(1, math.ceil(self.loss_parameters.stop / _ALIGNMENT)) * _ALIGNMENT
 
-    def _place(self, rows: int, columns: int, bias: bool = False) -> Block:
-        block = Block(self.size, rows, columns, bias)
-        self.size = block.stop
-        return block
+    def _place_branches(self, layout: Layout) -> int:
+        """Place what comes before the layers, and return the number of inputs that it gives them."""
+        return self.n_embedded + self.n_inputs
+
+    @property
+    def is_linear(self) -> bool:
+        return len(self.layers) == 1
+
+    @property
+    def inner(self) -> Trunk:
+        """The layers whose units are the model's embeddings."""
+        return self.trunk
+
+    @property
+    def n_fed(self) -> int:
+        """The numbers per member and row that `fed` holds at once."""
+        return 0
+
+    def fed(self, weights: Tensor, arrays: Sequence[Source]) -> Fed:
+        return ()
+
+    @property
+    def matrices(self) -> list[Block]:
+        """What penalties act on, apart from embeddings."""
+        return [block for trunk in self.trunks for block in trunk.maps]
+
+    @property
+    def multiplications(self) -> int:
+        """Of one row's forward pass."""
+        return sum(block.stop - block.start for trunk in self.trunks for block in trunk.maps)
+
+    @property
+    def widest(self) -> int:
+        return max(self.n_embedded + self.n_inputs, *(max(trunk.widths) for trunk in self.trunks))
+
+    @property
+    def buffered_units(self) -> int:
+        """The numbers that a training step holds for each row."""
+        units = sum(layer.width for trunk in self.trunks for layer in trunk.layers)
+        return self.n_inputs + 2 * self.n_embedded + 2 * units
 
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         """One member's weights, drawn from the distributions that torch.nn uses."""
@@ -99,24 +106,26 @@ class DenseNet:
         for block, embedding in zip(self.tables, self.embeddings, strict=True):
             table = block.of(flat)[:-1]
             table[:] = rng.standard_normal(table.shape) if embedding.weights is None else embedding.weights
-        for block in self.maps:
-            bound = max(block.columns, 1) ** -0.5
-            flat[block.start : block.stop] = rng.uniform(-bound, bound, block.stop - block.start)
-        for block in self.slopes.values():
-            flat[block.start] = PRELU_START
+        for trunk in self.trunks:
+            trunk.initialize(flat, rng)
         return flat
 
+    def decayed(self, spare_output: bool) -> np.ndarray:
+        """1 where weight decay acts: as in torch, on all that is trained, unless it is to stay unbiased."""
+        decayed = np.ones(self.size)
+        for block, embedding in zip(self.tables, self.embeddings, strict=True):
+            block.of(decayed)[...] = embedding.train
+        for trunk in self.trunks:
+            trunk.spare(decayed, only_maps=spare_output)
+        if spare_output:
+            output = self.maps[-1]
+            decayed[output.stop :] = output.of(decayed)[:, output.columns :] = 0
+        return decayed
+
     def named(self, flat: Array) -> dict[str, Array]:
-        """Views of the weights under cito's names, which number maps, activations and dropouts alike."""
+        """Views of the weights under cito's names."""
         views = {f"e_{j}.weight": block.of(flat)[..., :-1, :] for j, block in enumerate(self.tables, 1)}
-        number = 1
-        for k, (layer, block) in enumerate(zip(self.layers, self.maps, strict=True)):
-            views[f"l_{number}.weight"] = block.weight_of(flat)
-            if layer.bias:
-                views[f"l_{number}.bias"] = block.bias_of(flat)
-            if k in self.slopes:
-                views[f"l_{number + 1}.weight"] = self.slopes[k].of(flat)[..., 0]
-            number += 2 + (layer.dropout > 0)
+        views |= self._named_layers(flat)
         if self.n_waves:
             first = views["l_1.weight"]
             views["l_1.weight"], views["waves.weight"] = (
@@ -127,43 +136,47 @@ class DenseNet:
             views["linear.weight"] = self.linear_path.of(flat)
         return views
 
-    def design_paths(self, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray | None]]:
-        """Views of each weight matrix that takes the design columns, with the bias that is added to it."""
-        paths = [(self.maps[0].weight_of(flat)[..., self.n_embedded :][..., : self.n_design], self.maps[0])]
-        if self.linear_path:
-            paths.append((self.linear_path.of(flat), self.maps[-1]))
-        return [(weight, block.bias_of(flat) if block.bias else None) for weight, block in paths]
+    def _named_layers(self, flat: Array) -> dict[str, Array]:
+        return self.trunk.named(flat)
 
-    def features(self, weights: Tensor, x: Tensor, codes: Tensor) -> Tensor:
-        """What the output layer sees, shaped (member, row, unit). Differentiable, and without dropout.
+    def _design_entries(self) -> list[tuple[Block, int, slice, int | None]]:
+        """Each map that takes design columns: the first of its inputs that is one, which, and their group."""
+        return [(self.maps[0], self.n_embedded, slice(0, self.n_design), None)]
+
+    def design_paths(self, flat: np.ndarray) -> list[DesignPath]:
+        """Each weight matrix that takes design columns."""
+        paths = [
+            (block.of(flat)[..., first : first + own.stop - own.start], block, own, group)
+            for block, first, own, group in self._design_entries()
+        ]
+        if self.linear_path:
+            paths.append((self.linear_path.of(flat), self.maps[-1], slice(0, self.n_design), None))
+        return [
+            DesignPath(weight, block.bias_of(flat) if block.bias else None, own, group)
+            for weight, block, own, group in paths
+        ]
+
+    def entering(self, weights: Tensor, x: Tensor, codes: Tensor) -> Tensor:
+        """The embedding vectors and then `x`, shaped (member, row, unit).
 
         `weights` is (member, size), `x` is (row, input) or (member, row, input), and `codes` is
         (row, embedding), where -1 is the average level.
         """
-        hidden = x.expand(len(weights), -1, -1)
-        if self.tables:
-            vectors = [block.of(weights)[:, codes[:, j]] for j, block in enumerate(self.tables)]
-            hidden = torch.cat([*vectors, hidden], -1)
-        for k, layer in enumerate(self.layers[:-1]):
-            hidden = _apply(self.maps[k], weights, hidden)
-            if k in self.slopes:
-                hidden = leaky(hidden, self.slopes[k].of(weights))
-            elif layer.activation:
-                hidden = ACTIVATIONS[layer.activation].function(hidden)
-        return hidden
+        x = x.expand(len(weights), -1, -1)
+        vectors = [block.of(weights)[:, codes[:, j]] for j, block in enumerate(self.tables)]
+        return torch.cat([*vectors, x], -1) if vectors else x
 
-    def forward(self, weights: Tensor, x: Tensor, codes: Tensor) -> Tensor:
-        """The output in standardised units, shaped (member, row, output); arguments as in `features`."""
-        output = _apply(self.maps[-1], weights, self.features(weights, x, codes))
+    def features(self, weights: Tensor, entering: Tensor, fed: Fed = (), depth: int = -1) -> Tensor:
+        """What the first `depth` layers give, by default all hidden ones. Differentiable, without dropout."""
+        return self.trunk.run(weights, entering, depth)
+
+    def output(self, weights: Tensor, entering: Tensor, fed: Fed = ()) -> Tensor:
+        """In standardised units, shaped (member, row, output)."""
+        output = self.maps[-1].apply(weights, self.features(weights, entering, fed))
         if self.linear_path:
-            output = output + _apply(
-                self.linear_path, weights, x[..., : self.n_design].expand(len(weights), -1, -1)
-            )
+            design = entering[..., self.n_embedded : self.n_embedded + self.n_design]
+            output = output + self.linear_path.apply(weights, design)
         return output
 
-
-def _apply(block: Block, weights: Tensor, inputs: Tensor) -> Tensor:
-    matrix = block.weight_of(weights).mT
-    if block.bias:
-        return torch.baddbmm(block.bias_of(weights)[:, None].contiguous(), inputs, matrix)
-    return torch.bmm(inputs, matrix)
+    def forward(self, weights: Tensor, x: Tensor, codes: Tensor, fed: Fed = ()) -> Tensor:
+        return self.output(weights, self.entering(weights, x, codes), fed)

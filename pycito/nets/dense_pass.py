@@ -1,15 +1,21 @@
 """The forward and backward pass of a stack of dense networks, written out on preallocated buffers."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pycito.nets.activations import ACTIVATIONS, RRELU_SLOPES, leaky
-from pycito.nets.dense import Block, DenseNet, Layer
+from pycito.nets.batch_norm import BatchNorm
+from pycito.nets.dense import DenseNet
 from pycito.nets.kernels import Op, product
+from pycito.nets.layers import Block, Layer, Trunk
 
 NOISE_LEVELS = 2**16  # noise is uniform over the values of an int16
+_NOTHING_TO_FEED = nullcontext()
 
 
 class DensePass:
@@ -22,28 +28,35 @@ class DensePass:
     Layers are laid out (member, unit, row), with a last unit of ones that feeds the next layer's bias.
     """
 
-    def __init__(self, net: DenseNet, weights: Tensor, gradients: Tensor | None, width: int) -> None:
-        self._weights, self._gradients, self._width = weights, gradients, width
+    repeats_backward = False  # set it if `backward` runs more than once for a forward pass
+
+    def __init__(
+        self, net: DenseNet, weights: Tensor, gradients: Tensor | None, width: int, extra: int = 0
+    ) -> None:
+        self._net, self._weights, self._gradients, self._width = net, weights, gradients, width
         members = len(weights)
-        self.x = weights.new_zeros(members, width, net.n_inputs + 1)  # its last column holds ones
+        self.x = weights.new_zeros(members, width, net.n_inputs + extra + 1)  # its last column holds ones
         self.codes = weights.new_zeros(members, width, len(net.tables), dtype=torch.int64)
-        self.noise = self._buffer(0 if gradients is None else sum(map(_noisy_units, net.layers)))
+        layers = [layer for trunk in net.trunks for layer in trunk.layers]
+        self.noise = self._buffer(0 if gradients is None else sum(map(_noisy_units, layers)))
         self.output, self.output_gradient = self._buffer(net.n_outputs), self._buffer(net.n_outputs)
         self.forward: list[Op] = []
         self.backward: list[Op] = []
-        self._free_noise = self.noise
+        self._free_noise, self._real = self.noise, self._buffer(1)
 
-        inputs, input_gradient = self._embed(net)
-        for k, layer in enumerate(net.layers[:-1]):
-            inputs, input_gradient = self._hidden(
-                layer, net.maps[k], net.slopes.get(k), inputs, input_gradient
-            )
+        inputs, input_gradient = self._hidden_layers(net.trunk, len(net.layers) - 1, *self._enter())
         self._map(net.maps[-1], inputs, input_gradient, self.output, self.output_gradient)
         if net.linear_path and net.linear_path.of(weights).any():
             direct = self._buffer(net.n_outputs)
             path = product(net.linear_path.of(weights), self.x.mT[:, : net.n_design], direct)
             self.forward += [path, partial(self.output.add_, direct)]
         self.backward.reverse()
+
+    def feeding(
+        self, order: np.ndarray, filled: np.ndarray, rngs: Sequence[np.random.Generator]
+    ) -> AbstractContextManager:
+        """Entered around a sweep, whose rows are (member, step, row), and their counts (step, member)."""
+        return _NOTHING_TO_FEED
 
     def _buffer(self, units: int) -> Tensor:
         return self._weights.new_zeros(len(self._weights), units, self._width)
@@ -52,15 +65,21 @@ class DensePass:
         taken, self._free_noise = self._free_noise[:, :units], self._free_noise[:, units:]
         return taken
 
-    def _embed(self, net: DenseNet) -> tuple[Tensor, Tensor | None]:
-        """The first layer's inputs, and a buffer for the gradient of the embedded ones."""
-        if not net.tables:
-            return self.x.mT, None
-        inputs = self.x.new_zeros(*self.x.shape[:2], net.n_embedded + self.x.shape[2])
-        gradient = self._buffer(net.n_embedded)
-        self.forward.append(partial(inputs[..., net.n_embedded :].copy_, self.x))
+    def _enter(self) -> tuple[Tensor, Tensor | None]:
+        """The first layer's inputs, and a buffer for the gradient of the leading ones that need it."""
+        return self._embed(range(len(self._net.tables)), slice(0, self._net.n_inputs))
+
+    def _embed(self, embedded: Sequence[int], columns: slice) -> tuple[Tensor, Tensor | None]:
+        """The vectors of these embeddings, then these columns of `x`, then ones."""
+        if not embedded and columns.stop == self.x.shape[2] - 1:
+            return self.x[..., columns.start :].mT, None
+        n_embedded = sum(self._net.tables[j].columns for j in embedded)
+        inputs = self.x.new_ones(*self.x.shape[:2], n_embedded + columns.stop - columns.start + 1)
+        gradient = self._buffer(n_embedded)
+        self.forward.append(partial(inputs[..., n_embedded:-1].copy_, self.x[..., columns]))
         start = 0
-        for j, (block, embedding) in enumerate(zip(net.tables, net.embeddings, strict=True)):
+        for j in embedded:
+            block, embedding = self._net.tables[j], self._net.embeddings[j]
             units = slice(start, start := start + block.columns)
             codes = self.codes[..., j, None].expand(-1, -1, block.columns)
             self.forward.append(
@@ -69,7 +88,7 @@ class DensePass:
             if self._gradients is not None and embedding.train:
                 table = block.of(self._gradients)
                 self.backward += [partial(table.scatter_add_, 1, codes, gradient[:, units].mT), table.zero_]
-        return inputs.mT, gradient
+        return inputs.mT, gradient if embedded else None
 
     def _map(
         self, block: Block, inputs: Tensor, input_gradient: Tensor | None, out: Tensor, gradient: Tensor
@@ -82,9 +101,17 @@ class DensePass:
             self.backward.append(product(matrix[..., : input_gradient.shape[1]].mT, gradient, input_gradient))
         self.backward.append(product(gradient, inputs.mT, block.of(self._gradients)))
 
+    def _hidden_layers(
+        self, trunk: Trunk, depth: int, inputs: Tensor, gradient: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        for k in range(depth):
+            inputs, gradient = self._hidden(trunk, k, inputs, gradient)
+        return inputs, gradient
+
     def _hidden(
-        self, layer: Layer, block: Block, slope: Block | None, inputs: Tensor, input_gradient: Tensor | None
+        self, trunk: Trunk, k: int, inputs: Tensor, input_gradient: Tensor | None
     ) -> tuple[Tensor, Tensor]:
+        layer, slope = trunk.layers[k], trunk.slopes.get(k)
         activation = ACTIVATIONS[str(layer.activation)]
         training = self._gradients is not None
         drops = training and layer.dropout > 0
@@ -93,7 +120,12 @@ class DensePass:
         activated = self._buffer(layer.width) if drops and activation.keeps_output else result
         mapped = activated if activation.keeps_output else self._buffer(layer.width)
 
-        self._map(block, inputs, input_gradient, mapped, gradient)
+        self._map(trunk.maps[k], inputs, input_gradient, mapped, gradient)
+        if block := trunk.norms.get(k):
+            of_norm = None if self._gradients is None else block.of(self._gradients)
+            norm = BatchNorm(block.of(self._weights), of_norm, self._real)
+            self.forward.append(partial(norm.forward, mapped))
+            self.backward.append(partial(norm.backward, gradient))
         if slope:
             self._leak(slope.of(self._weights), mapped, activated, gradient)
             if self._gradients is not None:

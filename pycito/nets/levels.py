@@ -41,9 +41,11 @@ class LevelAverager:
             if embedding.weights is None and f"e_{j + 1}.weight" not in self.given:
                 table[:-1][shares[j] == 0] = table[-1]
         lacking = [None if share.all() else share for share in shares[len(net.tables) :]]
-        if "l_1.weight" not in self.given and any(share is not None for share in lacking):
+        if not any(name.endswith("l_1.weight") for name in self.given) and any(
+            share is not None for share in lacking
+        ):
             self.scaling.unscale_inputs(net, result)
-            for weight, bias in net.design_paths(result):
-                self.encoder.average_absent(weight, bias, lacking)
+            for weight, bias, _, group in net.design_paths(result):
+                self.encoder.average_absent(weight, bias, lacking, group)
             self.scaling.scale_inputs(net, result)
         return result.astype(flat.dtype)

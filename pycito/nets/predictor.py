@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 
 from pycito.families import Family, Parameters
 from pycito.formula import Columns, Design, Encoder
-from pycito.nets.dense import DenseNet
+from pycito.nets.dense import DenseNet, Fed
+from pycito.nets.fused import FusedNet
 from pycito.nets.scaling import Scaling
 from pycito.threads import on_all_cores
 
@@ -48,14 +50,15 @@ class Predictor:
 
     def chunks(self, columns: Columns, outputs: int | None = None) -> Iterator[tuple[slice, Design]]:
         """The design, in runs of rows that keep memory bounded for any number of rows and members."""
-        step = max(1, _CHUNK_CELLS // max(self.net.n_inputs, len(self) * (outputs or self.net.n_outputs)))
+        widest = max(outputs or self.net.n_outputs, self.net.n_fed)
+        step = max(1, _CHUNK_CELLS // max(self.net.n_inputs, len(self) * widest))
         for start in range(0, len(columns), step):
             rows = slice(start, start + step)
             yield rows, self.encoder.design(columns.take(rows) if len(columns) > step else columns)
 
     def _tiles(self, n_rows: int) -> Iterator[tuple[slice, slice]]:
         """Members and rows to evaluate at once."""
-        widest = max(self.net.n_embedded + self.net.n_inputs, *(layer.width for layer in self.net.layers))
+        widest = self.net.widest
         rows = min(max(n_rows, 1), max(256, _TILE_CELLS // widest))
         members = max(1, _TILE_CELLS // (widest * rows))
         for start in range(0, n_rows, rows):
@@ -66,6 +69,14 @@ class Predictor:
         """Design columns as the network takes them."""
         return torch.from_numpy(self.scaling.inputs(x)).to(self.weights.dtype)
 
+    def fed(self, design: Design) -> Fed:
+        """Bodies run in float32, also for members in float64."""
+        return (
+            [each.to(self.weights.dtype) for each in self.net.fed(self.weights.float(), design.arrays)]
+            if design.arrays
+            else ()
+        )
+
     def to_link(self, output: Tensor, offset: np.ndarray | None) -> Tensor:
         """`eta` in the user's units and in float64, from the network's output."""
         units = self.scaling.units
@@ -75,11 +86,15 @@ class Predictor:
     def eta(self, design: Design, inputs: Tensor | None = None) -> Tensor:
         """Shaped (member, row, output). `inputs` are those of `design`, if the caller has them already."""
         x = self.inputs(design.x) if inputs is None else inputs
-        return self.to_link(self._tiled(self.net.forward, x, design.codes, self.net.n_outputs), design.offset)
+        return self.to_link(self._tiled(self.net.output, x, design, self.net.n_outputs), design.offset)
 
-    def features(self, design: Design) -> Tensor:
-        """The last hidden layer, shaped (member, row, unit)."""
-        return self._tiled(self.net.features, self.inputs(design.x), design.codes, self.net.maps[-1].columns)
+    def features(self, design: Design, depth: int) -> Tensor:
+        """What the first `depth` of `net.inner` layers give, shaped (member, row, unit)."""
+        net = self.net
+        if isinstance(net, FusedNet) and net.inner is not net.trunk:
+            return net.fed(self.weights, design.arrays, depth)[0]
+        function = partial(net.features, depth=depth)
+        return self._tiled(function, self.inputs(design.x), design, net.trunk.widths[depth])
 
     def on_scale(self, eta: Tensor, scale: str) -> Tensor:
         """`eta` as the "link" or the "response" scale shows it."""
@@ -89,15 +104,18 @@ class Predictor:
         return self.family.link_names if scale == "link" else self.family.response_names
 
     def _tiled(
-        self, function: Callable[[Tensor, Tensor, Tensor], Tensor], x: Tensor, levels: np.ndarray, width: int
+        self, function: Callable[[Tensor, Tensor, Fed], Tensor], x: Tensor, design: Design, width: int
     ) -> Tensor:
-        codes = torch.from_numpy(np.ascontiguousarray(levels))
+        codes = torch.from_numpy(np.ascontiguousarray(design.codes))
         result = self.weights.new_empty(len(self), len(x), width)
+        fed = self.fed(design)
 
         def evaluate(tile: tuple[slice, slice]) -> None:
             members, rows = tile
             with torch.inference_mode():
-                result[members, rows] = function(self.weights[members], x[rows], codes[rows])
+                weights = self.weights[members]
+                entering = self.net.entering(weights, x[rows], codes[rows])
+                result[members, rows] = function(weights, entering, [each[members, rows] for each in fed])
 
         on_all_cores(evaluate, list(self._tiles(len(x))))
         return result

@@ -84,10 +84,10 @@ class Scaling:
 
 def _substitute_inputs(net: DenseNet, flat: np.ndarray, factor: np.ndarray, shift: np.ndarray) -> None:
     """From weights for `x * factor + shift` to weights for `x`. Layers without a bias are never centred."""
-    for weight, bias in net.design_paths(flat):
+    for weight, bias, columns, _ in net.design_paths(flat):
         if bias is not None:
-            bias += weight @ shift
-        weight *= factor
+            bias += weight @ shift[columns]
+        weight *= factor[columns]
 
 
 def _transform_outputs(net: DenseNet, flat: np.ndarray, factor: np.ndarray, shift: np.ndarray) -> None:

@@ -1,120 +1,39 @@
-"""The losses by epoch, as a table and as a figure."""
-
-from __future__ import annotations
-
-import sys
-from typing import TYPE_CHECKING
+"""What training recorded, as tables."""
 
 import numpy as np
 import pandas as pd
 
 from pycito.training.fit import Fit
-from pycito.training.member import DIVERGED
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-_CURVES = {"train_l": ("training", "31, 119, 180"), "valid_l": ("validation", "230, 110, 20")}
-_MOST_SINGLE_CURVES = 10
 
 
 def history_table(fit: Fit) -> pd.DataFrame:
     lengths = [len(member.history) for member in fit.members]
-    values = np.array([epoch for member in fit.members for epoch in member.history], float).reshape(-1, 3)
+    names = fit.recorded.names
+    values = np.array([each for member in fit.members for each in member.history], float).reshape(
+        -1, len(names)
+    )
     return pd.DataFrame(
         {
             "member": np.repeat(np.arange(len(lengths)), lengths),
             "epoch": np.concatenate([np.arange(1, length + 1) for length in lengths]),
-            **dict(zip(("train_l", "valid_l", "lr"), values.T, strict=True)),
+            **dict(zip(names, values.T, strict=True)),
         }
     )
 
 
-def history_figure(fit: Fit) -> Figure:
-    """A few members are drawn one by one, and many as a band, so the figure stays small and readable."""
-    import plotly.graph_objects as go
-
-    diverged = fit.with_status(DIVERGED)
-    history = history_table(fit).query("member not in @diverged").replace(np.inf, np.nan)
-    members = len(fit.members) - len(diverged)
-    figure, drawn = go.Figure(), [np.array([fit.baseloss])]
-    for column, (label, color) in _CURVES.items():
-        curves = history.pivot(index="epoch", columns="member", values=column).dropna(how="all")
-        if curves.empty:
-            continue
-        curves = curves.ffill()  # a member that stopped keeps its last loss, so the median does not jump
-        epochs, middle = curves.index.to_numpy(), curves.median(axis=1).to_numpy()
-        faint = {"legendgroup": label, "showlegend": False, "hoverinfo": "skip", "mode": "lines"}
-        spread = curves.to_numpy().T
-        if members > _MOST_SINGLE_CURVES:
-            low, high = spread = np.nanquantile(spread, [0.1, 0.9], axis=0)
-            outline = {"x": np.r_[epochs, epochs[::-1]], "y": np.r_[low, high[::-1]], "line_width": 0}
-            figure.add_scatter(**outline, **faint, fill="toself", fillcolor=f"rgba({color}, 0.2)")
-        elif members > 1:
-            for curve in spread:
-                figure.add_scatter(
-                    x=epochs, y=curve, line={"color": f"rgba({color}, 0.3)", "width": 1}, **faint
-                )
-        mode = "lines" if len(epochs) > 1 else "markers"
-        line = {"color": f"rgb({color})", "width": 2.5}
-        figure.add_scatter(x=epochs, y=middle, name=label, legendgroup=label, mode=mode, line=line)
-        drawn += [middle, np.nanquantile(spread, [0, 0.95])]
-
-    ends = [1, max(2, *(len(member.history) for member in fit.members))]
-    dashed = {"color": "#555", "dash": "dash", "width": 1.5}
-    figure.add_scatter(
-        x=ends, y=[fit.baseloss] * 2, name="baseline", mode="lines", line=dashed, hoverinfo="y+name"
-    )
-    values = np.concatenate(drawn)
-    logarithmic = values.min() > 0 and values.max() > 10 * values.min()
-    to_axis = np.log10 if logarithmic else np.asarray
-    origin = "intercept only" if fit.options.steps.baseloss is None else "given"
-    label = f"baseline ({origin}): {fit.baseloss:.4g}"
-    figure.add_annotation(
-        x=ends[1],
-        y=float(to_axis(fit.baseloss)),
-        text=label,
-        showarrow=False,
-        xanchor="right",
-        yanchor="bottom",
-    )
-    if fit.has_validation and fit.used and not history.empty:
-        best = np.median([fit.members[k].best_epoch for k in fit.used])
-        figure.add_vline(best, line={"color": "#999", "dash": "dot", "width": 1})
-        figure.add_annotation(x=best, y=1, yref="paper", yanchor="bottom", text="best epoch", showarrow=False)
-    low, high = to_axis([values.min(), values.max()])
-    margin = 0.08 * (high - low or 1)
-    return figure.update_layout(
-        template="plotly_white",
-        title={"text": "Loss by epoch", "subtitle": {"text": _subtitle(members, len(diverged))}},
-        xaxis={"title": "epoch", "tickformat": "d", "dtick": 1 if ends[1] < 10 else None},
-        yaxis={
-            "title": f"loss ({fit.family.name})",
-            "type": "log" if logarithmic else "linear",
-            "range": [low - margin, high + margin],
-            "tickvals": _log_ticks(low, high) if logarithmic else None,
-        },
-        hovermode="x unified",
-    )
+def checks_table(fit: Fit) -> pd.DataFrame:
+    rows = [
+        (number, epoch, step, *record[1:])
+        for number, member in enumerate(fit.members)
+        for epoch, step, record in member.checks
+    ]
+    return pd.DataFrame(rows, columns=["member", "epoch", "step", *fit.recorded.names[1:]])
 
 
-def _log_ticks(low: float, high: float) -> np.ndarray:
-    """plotly's own would label the ticks between powers of ten with one digit."""
-    return np.outer(10 ** np.arange(np.floor(low), high + 1), [1, 2, 5] if high - low < 4 else [1]).ravel()
-
-
-def _subtitle(members: int, diverged: int) -> str:
-    spread = (
-        "a band from the 10th to the 90th percentile"
-        if members > _MOST_SINGLE_CURVES
-        else "each as a thin line"
-    )
-    notes = [f"Median of {members} members, with {spread}."] * (members > 1)
-    return " ".join(notes + [f"Left out: {diverged} diverged."] * (diverged > 0))
-
-
-def show_in_notebook(fit: Fit) -> None:
-    """What `plot=True` does. A script never opens a window."""
-    ipython = sys.modules.get("IPython")
-    if fit.options.run.plot and ipython and hasattr(ipython.get_ipython(), "kernel"):
-        ipython.display.display(history_figure(fit))
+def hooks_table(fit: Fit) -> pd.DataFrame:
+    rows = [
+        {"member": number, "epoch": epoch} | results
+        for number, member in enumerate(fit.members)
+        for epoch, results in member.hook_results
+    ]
+    return pd.DataFrame(rows, columns=None if rows else ["member", "epoch"])

@@ -2,10 +2,14 @@
 
 import textwrap
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
-from pycito.nets.dense import Layer
+from pycito.formula import Embedding
+from pycito.nets.fused import FusedNet
+from pycito.nets.layers import Layer
+from pycito.nets.towers import ArrayTower, TableTower, Tower
 from pycito.training.fit import Fit
 from pycito.training.schedules import Schedule
 from pycito.tuning.search import OUTCOMES
@@ -37,20 +41,21 @@ def overview(kind: str, fit: Fit, best: bool) -> str:
 
 
 def describe_rows(fit: Fit) -> str:
-    kept, first = fit.task.sample.kept, fit.members[0]
-    notes = [f"{(~kept).sum():,} incomplete dropped"] * (not kept.all())
-    notes += ["weighted"] * (fit.task.sample.weights is not None or fit.task.weights is not None)
+    census = fit.census
+    notes = [f"{census.dropped:,} incomplete dropped"] * bool(census.dropped) + ["weighted"] * census.weighted
     if fit.holds_out_its_own:
         notes.append("each member validates on rows that it did not train on")
-    elif len(first.split.valid):
-        notes.append(f"{len(first.split.valid):,} of them for validation")
-    return f"{kept.sum():,}" + f" ({'; '.join(notes)})" * bool(notes)
+    elif census.separate_rows:
+        notes.append(f"{census.separate_rows:,} more for validation")
+    elif census.training_rows < census.rows:
+        notes.append(f"{census.rows - census.training_rows:,} of them for validation")
+    return f"{census.rows:,}" + f" ({'; '.join(notes)})" * bool(notes)
 
 
 def describe_members(fit: Fit) -> str:
-    total, blocks = len(fit.members), fit.task.sample.blocks
+    total, blocks = len(fit.members), fit.census.training_blocks
     if fit.options.rows.bootstrap:
-        unit = "rows" if blocks is None else f"{len(np.unique(blocks))} blocks"
+        unit = "rows" if blocks is None else f"{blocks} blocks"
         text = f"{_count(total, 'bootstrap replicate')} of {unit}"
     else:
         text = "1 network" if total == 1 else f"an ensemble of {total} networks"
@@ -80,15 +85,36 @@ def describe_loss(fit: Fit, best: bool) -> str:
 
 def _network(fit: Fit) -> str:
     net = fit.net
-    inputs = [_count(net.n_design, "input"), *[_count(net.n_waves, "wave")] * bool(net.n_waves)]
-    inputs += [f"e({each.column}: {len(each.levels):,} x {each.dim})" for each in net.embeddings]
-    layers = [" + ".join(inputs), *map(_layer, net.layers[:-1]), _count(net.n_outputs, "output")]
+    layers = [*map(_layer, net.layers[:-1]), _count(net.n_outputs, "output")]
+    if not isinstance(net, FusedNet):
+        layers.insert(0, _inputs(net.n_design, net.n_waves, net.embeddings))
+    elif net.towers[0].name:
+        layers.insert(0, " and ".join(f"[{tower.name}: {_tower(tower, net)}]" for tower in net.towers))
+    else:
+        layers.insert(0, _tower(net.towers[0], net))
     weights = sum(view.size for view in net.named(fit.members[0].weights).values())
     return " -> ".join(layers) + ", and a linear path" * bool(net.linear_path) + f" ({weights:,} weights)"
 
 
+def _inputs(n_columns: int, n_waves: int, embeddings: Sequence[Embedding]) -> str:
+    inputs = [_count(n_columns, "input"), *[_count(n_waves, "wave")] * bool(n_waves)]
+    return " + ".join(
+        inputs + [f"e({each.column}: {len(each.levels):,} x {each.dim})" for each in embeddings]
+    )
+
+
+def _tower(tower: Tower, net: FusedNet) -> str:
+    if isinstance(tower, TableTower):
+        entry = _inputs(tower.n_columns, 0, [net.embeddings[j] for j in tower.embedded])
+    else:
+        assert isinstance(tower, ArrayTower)
+        entry = tower.body.describe()
+    return " -> ".join([entry, *map(_layer, tower.layers)])
+
+
 def _layer(layer: Layer) -> str:
-    return f"{layer.width} {layer.activation}" + f" (dropout {layer.dropout:g})" * (layer.dropout > 0)
+    notes = ["batch norm"] * layer.normalization + [f"dropout {layer.dropout:g}"] * (layer.dropout > 0)
+    return f"{layer.width} {layer.activation}" + f" ({', '.join(notes)})" * bool(notes)
 
 
 def _training(fit: Fit) -> str:
@@ -96,7 +122,7 @@ def _training(fit: Fit) -> str:
     epochs = max(len(member.history) for member in fit.members)
     if settings.optimizer:
         parts = [repr(settings.optimizer), f"lr {settings.lr:g}"]
-        parts += [repr(settings.schedule)] * (type(settings.schedule) is not Schedule)
+        parts += [repr(settings.schedule)] * (settings.schedule != Schedule())
         parts += [_count(epochs, "epoch"), f"batches of {settings.batchsize:,}"]
     else:
         parts = ["L-BFGS on all rows", _count(epochs, "iteration")]

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pycito.threads import InnerThreads
 from pycito.training.member import Member
 from pycito.training.problem import Problem
 
@@ -29,21 +30,22 @@ class Stack(NamedTuple):
     @property
     def step_cost(self) -> int:
         net = self.problem.net
-        return len(self.members) * (
-            self.width * (net.maps[-1].stop - net.maps[0].start) + _UPDATE_COST * net.size
-        )
+        per_row = net.multiplications + sum(body.multiplications for body in self.problem.running_bodies)
+        return len(self.members) * (self.width * per_row + _UPDATE_COST * net.size)
 
     @property
     def fewest_chunks(self) -> int:
-        if not self.members[0].settings.optimizer:
+        if not self.members[0].settings.optimizer or self.problem.running_bodies:
             return len(self.members)
         net = self.problem.net
-        units = net.n_inputs + 2 * net.n_embedded + 2 * sum(layer.width for layer in net.layers)
         room = _CPU_BYTES if self.problem.device.type == "cpu" else _DEVICE_BYTES
-        return math.ceil(len(self.members) / max(1, room // (4 * (4 * net.size + self.width * units))))
+        return math.ceil(
+            len(self.members) / max(1, room // (4 * (4 * net.size + self.width * net.buffered_units)))
+        )
 
     def divided(self, parts: int) -> list[Stack]:
-        size, parts = len(self.members), min(parts, len(self.members))
+        size = len(self.members)
+        parts = min(parts, size) if self.members[0].chunk is None else 1
         return [
             Stack(self.problem, self.members[k * size // parts : (k + 1) * size // parts])
             for k in range(parts)
@@ -54,18 +56,23 @@ class Stack(NamedTuple):
 class Plan:
     chunks: list[Stack]
     workers: int
-    blas_threads: int
+    inner_threads: InnerThreads
 
 
-def plan_chunks(stacks: Sequence[Stack], threads: int) -> Plan:
-    """Use as many threads as have enough work in every step."""
+def in_unison(stacks: Sequence[Stack]) -> list[Stack]:
+    """Members that take the same steps. Their rates, penalties and stopping may differ."""
     alike: dict[tuple[Problem, Hashable], list[Member]] = defaultdict(list)
     for problem, members in stacks:
         for member in members:
             alike[problem, _kind(member)].append(member)
-    groups = [Stack(problem, members) for (problem, _), members in alike.items()]
+    return [Stack(problem, members) for (problem, _), members in alike.items()]
+
+
+def plan_chunks(stacks: Sequence[Stack], threads: int, one_at_a_time: bool = False) -> Plan:
+    """Use as many threads as have enough work in every step."""
+    groups = in_unison(stacks)
     if not groups:
-        return Plan([], 1, 1)
+        return Plan([], 1, InnerThreads())
 
     on_cpu = groups[0].problem.device.type == "cpu"
     for workers in range(min(threads, sum(len(group.members) for group in groups)) if on_cpu else 1, 0, -1):
@@ -78,15 +85,17 @@ def plan_chunks(stacks: Sequence[Stack], threads: int) -> Plan:
         if sum(chunk.step_cost for chunk in chunks) >= len(chunks) * workers * _STEP_PER_THREAD:
             break
     chunks.sort(key=lambda chunk: -chunk.step_cost)
-    largest = max(g.width * (block.stop - block.start) for g in groups for block in g.problem.net.maps)
-    return Plan(chunks, workers, threads // workers if largest > _LARGE_PRODUCT else 1)
+    workers = 1 if one_at_a_time else workers
+    if groups[0].problem.running_bodies:
+        return Plan(chunks, workers, InnerThreads(torch=threads // workers))
+    largest = max(g.width * (block.stop - block.start) for g in groups for block in g.problem.net.matrices)
+    return Plan(chunks, workers, InnerThreads(blas=threads // workers if largest > _LARGE_PRODUCT else 1))
 
 
 def _kind(member: Member) -> Hashable:
-    """Members of one stack take their steps in unison. Their rates, penalties and stopping may differ."""
     settings, position = member.settings, member.position
     return (
         (settings.automatic, settings.optimizer, settings.schedule, settings.batchsize, settings.shuffle),
-        (member.steps, position.epoch, position.length, settings.shrinkage is None),
-        (math.ceil(len(member.split.train) / settings.batchsize), len(member.split.valid) > 0),
+        (member.chunk, member.steps, position.epoch, position.length, settings.shrinkage is None),
+        (math.ceil(member.rows_per_epoch / settings.batchsize), len(member.split.valid) > 0),
     )

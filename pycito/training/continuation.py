@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from dataclasses import fields, replace
 from typing import Any
@@ -11,41 +10,43 @@ import numpy as np
 import pandas as pd
 
 from pycito.checks import check_names
+from pycito.data.options import separate_rows
 from pycito.data.sample import take_sample
 from pycito.errors import ArgumentError
 from pycito.formula import Columns, Design
 from pycito.nets.dense import DenseNet
 from pycito.training import recipe
 from pycito.training.fit import Fit
+from pycito.training.job import Job
 from pycito.training.member import DIVERGED, FINISHED, Member, Settings
 from pycito.training.options import Options, RunOptions, StepOptions, per_layer
+from pycito.training.recorded import check_validation_needs
 from pycito.training.task import Task
 
-_STEPS = [field.name for field in fields(StepOptions)]
+_STEPS = [field.name for field in fields(StepOptions) if field.name not in ("metrics", "monitor")]
 _RUN = [field.name for field in fields(RunOptions)]
 _WITH_DATA = ["validation", "weights", "class_weights", "bootstrap_blocking_variable"]
 
 
 def continue_fit(
     old: Fit, changes: dict[str, Any], new_rows: tuple[Columns, pd.DataFrame] | None, restart: bool
-) -> Fit:
+) -> Job:
     """A new fit that goes on from the last weights. `restart` sets back the optimiser and the schedule."""
     options = _changed_options(old, changes, None if new_rows is None else len(new_rows[1]))
     net = _with_dropout(old.net, options.network.dropout)
     members = [member.copy() for member in old.members]
     levels = replace(old.levels, net=net, given=() if options.steps.epochs else old.levels.given)
     fit = replace(old, options=options, net=net, levels=levels, members=members)
-    if new_rows is None:
-        design = fit.encoder.design(fit.task.sample.columns)
-    else:
-        fit, design = _with_rows(fit, *new_rows)
+    design = None
+    if new_rows is not None:
+        fit, design = _with_rows(fit, *new_rows, separate_rows(changes.get("validation")))
 
-    settings = recipe.choose_settings(options, net, len(fit.task.y))
+    settings = recipe.choose_settings(options, net, len(fit.task.y), fit.recorded)
     for member in members:
         member.baseloss = fit.member_baseloss(member.split.train)
         _reopen(member, settings, restart, net.size)
-    fit.train(design)
-    return fit
+    check_validation_needs(members)
+    return Job(fit, design=design)
 
 
 def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) -> Options:
@@ -57,7 +58,7 @@ def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) 
     if n_new_rows is not None:
         for name in ("weights", "bootstrap_blocking_variable", "validation"):
             value = getattr(options.rows, name)
-            still_fits = name == "validation" and n_new_rows == len(fit.task.sample.kept)
+            still_fits = name == "validation" and n_new_rows == fit.census.rows + fit.census.dropped
             if name not in rows and value is not None and not np.isscalar(value) and not still_fits:
                 raise ArgumentError(
                     f"{name} was given for the rows of the earlier data. Pass {name} for the new rows."
@@ -66,19 +67,22 @@ def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) 
 
 
 def _with_dropout(net: DenseNet, dropout: tuple[float, ...]) -> DenseNet:
-    changed = copy.copy(net)
     rates = (*per_layer("dropout", dropout, len(net.layers) - 1), 0.0)
-    changed.layers = tuple(
-        replace(layer, dropout=rate) for layer, rate in zip(net.layers, rates, strict=True)
-    )
-    return changed
+    layers = [replace(layer, dropout=rate) for layer, rate in zip(net.layers, rates, strict=True)]
+    return replace(net, layers=layers)
 
 
-def _with_rows(fit: Fit, columns: Columns, frame: pd.DataFrame) -> tuple[Fit, Design]:
+def _with_rows(
+    fit: Fit, columns: Columns, frame: pd.DataFrame, validation: tuple[Any, Any] | None
+) -> tuple[Fit, Design]:
     """Splits follow from the seed and the number of rows, so the same table gets the same splits again."""
     options, family = fit.options, fit.family
     sample, design = take_sample(fit.encoder, columns, frame, options.rows)
     task = Task.of(sample, family, design.offset, options.rows.class_weights)
+    if validation:
+        task = task.validated_on(validation, fit.encoder, family, options.rows)
+    elif isinstance(options.rows.validation, str):
+        task = replace(task, validation=fit.task.validation)
     shared = task.shared_split(options.rows, options.seed)
     count = max(member.index for member in fit.members) + 1
     splits = recipe.choose_splits(options, fit.net, shared, sample.blocks, count, options.seed)
@@ -94,8 +98,8 @@ def _with_rows(fit: Fit, columns: Columns, frame: pd.DataFrame) -> tuple[Fit, De
         # Losses on other rows do not compare, so the best epoch is sought anew.
         member.best_weights, member.best_epoch = member.weights, len(member.history)
         member.best_loss, member.first_loss, member.stalled = math.inf, math.nan, 0
-        member.position = member.position._replace(best=None, stalled=0)
-    return replace(fit, task=task, baseline=family.baseline(task.y, task.weights, task.offset)), design
+        member.position, member.recovery = member.position.forget_scores(), None
+    return replace(fit, data=task, baseline=family.baseline(task.y, task.weights, task.offset)), design
 
 
 def _reopen(member: Member, settings: Settings, restart: bool, size: int) -> None:
@@ -114,8 +118,13 @@ def _reopen(member: Member, settings: Settings, restart: bool, size: int) -> Non
         or type(old.optimizer) is not type(settings.optimizer)
         or moments.shape != member.moments.shape
     ):
-        member.moments, member.steps = moments, 0
-    if restart or (old.lr, old.schedule) != (settings.lr, settings.schedule):
-        member.position = settings.schedule.start(settings.lr, settings.epochs)
+        member.moments, member.steps, member.recovery = moments, 0, None
+    if restart or _course(old) != _course(settings):
+        member.position, member.recovery = settings.first_position(), None
     else:
         member.position = settings.schedule.resume(member.position, settings.epochs)
+
+
+def _course(settings: Settings) -> tuple:
+    """All that a position in the schedule follows from."""
+    return settings.lr, settings.schedule, settings.schedule.reference_batchsize and settings.batchsize

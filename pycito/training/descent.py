@@ -11,11 +11,11 @@ from pycito.training.optimizers import Buffers, Optimizer, Rate
 from pycito.training.penalty import penalty_ops
 from pycito.training.problem import Problem
 from pycito.training.shrinkage import EVERY, Shrinker
-from pycito.training.sweep import Sweep
+from pycito.training.sweep import LossHook, Sweep
 
 
 class Descent:
-    """`check` runs after every step, and may raise to end training."""
+    """With `stepwise`, each step's loss is known as soon as it ends."""
 
     def __init__(
         self,
@@ -23,59 +23,78 @@ class Descent:
         members: Sequence[Member],
         weights: Tensor,
         optimizer: Optimizer,
-        check: Callable,
+        stepwise: bool,
     ) -> None:
-        self._problem, self._members, self._check = problem, members, check
-        self._settings, self._optimizer = members[0].settings, optimizer
+        self._problem, self._members = problem, members
+        self._settings = settings = members[0].settings
+        self._optimizer = optimizer
         self._rngs = [member.rng for member in members]
+        self._rows = [member.rows_per_epoch for member in members]
         gradients = torch.zeros_like(weights)
         moments = problem.tensor(np.stack([member.moments for member in members], 1))
-        decays = problem.tensor(_decayed_weights(problem, self._settings.automatic))
+        decays = problem.tensor(problem.net.decayed(spare_output=settings.automatic))
         self._buffers = Buffers(weights, gradients, moments, decays, members[0].steps)
-        parts, rows = [member.part for member in members], [member.split.train for member in members]
         self.sweep = Sweep(
-            problem, parts, rows, self._settings.batchsize, self._settings.automatic, weights, gradients
+            problem,
+            [member.part for member in members],
+            [member.split.train for member in members],
+            settings.batchsize,
+            settings.automatic,
+            weights,
+            gradients,
+            used=self._rows,
+            stepwise=stepwise,
         )
         self._penalty = penalty_ops(problem, [member.settings for member in members], weights, gradients)
         shrinkages = [member.settings.shrinkage for member in members if member.settings.shrinkage]
         self._shrink = Shrinker(problem, shrinkages, weights, self.sweep.steps) if shrinkages else None
+        self._rates: list[list[float]] = []
+        self._steps_before = members[0].steps
+        self._own_steps: dict[int, int] = {}  # of members that stopped within the epoch
 
-    def epoch(self) -> tuple[np.ndarray, list[float]]:
+    def epoch(self, check: Callable[[], None] | None) -> tuple[np.ndarray, list[float]]:
         """Each member's training loss and its rate, taken in the middle of the epoch."""
-        schedule, steps = self._settings.schedule, self.sweep.steps
-        positions = [member.position for member in self._members]
-        planned = {position: schedule.rates(position, steps) for position in set(positions)}
-        rates: Sequence[Rate] = planned[positions[0]]
+        return self.epoch_with(check and (lambda _: check()), None)
+
+    def epoch_with(
+        self, after_step: Callable[[int], None] | None, after_loss: LossHook | None
+    ) -> tuple[np.ndarray, list[float]]:
+        schedule, steps, buffers = self._settings.schedule, self.sweep.steps, self._buffers
+        places = [(member.position, rows) for member, rows in zip(self._members, self._rows, strict=True)]
+        planned = {at: schedule.rates(at[0], steps, at[1], self._settings.batchsize) for at in set(places)}
+        self._rates, self._steps_before = [planned[at] for at in places], buffers.steps
+        rates: Sequence[Rate] = self._rates[0]
         if any(own != rates for own in planned.values()):
-            rates = self._problem.tensor([planned[position] for position in positions]).T[..., None].unbind()
-        momentum = schedule.momentum(positions[0])
+            rates = self._problem.tensor(self._rates).T[..., None].unbind()
+        momentum = schedule.momentum(places[0][0])
         optimizer = self._optimizer if momentum is None else self._optimizer.with_momentum(momentum)
 
         def update(step: int) -> None:
             for op in self._penalty:
                 op()
-            optimizer.step(self._buffers, rates[step])
-            if self._shrink and self._buffers.steps % EVERY == 0:
+            optimizer.step(buffers, rates[step])
+            if self._shrink and buffers.steps % EVERY == 0:
                 self._shrink(rates[step])
-            self._check()
+            if after_step:
+                after_step(step)
 
         if self._settings.shuffle:
             self.sweep.shuffle(self._rngs)
-        return self.sweep.run(update, self._rngs), [planned[position][steps // 2] for position in positions]
+        return self.sweep.run(update, self._rngs, after_loss), self.rates_at(steps // 2)
+
+    def rates_at(self, step: int) -> list[float]:
+        return [own[step] for own in self._rates]
+
+    def set_aside(self, k: int) -> list[Tensor]:
+        """Copies of one member's weights and moments."""
+        return [tensor[k].clone() for tensor in (self._buffers.weights, *self._buffers.moments)]
+
+    def put_back(self, k: int, state: list[Tensor], steps_in_epoch: int) -> None:
+        for tensor, own in zip((self._buffers.weights, *self._buffers.moments), state, strict=True):
+            tensor[k] = own
+        self._own_steps[k] = self._steps_before + steps_in_epoch
 
     def store(self) -> None:
         moments = torch.stack(self._buffers.moments, 1).cpu().numpy()
-        for member, own in zip(self._members, moments, strict=True):
-            member.moments, member.steps = own.copy(), self._buffers.steps
-
-
-def _decayed_weights(problem: Problem, automatic: bool) -> np.ndarray:
-    """As in torch, decay acts on all that is trained. The recipe spares what must stay unbiased."""
-    net = problem.net
-    decays = np.ones(net.size)
-    for block, embedding in zip(net.tables, net.embeddings, strict=True):
-        block.of(decays)[...] = embedding.train
-    if automatic:
-        decays[net.maps[-1].stop :] = 0  # prelu slopes and the loss parameters
-        net.maps[-1].of(decays)[:, net.maps[-1].columns :] = 0
-    return decays
+        for k, (member, own) in enumerate(zip(self._members, moments, strict=True)):
+            member.moments, member.steps = own.copy(), self._own_steps.get(k, self._buffers.steps)

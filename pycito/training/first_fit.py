@@ -1,41 +1,59 @@
-"""From a table and checked options to a trained fit."""
+"""From a table and checked options to a fit that is ready to train."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pycito.data.options import separate_rows
 from pycito.data.resampling import TRAINING, Split, stream
 from pycito.data.sample import take_sample
 from pycito.errors import ArgumentError
-from pycito.families import Baseline, Family, make_family, wants_weights
+from pycito.families import Baseline, Family, make_family, mixes_responses, wants_weights
 from pycito.formula import Columns, Design, Encoder
-from pycito.nets.dense import DenseNet, Layer
+from pycito.nets.dense import DenseNet
+from pycito.nets.fused import FusedNet
+from pycito.nets.layers import Layer
 from pycito.nets.levels import LevelAverager
 from pycito.nets.scaling import Scaling
+from pycito.nets.towers import TableTower, Tower
 from pycito.nets.waves import NO_WAVES
 from pycito.training import recipe
 from pycito.training.fit import Fit
+from pycito.training.job import Job
 from pycito.training.member import Member
+from pycito.training.metrics import check_metrics
 from pycito.training.options import Options
 from pycito.training.pilot import Pilot
+from pycito.training.recorded import check_validation_needs
 from pycito.training.start import Start, flatten_start, started_waves
 from pycito.training.task import Task
+from pycito.training.terms import Term, build_towers, channel_entries
 
 MOST_WEIGHTS = 10**9
 
-FitEncoder = Callable[..., tuple[Encoder, Columns]]  # takes `impute` and `learn_rows`
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """The inputs of a call. `data` and `Y` are in the form in which the encoder reads new rows."""
+
+    fit_encoder: Callable[..., tuple[Encoder, Columns]]  # takes `impute`, `learn_rows` and `mixed`
+    data: Any
+    Y: Any = None
+    terms: tuple[Term, ...] = ()  # none for a plain dense network
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table:
     """The encoded rows and their loss: all that does not depend on the network or on how it trains."""
 
-    fit_encoder: FitEncoder
+    fit_encoder: Callable[..., tuple[Encoder, Columns]]
+    frame: pd.DataFrame  # in which arguments are looked up by column name
     imputes: bool
     encoder: Encoder
     design: Design
@@ -44,38 +62,44 @@ class Table:
     baseline: Baseline
     shared: Split
     start: dict[str, Any]
+    towers: tuple[Tower, ...]
 
     @classmethod
-    def read(
-        cls,
-        fit_encoder: FitEncoder,
-        frame: pd.DataFrame,
-        options: Options,
-        loss: Any,
-        custom: Any,
-        start: Any,
-    ) -> Table:
-        rows, imputes = options.rows, options.rows.na_action == "impute"
-        encoder, columns = fit_encoder(impute=imputes)
+    def read(cls, given: Given, options: Options, arguments: Mapping[str, Any]) -> Table:
+        """Of the `arguments`, this takes those that no option keeps."""
+        rows, imputes, loss = options.rows, options.rows.na_action == "impute", arguments["loss"]
+        fit_encoder = partial(given.fit_encoder, impute=imputes, mixed=mixes_responses(loss))
+        encoder, columns = fit_encoder()
+        frame = encoder.lookup_frame(given.data, given.Y)
         sample, design = take_sample(encoder, columns, frame, rows)
-        n_weights = sample.weights.shape[1] if sample.weights is not None and wants_weights(loss) else 0
-        as_cito = not options.automatic
         family = make_family(
-            loss, sample.response, custom_parameters=custom, as_cito=as_cito, n_weights=n_weights
+            loss,
+            sample.response,
+            custom_parameters=arguments["custom_parameters"],
+            as_cito=not options.automatic,
+            n_weights=sample.weights.shape[1] if sample.weights is not None and wants_weights(loss) else 0,
         )
+        check_metrics(options.steps.metrics, family)
         task = Task.of(sample, family, design.offset, rows.class_weights)
+        if validation := separate_rows(arguments["validation"]):
+            task = task.validated_on(validation, encoder, family, rows)
+        shared = task.shared_split(rows, options.seed)
+        start = {} if arguments["start"] is None else flatten_start(arguments["start"])
+        towers = build_towers(given.terms, encoder, design, shared.train, options, start)
         table = cls(
             fit_encoder=fit_encoder,
+            frame=frame,
             imputes=imputes,
             encoder=encoder,
             design=design,
             family=family,
             task=task,
             baseline=family.baseline(task.y, task.weights, task.offset),
-            shared=task.shared_split(rows, options.seed),
-            start={} if start is None else flatten_start(start),
+            shared=shared,
+            start={name: value for name, value in start.items() if name not in channel_entries(towers)},
+            towers=towers,
         )
-        return table.split_as(table.shared)
+        return table.split_as(shared)
 
     def split_as(self, shared: Split) -> Table:
         """The table for members that train within `shared.train`. No other row shapes the imputed values."""
@@ -83,7 +107,7 @@ class Table:
         if not self.imputes or len(shared.train) == len(kept):
             return replace(self, shared=shared)
         learn_rows = np.isin(np.arange(len(kept)), np.flatnonzero(kept)[shared.train])
-        encoder, columns = self.fit_encoder(impute=True, learn_rows=learn_rows)
+        encoder, columns = self.fit_encoder(learn_rows=learn_rows)
         task = self.task.with_columns(columns.take(np.flatnonzero(kept)))
         return replace(
             self, shared=shared, encoder=encoder, task=task, design=encoder.design(task.sample.columns)
@@ -92,7 +116,9 @@ class Table:
     def scaling_kind(self, options: Options) -> tuple[bool, bool, bool]:
         """Whether inputs and outputs are centred, which only a bias can undo, and whether there are waves."""
         layers = self.layers(options)
-        return layers[0].bias, layers[-1].bias, recipe.extends_network(options, layers)
+        entries = [(*tower.layers, *layers)[0] for tower in self.towers if isinstance(tower, TableTower)]
+        centered = all(layer.bias for layer in entries or layers[:1])
+        return centered, layers[-1].bias, recipe.extends_network(options, layers) and not self.towers
 
     def scaling(self, options: Options) -> Scaling:
         (inputs_centered, outputs_centered, waved), task = self.scaling_kind(options), self.task
@@ -104,19 +130,29 @@ class Table:
             waves = started_waves(self.start, x.shape[1]) or recipe.choose_waves(self.encoder, x)
         return Scaling.learn(x, self.encoder.is_numeric & options.standardize, inputs_centered, waves, units)
 
+    @property
+    def reconstructs(self) -> bool:
+        """Whether the responses are the inputs. A linear path would lead around an autoencoder's codes."""
+        y = self.task.sample.response.values
+        return np.array_equal(self.design.x[:, : y.shape[1]], y)
+
     def layers(self, options: Options) -> list[Layer]:
-        return recipe.choose_layers(options, len(self.family.link_names))
+        return recipe.choose_layers(
+            options.network, options.automatic, len(self.family.link_names), bool(self.towers)
+        )
 
     def untrained_fit(self, options: Options, scaling: Scaling, first_index: int = 0) -> Fit:
         layers, shape = self.layers(options), self.design.x.shape
-        linear_path = recipe.wants_linear_path(options, layers, *shape) or "linear.weight" in self.start
-        net = DenseNet(
+        all_layers = [layer for tower in self.towers for layer in tower.layers] + layers
+        linear_path = recipe.wants_linear_path(options, all_layers, *shape) and not self.reconstructs
+        kind = partial(FusedNet, towers=self.towers) if self.towers else DenseNet
+        net = kind(
             shape[1],
             layers,
             self.encoder.embeddings,
             self.family.n_parameters,
             scaling.waves.size,
-            linear_path,
+            linear_path or "linear.weight" in self.start,
         )
         start = Start.read(self.start, net, self.family)
         count = recipe.count_members(options, net, shape[0], start.members if start.weights else None)
@@ -128,11 +164,11 @@ class Table:
             scaling=scaling,
             net=net,
             levels=LevelAverager(self.encoder, net, scaling, tuple(self.start) * (options.steps.epochs == 0)),
-            task=self.task,
+            data=self.task,
             baseline=self.baseline,
             members=[],
         )
-        settings = recipe.choose_settings(options, net, len(self.task.y))
+        settings = recipe.choose_settings(options, net, len(self.task.y), fit.recorded)
         level_codes = fit.levels.codes(self.task.sample.columns, self.design)
         splits = recipe.choose_splits(options, net, self.shared, self.task.sample.blocks, count, options.seed)
         for index, split in enumerate(splits, first_index):
@@ -148,18 +184,18 @@ class Table:
                 weights=weights,
                 best_weights=weights,
                 moments=settings.initial_moments(net.size),
-                position=settings.schedule.start(settings.lr, settings.epochs),
+                position=settings.first_position(),
                 level_rows=fit.levels.count(level_codes, split.train),
                 baseloss=fit.member_baseloss(split.train),
                 epochs_left=settings.epochs,
             )
             fit.members.append(member)
+        check_validation_needs(fit.members)
         return fit
 
-    def fit(self, options: Options) -> Fit:
+    def job(self, options: Options) -> Job:
         fit = self.untrained_fit(options, self.scaling(options))
-        fit.train(self.design, self._pilot(fit))
-        return fit
+        return Job(fit, self._pilot(fit), self.design)
 
     def _pilot(self, fit: Fit) -> Pilot:
         options = fit.options
@@ -194,5 +230,6 @@ def _initial_weights(fit: Fit, start: Start, index: int, rng: np.random.Generato
     if fit.options.automatic:
         recipe.start_at_baseline(net, weights, (fit.baseline.intercept - units.shift) / units.scale)
     # No gradient reaches these weights, so a new value of a constant column would meet random ones.
-    net.design_paths(weights)[0][0][:, fit.scaling.silent] = 0
+    for weight, _, columns, _ in net.design_paths(weights):
+        weight[:, fit.scaling.silent[columns]] = 0
     return start.put_into(weights, index, net, fit.family, fit.scaling)

@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import torch
 
-from pycito.errors import TrainingError
+from pycito.errors import DataError, TrainingError
 from pycito.families import Baseline, Family
 from pycito.formula import Design, Encoder
 from pycito.nets.dense import DenseNet
 from pycito.nets.levels import LevelAverager
 from pycito.nets.predictor import Predictor
 from pycito.nets.scaling import Scaling
-from pycito.training.chunks import Stack
-from pycito.training.failures import report_failures
+from pycito.training.array_problem import make_problem
+from pycito.training.census import Census
 from pycito.training.linear_path import fit_linear_paths
-from pycito.training.loop import train
-from pycito.training.member import BURNIN, DIVERGED, Member, Settings
+from pycito.training.member import BURNIN, DIVERGED, INTERRUPTED, Member, Settings
 from pycito.training.options import Options
-from pycito.training.pilot import Pilot
 from pycito.training.problem import Part, Problem
-from pycito.training.progress import Progress
+from pycito.training.recorded import Recorded
 from pycito.training.task import Task
-
-_NO_PILOT = Pilot()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,10 +34,33 @@ class Fit:
     scaling: Scaling
     net: DenseNet
     levels: LevelAverager
-    task: Task
+    data: Task | Census  # a model that was saved without its rows knows only their numbers
     baseline: Baseline
     members: list[Member]
     tuning: pd.DataFrame | None = None  # the candidates among which the settings were chosen
+
+    @property
+    def task(self) -> Task:
+        if isinstance(self.data, Census):
+            raise DataError(
+                "This needs the rows that the model was fitted to, and it was saved without them. "
+                "Load it with pycito.load(path, data=...), or save it with keep_data=True."
+            )
+        return self.data
+
+    @cached_property
+    def census(self) -> Census:
+        return self.data if isinstance(self.data, Census) else Census.of(self.data, self.shared_validation)
+
+    @property
+    def shared_validation(self) -> np.ndarray:
+        """The user's validation rows, if they are among the fit's own."""
+        among_own = self.options.rows.validation is not None and self.task.validation is None
+        return self.members[0].split.valid if among_own else np.zeros(0, int)
+
+    @property
+    def recorded(self) -> Recorded:
+        return Recorded(self.options.steps.metrics, self.family)
 
     @property
     def settings(self) -> Settings:
@@ -65,14 +85,23 @@ class Fit:
 
     @property
     def used(self) -> list[int]:
-        """The members behind predictions and averages. Those that gave up count only if no other is left."""
-        sound = [k for k, member in enumerate(self.members) if member.status not in (DIVERGED, BURNIN)]
+        """The members behind predictions and averages. Those that gave up count only if no other is left.
+
+        One that was interrupted counts once it has trained half as long as the furthest.
+        """
+        enough = max(1, max(len(member.history) for member in self.members) / 2)
+        sound = [
+            k
+            for k, member in enumerate(self.members)
+            if member.status not in (DIVERGED, BURNIN)
+            and (member.status != INTERRUPTED or len(member.history) >= enough)
+        ]
         return sound or self.with_status(BURNIN)
 
     def predictor(self, best: bool, members: list[int] | None = None) -> Predictor:
         if members is None and not self.used:
             raise TrainingError(
-                "This member diverged, so it cannot predict. See model.status for the others."
+                "This member diverged or was not trained, so it cannot predict. See model.status."
             )
         chosen = [self.members[k] for k in (self.used if members is None else members)]
         self.complete(chosen, best)
@@ -85,13 +114,14 @@ class Fit:
         """Fit the linear path of each trained member that still lacks it for these weights."""
         pending = [member for member in members if member.history and best not in member.completed]
         if self.net.linear_path and pending:
-            problem = problem or self._problem(
-                self.encoder.design(self.task.sample.columns), torch.device("cpu")
-            )
+            problem = problem or self.problem(torch.device("cpu"))
             fit_linear_paths(problem, pending, best, self.options.run.bootstrap_parallel)
 
-    def _problem(self, design: Design, device: torch.device) -> Problem:
-        return Problem(self.family, [Part(self.levels, design, self.task)], device, self.settings.precise)
+    def problem(self, device: torch.device, design: Design | None = None) -> Problem:
+        design = self.encoder.design(self.task.sample.columns) if design is None else design
+        return make_problem(
+            self.family, [Part(self.levels, design, self.task)], device, self.settings.precise
+        )
 
     def member_baseloss(self, rows: np.ndarray) -> float:
         """What burn-in compares with. A resample can be harder than the whole table."""
@@ -99,16 +129,3 @@ class Fit:
         if steps.burnin and steps.baseloss is None and self.options.rows.bootstrap:
             return self.task.baseline_loss(self.family, self.baseline, rows)
         return self.baseloss
-
-    def train(self, design: Design, pilot: Pilot = _NO_PILOT) -> None:
-        """Run the members' remaining epochs, and report those that failed."""
-        run = self.options.run
-        problem, total = self._problem(design, run.device), len(self.members)
-        label = f"Training {total} networks" if total > 1 else "Training"
-        epochs = sum(member.epochs_left for member in pilot.members + pilot.still_to_train(self.members))
-        with Progress(epochs, label, run.verbose) as progress:
-            train([Stack(problem, pilot.members)], run.bootstrap_parallel, progress)
-            pilot.hand_over(self.members)
-            train([Stack(problem, self.members)], run.bootstrap_parallel, progress)
-        report_failures(self.members, self.options, self.family.classes is not None)
-        self.complete([self.members[k] for k in self.used], self.has_validation, problem)

@@ -45,9 +45,9 @@ class _Completion:
         self._inputs = np.ones((len(rows), self._net.n_design + 1))
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
-            x, codes = problem.x[rows[some], :-1].cpu(), problem.codes[rows[some]].cpu()
+            x, codes = problem.x[rows[some], : self._net.n_inputs].cpu(), problem.codes[rows[some]].cpu()
             self._inputs[some, :-1] = x[:, : self._net.n_design].numpy()
-            outputs.append(self._net.forward(weights, x, codes))
+            outputs.append(self._net.forward(weights, x, codes, problem.fed(weights, rows[some])))
         output, targets = torch.cat(outputs, 1).double(), problem.targets[:, rows].cpu()
         self._y, offset = targets.double().T[None].tensor_split([len(problem.user_targets)], -1)
         self._output = (output + offset if offset.numel() else output)[0].T.contiguous().numpy()

@@ -3,83 +3,104 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from pycito.threads import available_threads, run_all
-from pycito.training.chunks import Stack, plan_chunks
-from pycito.training.descent import Descent
-from pycito.training.member import DIVERGED, Member
-from pycito.training.problem import Problem
+from pycito.training.chunks import Plan, Stack, in_unison, plan_chunks
+from pycito.training.engine import Engine
 from pycito.training.progress import Progress
-from pycito.training.quasi_newton import QuasiNewton
-from pycito.training.validation import evaluator
-
-_EXPLOSION = 100
+from pycito.training.within_epoch import StepHook
 
 
-def train(stacks: Sequence[Stack], threads: int | None, progress: Progress) -> None:
-    """Run each member's remaining epochs, and leave its new state in it."""
+@dataclass(frozen=True)
+class Steering:
+    """What takes part in training from outside. Both hooks run in the caller's thread.
+
+    With `after_round`, all members advance by one epoch at a time. It receives a call that brings their
+    weights up to date; their records always are.
+    """
+
+    after_step: StepHook | None = None
+    after_round: Callable[[Callable[[], None]], None] | None = None
+    every_iteration: bool = False  # whether L-BFGS, whose memory is not stored, also pauses for each round
+
+
+UNSTEERED = Steering()
+
+
+def train(
+    stacks: Sequence[Stack], threads: int | None, progress: Progress, steering: Steering = UNSTEERED
+) -> None:
+    """Run each member's remaining epochs, and leave its new state in it.
+
+    After an error or Ctrl-C, each member is as its last whole epoch left it.
+    """
     running = [Stack(problem, [each for each in members if each.epochs_left]) for problem, members in stacks]
-    plan = plan_chunks(running, threads or available_threads())
-    run_all(partial(_train_chunk, progress), plan.chunks, plan.workers, plan.blas_threads, progress.cancel)
+    plan = plan_chunks(running, threads or available_threads(), one_at_a_time=bool(steering.after_step))
+    runs = [_Run(chunk, progress, steering.after_step) for chunk in plan.chunks]
+
+    def store() -> None:
+        for run in runs:
+            run.store()
+
+    for number, chunk in enumerate(plan.chunks):
+        for member in chunk.members:
+            member.chunk = number
+    try:
+        while active := [run for run in runs if run.has_work]:
+            if not steering.after_round:
+                _advance(active, math.inf, plan, progress)
+                break
+            if steering.every_iteration or active[0].chunk.members[0].settings.optimizer:
+                _advance(active, 1, plan, progress)
+            else:
+                _advance(active[: plan.workers], math.inf, plan, progress)
+            steering.after_round(store)
+    finally:
+        store()
+        for _, members in running:
+            for member in members:
+                member.chunk = None
 
 
-def _train_chunk(progress: Progress, chunk: Stack) -> None:
-    problem, members = chunk
-    # A member that stops leaves the stack, so it is really frozen and costs nothing more.
-    while running := [member for member in members if member.epochs_left]:
+def _advance(runs: Sequence[_Run], epochs: float, plan: Plan, progress: Progress) -> None:
+    run_all(lambda run: run.advance(epochs), runs, plan.workers, plan.inner_threads, progress.cancel)
+
+
+class _Run:
+    """A chunk's way through training. A member that stops leaves it, so it is frozen and costs nothing."""
+
+    def __init__(self, chunk: Stack, progress: Progress, after_step: StepHook | None) -> None:
+        self.chunk, self._progress, self._after_step = chunk, progress, after_step
+        self._engines: list[Engine] = []
+
+    @property
+    def has_work(self) -> bool:
+        return any(member.epochs_left for member in self.chunk.members)
+
+    def advance(self, epochs: float) -> None:
         with np.errstate(all="ignore"):
-            _train_until_one_stops(problem, running, progress)
+            self._drop_broken()
+            while epochs and (self._engines or self._start()):
+                for engine in self._engines:
+                    engine.epoch()
+                self._drop_broken()
+                epochs -= 1
 
+    def store(self) -> None:
+        for engine in self._engines:
+            engine.store()
 
-def _train_until_one_stops(problem: Problem, members: Sequence[Member], progress: Progress) -> None:
-    optimizer = members[0].settings.optimizer
-    with torch.inference_mode(False):  # autograd, where a loss needs it, takes only ordinary tensors
-        weights = problem.tensor(np.stack([member.weights for member in members]))
-        best = problem.tensor(np.stack([member.best_weights for member in members]))
-        method = (
-            Descent(problem, members, weights, optimizer, progress.check)
-            if optimizer
-            else QuasiNewton(problem, members[0], weights, progress.check)
-        )
-        held_out, by_rows = [member.split.valid for member in members], members[0].settings.automatic
-        validate = (
-            evaluator(Stack(problem, members), held_out, weights, by_rows) if len(held_out[0]) else None
-        )
+    def _start(self) -> bool:
+        problem, members = self.chunk
+        stacks = in_unison([Stack(problem, [member for member in members if member.epochs_left])])
+        self._engines = [Engine(stack, self._progress, self._after_step) for stack in stacks]
+        return bool(stacks)
 
-    with torch.inference_mode():
-        left = [member.epochs_left for member in members]
-        while all(left):
-            train_losses, rates = method.epoch()
-            if math.isnan(members[0].first_loss):
-                for member, loss in zip(members, method.sweep.first_losses.tolist(), strict=True):
-                    member.first_loss = loss
-            valid_losses = validate().tolist() if validate else [math.nan] * len(members)
-            epochs = zip(members, train_losses.tolist(), valid_losses, rates, strict=True)
-            improved = [member.end_epoch(*epoch) for member, *epoch in epochs]
-            if all(improved):
-                best.copy_(weights)
-            elif any(improved):
-                which = torch.tensor(improved, device=best.device)
-                best[which] = weights[which]
-            before, left = sum(left), [member.epochs_left for member in members]
-            progress.advance(before - sum(left))
-
-    method.store()
-    for member, last, kept in zip(members, weights.cpu().numpy(), best.cpu().numpy(), strict=True):
-        member.weights, member.best_weights = last.copy(), kept.copy()
-        if not member.epochs_left and _has_exploded(problem, member):
-            member.stop(DIVERGED)
-
-
-def _has_exploded(problem: Problem, member: Member) -> bool:
-    """Whether the weights overflowed in the last step, or the loss ended finite but absurd."""
-    if not np.isfinite(member.weights).all():
-        return True
-    one_unit = min(1.0, float(np.mean(problem.units([member.part]).scale)) ** 2)
-    usual = max(abs(member.baseloss), abs(member.first_loss - member.baseloss), one_unit)
-    return member.history[-1][0] - member.baseloss > _EXPLOSION * usual
+    def _drop_broken(self) -> None:
+        if not all(engine.can_go_on for engine in self._engines):
+            self.store()
+            self._engines = []

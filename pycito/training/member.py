@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pycito.data.resampling import Split
+from pycito.training.metrics import Metric
 from pycito.training.optimizers import Optimizer
 from pycito.training.schedules import Position, Schedule
 from pycito.training.shrinkage import Shrinkage
@@ -20,11 +22,23 @@ FINISHED, CONVERGED, EARLY_STOPPING, BURNIN, DIVERGED = (
     "burnin",
     "diverged",
 )
+STOP_LR, STOPPED, INTERRUPTED = "stop_lr", "callback", "interrupted"
+
+Record = tuple[float, ...]  # the values of LOSS_COLUMNS, and then those of further columns
+LOSS_COLUMNS = ("train_l", "valid_l", "lr")
+
+
+class Monitor(NamedTuple):
+    column: int  # of a record
+    higher_is_better: bool = False
+
+
+TRAINING_LOSS, VALIDATION_LOSS = Monitor(0), Monitor(1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How a member trains, with nothing left unnamed."""
+    """How a member trains, with nothing left unnamed but the monitors, which follow each member's split."""
 
     automatic: bool  # chosen by the recipe, whose epoch loss weights batches by their rows
     optimizer: Optimizer | None  # None runs L-BFGS on all rows at once
@@ -33,11 +47,17 @@ class Settings:
     epochs: int
     batchsize: int
     shuffle: bool
+    drop_last: bool
     lambda_: float
     alpha: float
     shrinkage: Shrinkage | None
     early_stopping: int | None
     burnin: int | None
+    validation_every: int | None
+    validation_batchsize: int | None
+    metrics: tuple[Metric, ...]
+    monitor: Monitor | None
+    schedule_monitor: Monitor | None
 
     @property
     def precise(self) -> bool:
@@ -47,6 +67,17 @@ class Settings:
     def initial_moments(self, size: int) -> np.ndarray:
         moments = self.optimizer.initial_moments(size, self.lr) if self.optimizer else np.zeros((0, size))
         return moments.astype(np.float32)
+
+    def first_position(self) -> Position:
+        return self.schedule.start(self.lr, self.epochs, self.batchsize)
+
+
+class Recovery(NamedTuple):
+    """What a schedule can go back to."""
+
+    weights: np.ndarray
+    moments: np.ndarray
+    steps: int
 
 
 @dataclass(kw_only=True, eq=False)
@@ -65,18 +96,29 @@ class Member:
     baseloss: float  # of this member's rows
     epochs_left: int
     part: int = 0  # of the problem that it trains on
+    chunk: int | None = None  # while it trains; a resumed fit keeps its chunks, and so its rounding
     earlier_rows: int = 0  # that it trained on before it went on with new ones
-    steps: int = 0
+    steps: int = 0  # of the optimiser, which a restart or a recovery sets back
+    batches: int = 0  # trained on in all
     first_loss: float = math.nan  # of the first batch
-    best_loss: float = math.inf
+    best_loss: float = math.inf  # the monitored value, negated if higher is better
     best_epoch: int = 0
     stalled: int = 0  # epochs since the best
     status: str = FINISHED
-    history: list[tuple[float, float, float]] = field(default_factory=list)  # training, validation, rate
+    recovery: Recovery | None = None
+    history: list[Record] = field(default_factory=list)
+    checks: list[tuple[int, int, Record]] = field(default_factory=list)  # within epochs: epoch, step, record
+    hook_results: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # by epoch and hook
     completed: dict[bool, np.ndarray] = field(default_factory=dict)  # with the linear path, by best or last
 
     def copy(self) -> Member:
-        return replace(self, rng=copy.deepcopy(self.rng), history=self.history.copy(), completed={})
+        lists = {name: getattr(self, name).copy() for name in ("history", "checks", "hook_results")}
+        return replace(self, rng=copy.deepcopy(self.rng), completed={}, chunk=None, **lists)
+
+    @property
+    def rows_per_epoch(self) -> int:
+        rows, batchsize = len(self.split.train), self.settings.batchsize
+        return rows - rows % batchsize if self.settings.drop_last and rows > batchsize else rows
 
     def network_weights(self, best: bool) -> np.ndarray:
         return self.best_weights if best else self.weights
@@ -84,27 +126,51 @@ class Member:
     def predicting_weights(self, best: bool) -> np.ndarray:
         return self.completed.get(best, self.network_weights(best))
 
-    def end_epoch(self, train_loss: float, valid_loss: float, lr: float) -> bool:
-        """Record an epoch, move the schedule and decide whether to stop. Returns whether it is the best."""
+    def _monitor(self) -> Monitor:
         settings = self.settings
-        self.history.append((train_loss, valid_loss, lr))
-        self.epochs_left -= 1
-        if not math.isfinite(train_loss):
-            self.stop(DIVERGED)
-            return False
         # An iteration on the way to convergence is no model to keep, unless the user asks to stop early.
         validated = len(self.split.valid) and (settings.optimizer or settings.early_stopping)
-        monitored = valid_loss if validated else train_loss
-        improved = monitored < self.best_loss
-        if improved:
-            self.best_loss, self.best_epoch, self.stalled = monitored, len(self.history), 0
-        else:
-            self.stalled += 1
-        self.position = settings.schedule.advance(self.position, monitored)
-        if settings.burnin and len(self.history) >= settings.burnin and train_loss > self.baseloss:
+        return settings.monitor or (VALIDATION_LOSS if validated else TRAINING_LOSS)
+
+    def _is_new_best(self, record: Record, monitor: Monitor, epoch: int) -> bool:
+        value = -record[monitor.column] if monitor.higher_is_better else record[monitor.column]
+        if value < self.best_loss:
+            self.best_loss, self.best_epoch = value, epoch
+            return True
+        return False
+
+    def check(self, step: int, record: Record) -> bool:
+        """Record a validation within an epoch. Returns whether it is the best."""
+        epoch = len(self.history) + 1
+        self.checks.append((epoch, step, record))
+        return self._is_new_best(record, self._monitor(), epoch)
+
+    def end_epoch(self, record: Record, batches: int) -> bool:
+        """Record an epoch, move the schedule and decide whether to stop. Returns whether it is the best."""
+        settings, monitor, train_loss = self.settings, self._monitor(), record[0]
+        self.history.append(record)
+        self.epochs_left -= 1
+        self.batches += batches
+        epoch, finite = len(self.history), math.isfinite(train_loss)
+        column, higher_is_better = settings.schedule_monitor or monitor
+        self.position = position = settings.schedule.advance(
+            self.position,
+            record[column] if finite else math.nan,
+            higher_is_better,
+            batches,
+            self.rows_per_epoch,
+        )
+        if not finite and not position.recovers:
+            self.stop(DIVERGED)
+            return False
+        improved = finite and self._is_new_best(record, monitor, epoch)
+        self.stalled = 0 if self.best_epoch == epoch else self.stalled + 1
+        if settings.burnin and epoch >= settings.burnin and train_loss > self.baseloss:
             self.stop(BURNIN)
         elif settings.early_stopping and self.stalled >= settings.early_stopping:
             self.stop(EARLY_STOPPING)
+        elif position.stops:
+            self.stop(STOP_LR)
         return improved
 
     def stop(self, status: str) -> None:

@@ -28,7 +28,7 @@ _HIGHER_IS_BETTER = {
     **dict.fromkeys(("rmse", "mae", "brier"), False),
 }
 _AT_K = re.compile(r"(precision|recall)@([1-9][0-9]{0,17})")
-_TAKEN = ("member", "epoch", "train_l", "valid_l", "lr", "l")  # "l" would be recorded as train_l
+_TAKEN = ("member", "epoch", "train_l", "valid_l", "lr", "step")
 
 Scorers = Mapping[str, Callable[..., float]]
 _NUMBERS: Scorers = {"rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2}
@@ -178,8 +178,7 @@ def check_metrics(metrics: Sequence[Metric], family: Family) -> None:
 
 def direction_of_column(column: str) -> bool | None:
     """Whether higher is better in a column of `losses`; None if its name does not tell."""
-    name = re.sub("^(train|valid)_", "", column)
-    return False if name == "l" else _HIGHER_IS_BETTER.get(_split(name)[0])
+    return False if column in ("train_l", "valid_l") else _HIGHER_IS_BETTER.get(_split(column)[0])
 
 
 def _read_one(value: Any) -> Metric:

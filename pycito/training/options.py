@@ -14,7 +14,8 @@ from pycito.checks import check_choice, check_count, check_flag, check_number, c
 from pycito.data.options import RowOptions
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.nets.activations import ACTIVATIONS
-from pycito.nets.dense import Layer
+from pycito.nets.layers import Layer
+from pycito.training.metrics import Metric, read_metrics
 from pycito.training.optimizers import OPTIMIZERS, Optimizer, config_optimizer
 from pycito.training.schedules import Schedule, config_lr_scheduler
 
@@ -57,28 +58,39 @@ class NetworkOptions:
     activation: tuple[str, ...] | None
     bias: tuple[bool, ...]
     dropout: tuple[float, ...]
+    prefix: str = ""  # leads the arguments' names in messages
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> NetworkOptions:
+        hidden = arguments["hidden"]
+        # To users, None means no hidden layer, so "auto" stands for the unnamed setting.
+        hidden = () if hidden is None else None if isinstance(hidden, str) and hidden == "auto" else hidden
+        return _group(cls, {"prefix": "", **arguments, "hidden": hidden})
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "bias", _each(check_flag)("bias", self.bias))
-        object.__setattr__(self, "dropout", _each(_check_dropout)("dropout", self.dropout))
-        _settle(
-            self,
-            {
-                "hidden": _each(lambda name, value: check_count(name, value, 1)),
-                "activation": _each(lambda name, value: check_choice(name, value, ACTIVATIONS)),
-            },
-        )
+        checks = {
+            "hidden": lambda name, value: check_count(name, value, 1),
+            "activation": lambda name, value: check_choice(name, value, ACTIVATIONS),
+            "bias": check_flag,
+            "dropout": _check_dropout,
+        }
+        for name, check in checks.items():
+            if (value := getattr(self, name)) is not None or name in ("bias", "dropout"):
+                object.__setattr__(self, name, _each(check)(self.prefix + name, value))
         if len(self.hidden or ()) > MOST_LAYERS:
-            raise ArgumentError(f"hidden has more than {MOST_LAYERS} layers. It takes one width per layer.")
+            raise ArgumentError(
+                f"{self.prefix}hidden has more than {MOST_LAYERS} layers. It takes one width per layer."
+            )
 
     def layers(self, hidden: tuple[int, ...], activation: str, n_outputs: int) -> list[Layer]:
         """All layers, with `hidden` and `activation` standing in for unnamed settings."""
         widths = hidden if self.hidden is None else self.hidden
         depth = len(widths)
         biases = (*self.bias, True) if len(self.bias) == depth > 1 else self.bias
-        biases = per_layer("bias", biases, depth + 1, "layer, the output layer included")
-        activations = per_layer("activation", self.activation or (activation,), depth)
-        settings = zip(widths, activations, biases, per_layer("dropout", self.dropout, depth), strict=False)
+        biases = per_layer(f"{self.prefix}bias", biases, depth + 1, "layer, the output layer included")
+        activations = per_layer(f"{self.prefix}activation", self.activation or (activation,), depth)
+        dropouts = per_layer(f"{self.prefix}dropout", self.dropout, depth)
+        settings = zip(widths, activations, biases, dropouts, strict=False)
         return [*(Layer(*layer) for layer in settings), Layer(n_outputs, bias=biases[-1])]
 
 
@@ -102,11 +114,16 @@ class StepOptions:
     epochs: int | None
     batchsize: int | None
     shuffle: bool
+    drop_last: bool
     lambda_: float
     alpha: float
     early_stopping: int | None
     burnin: int | None
     baseloss: float | None
+    validation_every: int | None
+    validation_batchsize: int | None
+    metrics: tuple[Metric, ...]
+    monitor: str | None
 
     def __post_init__(self) -> None:
         _settle(
@@ -120,8 +137,12 @@ class StepOptions:
                 "early_stopping": _epochs_or_off,
                 "burnin": _epochs_or_off,
                 "baseloss": check_number,
+                "validation_every": lambda name, value: check_count(name, value, 1),
+                "validation_batchsize": lambda name, value: check_count(name, value, 1),
             },
         )
+        object.__setattr__(self, "metrics", read_metrics(self.metrics))
+        check_flag("drop_last", self.drop_last)
         check_flag("shuffle", self.shuffle)
         check_number("lambda_", self.lambda_, 0)
         check_number("alpha", self.alpha, 0, 1)
@@ -130,12 +151,22 @@ class StepOptions:
 def _check_optimizer(name: str, value: Any) -> Optimizer | None:
     if isinstance(value, Optimizer):
         return value
+    if isinstance(value, Mapping):
+        return config_optimizer(**_with_type(name, value))
     if not isinstance(value, str):
         raise ArgumentTypeError(f"{name} must be a name or come from config_optimizer(), not {value!r}.")
     return None if check_choice(name, value, ["auto", *OPTIMIZERS]) == "auto" else config_optimizer(value)
 
 
+def _with_type(name: str, config: Mapping[str, Any]) -> Mapping[str, Any]:
+    if "type" not in config or not all(isinstance(key, str) for key in config):
+        raise ArgumentError(f"A dict for {name} holds its 'type' and its options by name, not {config!r}.")
+    return config
+
+
 def _check_schedule(name: str, value: Any) -> Schedule:
+    if isinstance(value, Mapping):
+        return config_lr_scheduler(**_with_type(name, value))
     if not isinstance(value, str | Schedule):
         raise ArgumentTypeError(f"{name} must be a name or come from config_lr_scheduler(), not {value!r}.")
     return config_lr_scheduler(value) if isinstance(value, str) else value
@@ -189,11 +220,8 @@ class Options:
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Options:
-        hidden = arguments["hidden"]
-        # To users, None means no hidden layer, so "auto" stands for the unnamed setting.
-        hidden = () if hidden is None else None if isinstance(hidden, str) and hidden == "auto" else hidden
         return cls(
-            _group(NetworkOptions, {**arguments, "hidden": hidden}),
+            NetworkOptions.from_arguments(arguments),
             _group(RowOptions, arguments),
             _group(StepOptions, arguments),
             _group(RunOptions, arguments),

@@ -18,7 +18,7 @@ def penalty_ops(
     """Calls that add the penalty's gradient to `gradients`; none if nothing is penalised."""
     net = problem.net
     shared = np.array([(own.lambda_, own.alpha) for own in settings])
-    matrices = [(block, shared) for block in net.maps]
+    matrices = [(block, shared) for block in net.matrices]
     for block, embedding in zip(net.tables, net.embeddings, strict=True):
         if embedding.train:
             own = np.full_like(shared, (embedding.lambda_ or 0, embedding.alpha))

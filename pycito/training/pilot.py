@@ -27,8 +27,12 @@ class Pilot:
     def still_to_train(self, members: list[Member]) -> list[Member]:
         return members[len(self.rivals) :] if self.reused else members
 
+    @property
+    def leaders(self) -> list[Member]:
+        return [min(fold, key=_held_out_loss) for fold in self.rivals]
+
     def hand_over(self, members: list[Member]) -> None:
-        winners = [min(fold, key=_held_out_loss) for fold in self.rivals]
+        winners = self.leaders
         for k, member in enumerate(members if winners else []):
             winner = winners[k % len(winners)]
             if self.reused and k < len(winners):

@@ -13,7 +13,10 @@ from torch import Tensor
 
 from pycito.families import Family, Units
 from pycito.formula import Design
+from pycito.nets.dense import Fed
+from pycito.nets.dense_pass import DensePass
 from pycito.nets.levels import LevelAverager
+from pycito.nets.vision import Body
 from pycito.training.task import Task
 
 _BLOCK_CELLS = 2**18
@@ -25,6 +28,13 @@ class Part(NamedTuple):
     levels: LevelAverager
     design: Design
     task: Task
+
+    def with_validation(self) -> list[Part]:
+        """These rows, and below them those of a separate validation set."""
+        apart = self.task.validation
+        if apart is None:
+            return [self]
+        return [self, Part(self.levels, self.levels.encoder.design(apart.sample.columns), apart)]
 
 
 class Problem:
@@ -47,20 +57,33 @@ class Problem:
         self.dtype = np.float64 if precise and device.type != "mps" else np.float32  # mps has no float64
         self.levels = [part.levels for part in parts]
         self.net = self.levels[0].net
-        tasks = [part.task for part in parts]
-        *self.first_rows, total = np.cumsum([0, *(len(task.y) for task in tasks)]).tolist()
+        pieces = [piece for part in parts for piece in part.with_validation()]
+        tasks = [piece.task for piece in pieces]
+        *starts, total = np.cumsum([0, *(len(task.y) for task in tasks)]).tolist()
+        self.first_rows = starts[:: len(pieces) // len(parts)]
         x = np.ones((total, self.net.n_inputs + 1), self.dtype)
         step = max(1, _BLOCK_CELLS // x.shape[1])
         with np.errstate(over="ignore"):  # too large for float32 without standardising: the fit diverges
-            for (levels, design, _), own in zip(parts, np.split(x, self.first_rows[1:]), strict=True):
+            for (levels, design, _), own in zip(pieces, np.split(x, starts[1:]), strict=True):
                 for start in range(0, len(own), step):
                     own[start : start + step, :-1] = levels.scaling.inputs(design.x[start : start + step])
             self.x = self.tensor(x)
-            self.targets = self.tensor(np.vstack([_standardized_targets(part) for part in parts]).T)
-        self.codes = torch.from_numpy(np.vstack([part.design.codes for part in parts]).copy()).to(device)
+            self.targets = self.tensor(np.vstack([_standardized_targets(piece) for piece in pieces]).T)
+        codes = np.vstack([piece.design.codes for piece in pieces])
+        self.has_new_levels = bool((codes < 0).any())
+        rows_of_tables = np.array([table.rows for table in self.net.tables], np.int64)
+        self.codes = torch.from_numpy(codes % rows_of_tables).to(device)  # the last row is the average level
         self.user_targets = torch.from_numpy(np.vstack([task.y for task in tasks]).T.copy())
-        weights = [task.weights for task in tasks if task.weights is not None]
-        self.row_weights = torch.from_numpy(np.vstack(weights).T.copy()) if weights else None
+        self.row_weights = _row_weights(tasks)
+        self.runs_user_code = family.runs_user_code
+        self.running_bodies: list[Body] = []  # those that each step evaluates
+
+    def fed(self, weights: Tensor, rows: Tensor) -> Fed:
+        """What the array inputs of these training rows give the network."""
+        return ()
+
+    def make_pass(self, weights: Tensor, gradients: Tensor | None, width: int) -> DensePass:
+        return DensePass(self.net, weights, gradients, width)
 
     def with_networks(self, levels: Sequence[LevelAverager]) -> Problem:
         """The same rows for a network of another shape."""
@@ -81,3 +104,9 @@ def _standardized_targets(part: Part) -> np.ndarray:
     units, task = part.levels.scaling.units, part.task
     targets = (task.y - units.target_shift) / units.target_scale
     return targets if task.offset is None else np.hstack([targets, task.offset / units.scale])
+
+
+def _row_weights(tasks: Sequence[Task]) -> Tensor | None:
+    terms = max(0 if task.weights is None else task.weights.shape[1] for task in tasks)
+    each = [np.broadcast_to(1.0 if t.weights is None else t.weights, (len(t.y), terms)) for t in tasks]
+    return torch.from_numpy(np.vstack(each).T.copy()) if terms else None

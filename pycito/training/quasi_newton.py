@@ -30,7 +30,8 @@ class QuasiNewton:
         tolerance = max(problem.family.tolerance, 10 * float(np.finfo(problem.dtype).eps))
         self._search = LBFGS(self._evaluate, self._precondition, member.weights.astype(float), tolerance)
 
-    def epoch(self) -> tuple[np.ndarray, list[float]]:
+    def epoch(self, check: object = None) -> tuple[np.ndarray, list[float]]:
+        """One iteration. It always checks for Ctrl-C, before each evaluation."""
         if self._search.iterate():
             self._member.status, self._member.epochs_left = CONVERGED, 1
         self._weights.copy_(self._problem.tensor(self._search.point.position))

@@ -10,15 +10,20 @@ import numpy as np
 
 from pycito.data.resampling import FOLDS, Blocks, Split, folds, resamples
 from pycito.formula import Encoder
-from pycito.nets.dense import DenseNet, Layer
+from pycito.nets.dense import DenseNet
+from pycito.nets.fused import FusedNet
+from pycito.nets.layers import Layer
 from pycito.nets.waves import NO_WAVES, Waves
+from pycito.training import array_recipe
 from pycito.training.member import Settings
 from pycito.training.optimizers import AdamW
-from pycito.training.options import Options, StepOptions
+from pycito.training.options import NetworkOptions, Options, StepOptions
+from pycito.training.recorded import Recorded
 from pycito.training.schedules import Schedule, WarmCosine
 from pycito.training.shrinkage import Shrinkage
 
 CITO_HIDDEN, CITO_ACTIVATION, CITO_LR, CITO_EPOCHS, CITO_BATCHES = (50, 50), "selu", 0.01, 100, 10
+CITO_FUSION_ACTIVATION = "relu"
 
 HIDDEN, ACTIVATION = (64, 32), "silu"
 PEAK_LR, WEIGHT_DECAY = 0.05, 0.04
@@ -37,10 +42,12 @@ GLM_ITERATIONS, GLM_EPOCHS, GLM_LR = 1000, 500, 0.03
 _CONSTANT, _WARM_COSINE = Schedule(), WarmCosine()
 
 
-def choose_layers(options: Options, n_outputs: int) -> list[Layer]:
-    if options.automatic:
-        return options.network.layers(HIDDEN, ACTIVATION, n_outputs)
-    return options.network.layers(CITO_HIDDEN, CITO_ACTIVATION, n_outputs)
+def choose_layers(
+    network: NetworkOptions, automatic: bool, n_outputs: int, fusing: bool = False
+) -> list[Layer]:
+    if automatic:
+        return network.layers(HIDDEN, ACTIVATION, n_outputs)
+    return network.layers(CITO_HIDDEN, CITO_FUSION_ACTIVATION if fusing else CITO_ACTIVATION, n_outputs)
 
 
 def extends_network(options: Options, layers: Sequence[Layer]) -> bool:
@@ -79,7 +86,9 @@ def linear_path_ridge(n_rows: int, n_columns: int, dispersion: float) -> float:
 
 def count_members(options: Options, net: DenseNet, n_rows: int, started: int | None) -> int:
     """`started` is the number of networks that `start` describes, if it was given."""
-    averaged = FOLDS * (1 + (n_rows < FEW_ROWS)) if options.automatic and len(net.layers) > 1 else 1
+    averaged = FOLDS * (1 + (n_rows < FEW_ROWS)) if options.automatic and not net.is_linear else 1
+    if isinstance(net, FusedNet) and options.automatic:
+        averaged = array_recipe.count_members(net, n_rows)
     return options.rows.bootstrap or options.rows.ensemble or started or averaged
 
 
@@ -102,14 +111,14 @@ def choose_splits(
     """`shared` holds the user's validation rows. Where they named none, the recipe holds out its own."""
     rows = options.rows
     blocks = Blocks(shared.train, block_of_row)
-    holds_out = options.automatic and len(net.layers) > 1 and rows.validation is None
+    holds_out = options.automatic and not net.is_linear and rows.validation is None
     holds_out = holds_out and blocks.count >= FEWEST_UNITS_TO_HOLD_OUT
     if rows.bootstrap:
         return list(resamples(blocks, None if holds_out else shared.valid, members, seed))
     return list(folds(blocks, members, seed)) if holds_out else [shared] * members
 
 
-def choose_settings(options: Options, net: DenseNet, n_rows: int) -> Settings:
+def choose_settings(options: Options, net: DenseNet, n_rows: int, columns: Recorded) -> Settings:
     """`n_rows` counts all kept rows, so that a member's settings do not depend on its neighbours."""
     steps = options.steps
     optimizer, schedule = steps.optimizer, _CONSTANT
@@ -117,8 +126,11 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int) -> Settings:
         lr, epochs, batchsize = CITO_LR, CITO_EPOCHS, max(1, round(n_rows / CITO_BATCHES))
     elif _is_plain_glm(steps, net):
         lr, epochs, batchsize = math.nan, GLM_ITERATIONS, 2**31
+    elif isinstance(net, FusedNet):
+        lr, epochs, batchsize, decay = array_recipe.choose_course(net, n_rows, steps.batchsize)
+        optimizer, schedule = AdamW(weight_decay=decay, betas=BETAS), _WARM_COSINE
     else:
-        glm = len(net.layers) == 1
+        glm = net.is_linear
         decay = 0 if glm else min(WEIGHT_DECAY * max(1, FEW_ROWS / n_rows), MOST_DECAY)
         optimizer, schedule, lr = (
             AdamW(weight_decay=round(decay, 3), betas=BETAS),
@@ -132,6 +144,7 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int) -> Settings:
         batches = max(math.ceil(n_rows / (steps.batchsize or batchsize)), FEWEST_BATCHES)
         epochs = round((GLM_EPOCHS if glm else MOST_EPOCHS) * math.sqrt(FEWEST_BATCHES / batches))
         epochs = max(epochs, FEWEST_EPOCHS)
+    shrinks = extends_network(options, net.layers) and not steps.lambda_ and not isinstance(net, FusedNet)
     return Settings(
         automatic=steps.optimizer is None,
         optimizer=optimizer,
@@ -140,29 +153,35 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int) -> Settings:
         epochs=epochs if steps.epochs is None else steps.epochs,
         batchsize=steps.batchsize or batchsize,
         shuffle=steps.shuffle,
+        drop_last=steps.drop_last,
         lambda_=steps.lambda_,
         alpha=steps.alpha,
-        shrinkage=FLEXIBLE if extends_network(options, net.layers) and not steps.lambda_ else None,
+        shrinkage=FLEXIBLE if shrinks else None,
         early_stopping=steps.early_stopping,
         burnin=steps.burnin,
+        validation_every=steps.validation_every,
+        validation_batchsize=steps.validation_batchsize,
+        metrics=steps.metrics,
+        monitor=columns.monitor(steps.monitor),
+        schedule_monitor=columns.monitor((steps.lr_scheduler or schedule).monitor),
     )
 
 
 def _is_plain_glm(steps: StepOptions, net: DenseNet) -> bool:
     """L-BFGS has no rate, batches or penalty, so naming any of them asks for AdamW."""
-    named = steps.lr or steps.lr_scheduler or steps.batchsize or steps.lambda_
-    return len(net.layers) == 1 and not named and not any(embedding.lambda_ for embedding in net.embeddings)
+    named = steps.lr or steps.lr_scheduler or steps.batchsize or steps.lambda_ or steps.validation_every
+    return net.is_linear and not named and not any(embedding.lambda_ for embedding in net.embeddings)
 
 
 def start_at_baseline(net: DenseNet, flat: np.ndarray, intercept: np.ndarray) -> None:
     """Rescale random weights in place, so that the recipe sets out from the intercept-only fit."""
     first, output = net.maps[0], net.maps[-1]
-    if len(net.layers) > 1:
+    if len(net.layers) > 1 and not isinstance(net, FusedNet):
         plain = first.columns - net.n_waves
         first.of(flat)[...] *= INPUT_SCALE * math.sqrt(max(first.columns, 1) / max(plain, 1))
         first.weight_of(flat)[:, plain:] = 0
     output.weight_of(flat)[...] *= OUTPUT_SCALE
-    if len(net.layers) == 1:
+    if net.is_linear:
         output.weight_of(flat)[:, net.n_embedded :] = 0  # what the data leaves open then stays at zero
     if output.bias:
         output.bias_of(flat)[...] = intercept

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.nets.dense_pass import DensePass
+from pycito.families import Parameters
 from pycito.nets.kernels import Op, gather
 from pycito.training.problem import Problem
 
@@ -18,12 +19,34 @@ _WINDOW_CELLS = 2**18
 _WINDOW_STEPS = 64
 _VECTOR = 4  # BLAS takes a third longer over 15 rows than over 16
 
+LossHook = Callable[
+    [int, np.ndarray, np.ndarray], bool
+]  # the step, its losses and their means so far; ends if true
+
+
+class Predicted(NamedTuple):
+    """One member on its rows, in the user's units."""
+
+    eta: Tensor  # (1, row, output)
+    parameters: Parameters
+    y: np.ndarray
+    weights: np.ndarray | None
+
 
 class Sweep:
     """Cuts each member's rows into batches and runs them, with `gradients` also backwards.
 
     A short batch is padded with the member's own first row at share 0. Steps run in windows: the targets of
     a window are gathered at once, and its losses computed at once from the outputs that its steps left.
+
+    Parameters
+    ----------
+    used
+        How many of its rows each member takes in a pass, if not all.
+    stepwise
+        Make each step a window of its own.
+    keep
+        Keep the outputs for `predicted`.
     """
 
     def __init__(
@@ -35,27 +58,30 @@ class Sweep:
         by_rows: bool,
         weights: Tensor,
         gradients: Tensor | None = None,
+        *,
+        used: Sequence[int] | None = None,
+        stepwise: bool = False,
+        keep: bool = False,
     ) -> None:
         rows = [
             own + problem.first_rows[part] if part else own for part, own in zip(parts, rows, strict=True)
         ]
-        self.problem, self._rows = problem, rows
-        sizes = np.array([len(own) for own in rows])
+        self.problem, self._rows, self._parts = problem, rows, parts
+        self._etas: list[Tensor] | None = [] if keep else None
+        sizes = np.array(used or [len(own) for own in rows])
         self._own_widths = np.minimum(sizes, batchsize)
         members, width = len(rows), int(self._own_widths.max())
         self.steps = math.ceil(sizes.max() / width)
-        self._pass = DensePass(problem.net, weights, gradients, width + -width % _VECTOR)
+        self._pass = problem.make_pass(weights, gradients, width + -width % _VECTOR)
 
         cells = members * width * (len(problem.targets) + problem.net.n_outputs + self._pass.noise.shape[1])
-        longest = min(max(_WINDOW_CELLS // cells, 1), _WINDOW_STEPS)
+        longest = 1 if stepwise else min(max(_WINDOW_CELLS // cells, 1), _WINDOW_STEPS)
         windows = math.ceil(self.steps / longest)
         self._length = math.ceil(self.steps / windows)
         self._order = np.empty((members, windows * self._length, width), np.int32)
-        self._own_orders = [
-            order.reshape(-1)[: len(own)] for order, own in zip(self._order, rows, strict=True)
-        ]
+        self._own_orders = [order.reshape(-1)[:size] for order, size in zip(self._order, sizes, strict=True)]
         for order, own_order, own in zip(self._order, self._own_orders, rows, strict=True):
-            order[...], own_order[...] = own[0], own
+            order[...], own_order[...] = own[0], own[: len(own_order)]
 
         self._filled = np.clip(sizes - np.arange(windows * self._length)[:, None] * width, 0, width)
         weight_in_epoch = self._filled if by_rows else self._filled > 0
@@ -118,13 +144,27 @@ class Sweep:
         for order, own, rng in zip(self._own_orders, self._rows, rngs, strict=True):
             shuffled = own.astype(np.intp)  # NumPy shuffles this type fastest
             rng.shuffle(shuffled)
-            order[...] = shuffled
+            order[...] = shuffled[: len(order)]
         self._loaded = -1
 
     def run(
-        self, after_step: Callable[[int], None] | None = None, rngs: Sequence[np.random.Generator] = ()
+        self,
+        after_step: Callable[[int], None] | None = None,
+        rngs: Sequence[np.random.Generator] = (),
+        after_loss: LossHook | None = None,
     ) -> np.ndarray:
         """Each member's loss over its rows, in the user's units."""
+        if self._etas:
+            self._etas.clear()
+        with self._pass.feeding(self._order[:, : self.steps], self._filled, rngs):
+            return self._run(after_step, rngs, after_loss)
+
+    def _run(
+        self,
+        after_step: Callable[[int], None] | None,
+        rngs: Sequence[np.random.Generator],
+        after_loss: LossHook | None,
+    ) -> np.ndarray:
         total = np.zeros(len(self._rows))
         for start in range(0, self.steps, self._length):
             count = min(self._length, self.steps - start)
@@ -141,7 +181,22 @@ class Sweep:
             total += np.add.reduce(losses * portions, where=portions > 0)
             if start == 0:
                 self.first_losses = losses[0]
+            if after_loss and after_loss(start, losses[0], total / self._portions[: start + 1].sum(0)):
+                break
         return total
+
+    def predicted(self) -> list[Predicted]:
+        """From the latest run, which must not have been shuffled."""
+        problem, width, each = self.problem, self._order.shape[2], []
+        etas = torch.cat(self._etas or [])[:, :, :width].transpose(0, 1).flatten(1, 2)
+        parameters = problem.family.parameters(self._raws[0].cpu().double(), problem.units(self._parts))
+        for k, rows in enumerate(self._rows):
+            own = {name: value[k : k + 1] for name, value in parameters.items()}
+            weights = None if problem.row_weights is None else problem.row_weights.numpy().T[rows]
+            each.append(
+                Predicted(etas[k : k + 1, : len(rows)], own, problem.user_targets.numpy().T[rows], weights)
+            )
+        return each
 
     def standardized_loss(self) -> Tensor:
         """The loss of the first batch in the units of the gradients, for a sweep that has only that batch."""
@@ -185,4 +240,6 @@ class Sweep:
         eta = torch.addcmul(
             torch.from_numpy(units.shift[:, None]), outputs, torch.from_numpy(units.scale[:, None])
         )
+        if self._etas is not None:
+            self._etas.append(eta.unflatten(0, (count, -1)))
         return family.loss(eta, y, shares, family.parameters(raws, units)).numpy().reshape(count, -1)

@@ -10,21 +10,25 @@ import torch
 
 from pycito.data.options import RowOptions
 from pycito.data.resampling import Split, hold_out
-from pycito.data.sample import Sample
+from pycito.data.sample import Sample, take_sample
 from pycito.data.weights import weights_of_classes
 from pycito.errors import ArgumentError, DataError
 from pycito.families import Baseline, Family, Parameters
-from pycito.formula import Columns
+from pycito.formula import Columns, Encoder
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`weights` joins row and class weights, with mean 1. A loss that wants weights has them in `y`."""
+    """`weights` joins row and class weights, with mean 1. A loss that wants weights has them in `y`.
+
+    Splits number the rows of a separate `validation` set on from this task's own.
+    """
 
     sample: Sample
     y: np.ndarray
     weights: np.ndarray | None
     offset: np.ndarray | None  # (row, output)
+    validation: Task | None = None
 
     @classmethod
     def of(cls, sample: Sample, family: Family, offset: np.ndarray | None, class_weights: Any) -> Task:
@@ -50,13 +54,43 @@ class Task:
             weights = weights / weights.mean()
         return cls(sample, y, weights, None if offset is None else np.outer(offset, family.offset_mask))
 
+    @classmethod
+    def of_new_rows(
+        cls,
+        encoder: Encoder,
+        family: Family,
+        options: RowOptions,
+        data: Any,
+        Y: Any,
+        weights: Any,
+        unseen: str,
+    ) -> Task:
+        """Rows that are only scored."""
+        columns, frame = encoder.read(data, unseen=unseen, response=True, Y=Y), encoder.lookup_frame(data, Y)
+        sample, design = take_sample(encoder, columns, frame, options.for_scoring(frame, weights))
+        return cls.of(sample, family, design.offset, options.class_weights)
+
+    def validated_on(
+        self, rows: tuple[Any, Any], encoder: Encoder, family: Family, options: RowOptions
+    ) -> Task:
+        """With these inputs and their `Y` as the validation set. New levels there get the average effect."""
+        try:
+            apart = self.of_new_rows(encoder, family, options, *rows, None, "average")
+        except DataError as error:
+            raise DataError(f"In validation: {error}") from None
+        unweighted = ((0, 0), (0, self.y.shape[1] - apart.y.shape[1]))  # for a loss that wants weights
+        return replace(self, validation=replace(apart, y=np.pad(apart.y, unweighted, constant_values=1)))
+
     def with_columns(self, columns: Columns) -> Task:
         return replace(self, sample=replace(self.sample, columns=columns))
 
     def shared_split(self, options: RowOptions, seed: int) -> Split:
         """The user's validation rows and the rest. Rows of weight 0 are in neither."""
         counted = np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights.any(1))
-        return hold_out(counted, self.sample.blocks, self.sample.validation_rows(options.validation), seed)
+        split = hold_out(counted, self.sample.blocks, self.sample.validation_rows(options.validation), seed)
+        if self.validation is None:
+            return split
+        return Split(split.train, len(self.y) + np.arange(len(self.validation.y), dtype=np.int32))
 
     def loss(self, family: Family, eta: np.ndarray, parameters: Parameters, rows: Any = slice(None)) -> float:
         """The mean loss over `rows`, where `eta` is shaped (those rows, output) and includes any offset."""

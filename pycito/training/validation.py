@@ -1,38 +1,78 @@
-"""The loss of a stack on rows that it does not train on."""
+"""The loss and the metrics of a stack on rows that it does not train on."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pycito.training.chunks import Stack
-from pycito.training.sweep import Sweep
+from pycito.training.sweep import Predicted, Sweep
 
 _WIDE_BATCH = 512
 
 
-def evaluator(
-    stack: Stack, rows: Sequence[np.ndarray], weights: Tensor, by_rows: bool
-) -> Callable[[], np.ndarray]:
-    """A call that gives each member's loss on its `rows`, for what `weights` holds at that time.
+class Evaluator:
+    """Each member's loss on its `rows`, for what `weights` holds at the time of a call.
 
     Without `by_rows` it is the mean of batch means, as in cito, so the batches must be those of training.
     """
-    problem, members = stack
-    lacking = [k for k, member in enumerate(members) if not all(count.all() for count in member.level_rows)]
-    predicting = weights.clone() if lacking else weights
-    parts = [member.part for member in members]
-    sweep = Sweep(
-        problem, parts, rows, _WIDE_BATCH if by_rows else members[0].settings.batchsize, by_rows, predicting
-    )
 
-    def evaluate() -> np.ndarray:
-        if lacking:
-            current = weights.cpu().numpy().copy()
-            for k in lacking:
-                current[k] = problem.levels[parts[k]].averaged(current[k], members[k].level_rows)
-            predicting.copy_(torch.from_numpy(current))
-        return sweep.run()
+    def __init__(
+        self, stack: Stack, rows: Sequence[np.ndarray], weights: Tensor, by_rows: bool, keep: bool = False
+    ) -> None:
+        problem, members = self._stack = stack
+        settings = members[0].settings
+        self._lacking = [
+            k
+            for k, member in enumerate(members)
+            if problem.has_new_levels or not all(count.all() for count in member.level_rows)
+        ]
+        self._weights, self._predicting = weights, weights.clone() if self._lacking else weights
+        wide = by_rows and not problem.running_bodies  # images may be large
+        batchsize = settings.validation_batchsize or (_WIDE_BATCH if wide else settings.batchsize)
+        parts = [member.part for member in members]
+        self.sweep = Sweep(problem, parts, rows, batchsize, by_rows, self._predicting, keep=keep)
 
-    return evaluate
+    def __call__(self) -> np.ndarray:
+        if self._lacking:
+            problem, members = self._stack
+            current = self._weights.cpu().numpy().copy()
+            for k in self._lacking:
+                current[k] = problem.levels[members[k].part].averaged(current[k], members[k].level_rows)
+            self._predicting.copy_(torch.from_numpy(current))
+        return self.sweep.run()
+
+
+class Scorer:
+    """What an epoch records besides its training loss and rate.
+
+    Metrics are taken on the validation rows or, without those, on the training rows.
+    """
+
+    def __init__(self, stack: Stack, weights: Tensor) -> None:
+        problem, members = stack
+        settings = members[0].settings
+        self._family, self._metrics, self._count = problem.family, settings.metrics, len(members)
+        self._validated, self._evaluate = bool(len(members[0].split.valid)), None
+        if self._validated or self._metrics:
+            rows = [member.split.valid if self._validated else member.split.train for member in members]
+            self._evaluate = Evaluator(stack, rows, weights, settings.automatic, keep=bool(self._metrics))
+
+    def __call__(self) -> list[list[float]]:
+        """For each member, the validation loss and then the further columns."""
+        if not self._evaluate:
+            return [[math.nan]] * self._count
+        losses = self._evaluate()
+        scores = [[loss if self._validated else math.nan] for loss in losses.tolist()]
+        if self._metrics:
+            for score, predicted in zip(scores, self._evaluate.sweep.predicted(), strict=True):
+                score += self._measure(predicted)
+        return scores
+
+    def _measure(self, predicted: Predicted) -> list[float]:
+        mean = self._family.mean(predicted.eta, predicted.parameters)[0].numpy()
+        if not np.isfinite(mean).all():
+            return [math.nan] * len(self._metrics)
+        return [metric(mean, predicted.y, predicted.weights, self._family) for metric in self._metrics]

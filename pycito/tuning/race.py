@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from pycito.threads import run_all
+from pycito.training.array_problem import make_problem
 from pycito.training.chunks import Stack, plan_chunks
 from pycito.training.loop import train
 from pycito.training.member import DIVERGED, FINISHED
 from pycito.training.problem import Part, Problem
 from pycito.training.progress import Progress
-from pycito.training.validation import evaluator
+from pycito.training.validation import Evaluator
 from pycito.tuning.candidate import Candidate, Trial
 
 STAGES = 10
@@ -89,7 +90,7 @@ def _share_problems(trials: Sequence[Trial]) -> None:
         parts = {t.fit.scaling: Part(t.fit.levels, t.fold.table.design, t.fit.task) for t in group}
         fit, precise = group[0].fit, group[0].member.settings.precise
         if (key := (*parts, precise)) not in stored:
-            stored[key] = Problem(fit.family, list(parts.values()), fit.options.run.device, precise)
+            stored[key] = make_problem(fit.family, list(parts.values()), fit.options.run.device, precise)
         problem = stored[key].with_networks([part.levels for part in parts.values()])
         for trial in group:
             trial.problem, trial.member.part = problem, list(parts).index(trial.fit.scaling)
@@ -104,7 +105,7 @@ def _test_losses(trials: Sequence[Trial]) -> np.ndarray:
         own = [trial_of[member] for member in stack.members]
         with torch.inference_mode(False), np.errstate(all="ignore"):
             weights = stack.problem.tensor([t.member.network_weights(t.fit.has_validation) for t in own])
-            each = evaluator(stack, [trial.fold.test for trial in own], weights, by_rows=True)()
+            each = Evaluator(stack, [trial.fold.test for trial in own], weights, by_rows=True)()
         losses.update(zip(own, each, strict=True))
 
     run_all(evaluate, plan_chunks([Stack(trial.problem, [trial.member]) for trial in trials], 1).chunks, 1)

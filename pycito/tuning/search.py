@@ -15,7 +15,7 @@ from pycito.data.weights import read_blocks
 from pycito.errors import ArgumentError, DataError, TrainingError
 from pycito.nets.scaling import Scaling
 from pycito.training.first_fit import MOST_WEIGHTS, Table
-from pycito.training.fit import Fit
+from pycito.training.job import Job
 from pycito.training.options import Options
 from pycito.training.progress import Progress
 from pycito.tuning.candidate import Candidate, Fold, Trial
@@ -27,15 +27,13 @@ from pycito.tuning.space import Tune, draw_candidates
 OUTCOMES = ["train", "test", "status", "models"]  # the columns of the table that are not settings
 
 
-def tuned_fit(
-    table: Table, frame: pd.DataFrame, options: Options, tuned: Mapping[str, Tune], config: Tuning
-) -> Fit:
+def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config: Tuning) -> Job:
     """`options` holds all that is not tuned. The fit's `tuning` lists the candidates."""
     if config.NGPU > 1 and options.run.device.type != "cpu":
         raise ArgumentError("Tuning runs on one card, so NGPU must be 1. Choose the card with device.")
     drawn = draw_candidates(tuned, config.steps, len(table.shared.train), stream(options.seed, CANDIDATES))
     final = _final_options(options, config)
-    folds = _folds(table, _blocks(table, frame, config), config.CV, stream(options.seed, CROSS_VALIDATION))
+    folds = _folds(table, _blocks(table, config), config.CV, stream(options.seed, CROSS_VALIDATION))
     candidates = _candidates(folds, options, drawn)
 
     distinct = list(dict.fromkeys(candidates))
@@ -59,8 +57,8 @@ def tuned_fit(
     tuning = pd.DataFrame([outcome | settings for outcome, settings in zip(outcomes, drawn, strict=True)])
     if config.return_models:
         tuning["models"] = [[trial.on_its_own() for trial in each.trials] for each in candidates]
-    fit = table.fit(final.with_settings(drawn[candidates.index(best)]))
-    return replace(fit, tuning=tuning.rename_axis("candidate"))
+    job = table.job(final.with_settings(drawn[candidates.index(best)]))
+    return replace(job, fit=replace(job.fit, tuning=tuning.rename_axis("candidate")))
 
 
 def _final_options(options: Options, config: Tuning) -> Options:
@@ -69,11 +67,11 @@ def _final_options(options: Options, config: Tuning) -> Options:
     return replace(options, rows=rows, run=replace(options.run, bootstrap_parallel=threads))
 
 
-def _blocks(table: Table, frame: pd.DataFrame, config: Tuning) -> np.ndarray | None:
+def _blocks(table: Table, config: Tuning) -> np.ndarray | None:
     sample = table.task.sample
     if config.blocking is None:
         return sample.blocks
-    blocks = read_blocks(config.blocking, frame, "blocking")[sample.kept]
+    blocks = read_blocks(config.blocking, table.frame, "blocking")[sample.kept]
     if (blocks < 0).any():
         raise DataError(f"blocking is missing in {(blocks < 0).sum()} rows. Give each a block, or drop them.")
     return blocks

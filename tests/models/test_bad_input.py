@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from pycito import CitoError, CitoWarning, dnn
-from pycito.training import fit
+from pycito.training import job
 from tests.fitting import quick
 
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(fit, "train", lambda *_: pytest.fail("training started"))
+    monkeypatch.setattr(job, "train", lambda *_: pytest.fail("training started"))
 
 
 @pytest.mark.usefixtures("no_training")

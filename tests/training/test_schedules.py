@@ -89,8 +89,8 @@ def test_fixed_epochs_count_on_into_a_new_cycle():
 
 
 def test_a_table_is_replayed_by_member_in_its_metrics_direction():
-    table = pd.DataFrame({"member": [0, 1] * 3, "valid_auc": [0.5, 0.9, 0.6, 0.8, 0.7, 0.7]})
-    assert build("divide", monitor="valid_auc").replay(table, 1)["lr"].tolist() == [1, 1, 1, 1, 1, 0.5]
+    table = pd.DataFrame({"member": [0, 1] * 3, "auc": [0.5, 0.9, 0.6, 0.8, 0.7, 0.7]})
+    assert build("divide", monitor="auc").replay(table, 1)["lr"].tolist() == [1, 1, 1, 1, 1, 0.5]
     with pytest.raises(CitoError, match="Pass higher_is_better"):
         build("divide", monitor="mine").replay(table.assign(mine=1), 1)
     with pytest.raises(CitoError, match="Pass the number of training rows"):

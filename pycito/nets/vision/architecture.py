@@ -10,7 +10,7 @@ import numpy as np
 
 from pycito.checks import check_choice, check_count, check_names
 from pycito.errors import ArgumentError, ArgumentTypeError
-from pycito.nets.dense import Layer
+from pycito.nets.layers import Layer
 from pycito.nets.vision.body import Body
 from pycito.nets.vision.convolutional import ConvBody
 from pycito.nets.vision.layers import CHECKS, AvgPool, Conv, LayerSpec, Linear, MaxPool, PerAxis

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pycito import CitoError
-from pycito.nets.dense import Layer
+from pycito.nets.layers import Layer
 from pycito.nets.vision import avg_pool, conv, create_architecture, linear, max_pool, read_architecture
 from tests import recordings
 

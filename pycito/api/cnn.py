@@ -1,0 +1,68 @@
+"""Fitting convolutional networks to spectra, images and volumes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Unpack
+
+from pycito.api.arguments import Training, defaults_of, with_training_arguments
+from pycito.api.fitting import fit_model
+from pycito.arrays import read_augmentation
+from pycito.errors import ArgumentError
+from pycito.formula import Encoder
+from pycito.models.cnn import CitoCNN
+from pycito.nets.vision import Architecture, read_architecture
+from pycito.training.first_fit import Given
+from pycito.training.terms import ArrayTerm
+
+_ONLY_THE_OUTPUT = {"hidden": None, "activation": None, "bias": True, "dropout": 0.0}
+
+
+@with_training_arguments
+def cnn(
+    X: Any = None,
+    Y: Any = None,
+    architecture: Architecture | Mapping[str, Any] | None = None,
+    *,
+    data_augmentation: Any = None,
+    image_transformation_functions: Any = None,
+    **training: Unpack[Training],
+) -> CitoCNN:
+    """Fit convolutional networks to spectra, images or volumes.
+
+    With the default ``optimizer="auto"``, an automatic recipe chooses every setting left unnamed. Naming
+    another optimiser trains one plain network as cito does, with cito's defaults, given in brackets below.
+
+    Parameters
+    ----------
+    X
+        An array, memory map or tensor shaped (sample, channel, 1 to 3 spatial axes), a list of image files,
+        or a folder of them.
+    Y
+        The response of each sample: a vector, a matrix or a table. Text and categories are classes.
+    architecture
+        From ``create_architecture(...)``, or its dict. By default one that suits the size of the samples.
+    data_augmentation
+        "rotate90", "flip", "noise", a function of a batch, or a list of those. Only training batches get it.
+    image_transformation_functions
+        Functions, such as a resize, that every sample goes through as it is read, in prediction too.
+    **training
+
+    Examples
+    --------
+    >>> from pycito import simulate_shapes
+    >>> images, labels = simulate_shapes(60, 16, seed=1)
+    >>> model = cnn(images, labels, epochs=2, seed=1, verbose=False)
+    >>> model.predict(images[:3], type="response").shape
+    (3, 2)
+    """
+    if X is None or Y is None:
+        raise ArgumentError("cnn() needs the samples as X and their responses as Y.")
+    layers = None if architecture is None else read_architecture(architecture)
+    term = ArrayTerm("", "X", layers, read_augmentation(data_augmentation))
+    given = Given(partial(Encoder.fit_array, X, Y, transform=image_transformation_functions), X, Y, (term,))
+    return fit_model(CitoCNN, given, {**training}, _DEFAULTS)
+
+
+_DEFAULTS = defaults_of(cnn) | _ONLY_THE_OUTPUT

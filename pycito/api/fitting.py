@@ -1,0 +1,46 @@
+"""What `dnn`, `cnn` and `mmn` do once each has read its own inputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pycito.control.options import Control
+from pycito.control.running import Model, finish
+from pycito.errors import ArgumentError, ArgumentTypeError, warn
+from pycito.training.first_fit import Given, Table
+from pycito.training.options import Options
+from pycito.tuning.config import Tuning, config_tuning
+from pycito.tuning.search import tuned_job
+from pycito.tuning.space import TUNABLE, Tune
+
+
+def fit_model(kind: type[Model], given: Given, named: dict[str, Any], defaults: dict[str, Any]) -> Model:
+    arguments = defaults | named
+    tuned = _tuned(arguments)
+    options = Options.from_arguments(arguments | {name: defaults[name] for name in tuned})
+    control = Control.from_arguments(arguments)
+    table = Table.read(given, options, arguments)
+    job = (
+        tuned_job(table, options, tuned, arguments["tuning"] or config_tuning())
+        if tuned
+        else table.job(options)
+    )
+    return finish(job, control, kind)
+
+
+def _tuned(arguments: dict[str, Any]) -> dict[str, Tune]:
+    tuned, tuning = (
+        {name: value for name, value in arguments.items() if isinstance(value, Tune)},
+        arguments["tuning"],
+    )
+    if others := [name for name in tuned if name not in TUNABLE]:
+        raise ArgumentError(f"{others[0]} cannot be tuned. tune() works for {', '.join(TUNABLE)}.")
+    if "alpha" in tuned and "lambda_" not in tuned and arguments["lambda_"] == 0:
+        warn("alpha has no effect while lambda_ is 0, so its candidates tie. Give or tune lambda_ as well.")
+    if not isinstance(tuning, Tuning | None):
+        raise ArgumentTypeError(f"tuning must come from config_tuning(), not be {tuning!r}.")
+    if tuning and not tuned:
+        raise ArgumentError(
+            "tuning is given, but nothing is to be tuned. Give a setting as tune(), such as lr=tune()."
+        )
+    return tuned

@@ -1,0 +1,120 @@
+"""Fitting one network to tables and arrays together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Unpack
+
+from pycito.api.arguments import Training, defaults_of, with_training_arguments
+from pycito.api.dnn import NETWORK_DEFAULTS, weights_column
+from pycito.api.fitting import fit_model
+from pycito.arrays import read_augmentation
+from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.families import default_response
+from pycito.formula import Branch, Encoder, read_multimodal
+from pycito.models.mmn import CitoMMN
+from pycito.nets.vision import read_architecture
+from pycito.training.first_fit import Given
+from pycito.training.options import NetworkOptions
+from pycito.training.terms import ArrayTerm, TableTerm, Term
+from pycito.tuning.space import Tune
+
+
+@with_training_arguments
+def mmn(
+    formula: str | None = None,
+    dataList: Mapping[str, Any] | None = None,
+    *,
+    fusion_hidden: int | Sequence[int] | str | Tune | None = "auto",
+    fusion_activation: str | Sequence[str] | Tune | None = None,
+    fusion_bias: bool | Sequence[bool] | Tune = True,
+    fusion_dropout: float | Sequence[float] | Tune = 0.0,
+    data_augmentation: Any = None,
+    image_transformation_functions: Any = None,
+    context: Mapping[str, Any] | None = None,
+    **training: Unpack[Training],
+) -> CitoMMN:
+    """Fit multi-modal networks: a dense or convolutional one for each input, joined by a fusion network.
+
+    With the default ``optimizer="auto"``, an automatic recipe chooses every setting left unnamed. Naming
+    another optimiser trains one plain network as cito does, with cito's defaults, given in brackets below.
+
+    Parameters
+    ----------
+    formula
+        Such as ``"y ~ dnn(~ a + e(g), data=table, hidden=c(20, 20)) + cnn(X=images, architecture=arch)"``,
+        with any number of either term.
+    dataList
+        A dict with everything that the formula names. Its inputs pair by position.
+    fusion_hidden, fusion_activation, fusion_bias, fusion_dropout
+        The layers that join the terms, as ``dnn`` takes them [(50, 50), "relu", True, 0].
+    data_augmentation
+        As in ``cnn``, for all array inputs; or a dict by their names.
+    image_transformation_functions
+        Functions, such as a resize, that every sample goes through as it is read, in prediction too. For all
+        array inputs, or a dict by their names.
+    context
+        Functions and values that the formula may use, by name.
+    **training
+
+    Examples
+    --------
+    >>> from pycito import conv, create_architecture, max_pool, simulate_shapes
+    >>> images, shape = simulate_shapes(60, 16, seed=1)
+    >>> inputs = {"images": images, "table": {"age": range(60)}, "shape": shape}
+    >>> inputs["small"] = create_architecture(conv(4), max_pool(4))
+    >>> formula = "shape ~ dnn(~ age, data=table) + cnn(X=images, architecture=small)"
+    >>> mmn(formula, inputs, epochs=2, seed=1, verbose=False).predict(inputs, type="response").shape
+    (60, 2)
+    """
+    if not isinstance(formula, str) or not isinstance(dataList, Mapping):
+        raise ArgumentTypeError(
+            "mmn() needs a formula as text, such as 'y ~ dnn(~ a, data=table) + cnn(X=images, "
+            "architecture=arch)', and a dict dataList with all that it names."
+        )
+    multimodal = read_multimodal(formula, dataList, default_response(training.get("loss")))
+    arrays = [branch for branch in multimodal.terms if branch.kind == "cnn"]
+    augmentations = _by_input("data_augmentation", data_augmentation, arrays)
+    fit_encoder = partial(
+        Encoder.fit_multimodal,
+        multimodal,
+        dataList,
+        transforms=_by_input("image_transformation_functions", image_transformation_functions, arrays),
+        context=context,
+        not_in_dot=weights_column(training.get("weights")),
+    )
+    terms = tuple(_term(branch, augmentations.get(branch.name)) for branch in multimodal.terms)
+    network = {
+        "hidden": fusion_hidden,
+        "activation": fusion_activation,
+        "bias": fusion_bias,
+        "dropout": fusion_dropout,
+    }
+    return fit_model(CitoMMN, Given(fit_encoder, dataList, None, terms), {**network, **training}, _DEFAULTS)
+
+
+_DEFAULTS = defaults_of(mmn) | NETWORK_DEFAULTS | {"prefix": "fusion_"}
+
+
+def _by_input(argument: str, given: Any, arrays: Sequence[Branch]) -> dict[str, Any]:
+    """By the name of each cnn term. A dict may also name the entry that several terms read."""
+    if given is not None and not arrays:
+        raise ArgumentError(f"{argument} is for the arrays of cnn() terms, and the formula has none.")
+    if not isinstance(given, Mapping):
+        return {branch.name: given for branch in arrays}
+    names = list(dict.fromkeys(str(name) for branch in arrays for name in (branch.name, branch.entry)))
+    if unknown := [name for name in given if name not in names]:
+        raise ArgumentError(
+            f"{argument} names {unknown[0]!r}, which no cnn() term reads. Those read {names}."
+        )
+    return {branch.name: given.get(branch.name, given.get(branch.entry)) for branch in arrays}
+
+
+def _term(branch: Branch, augmentation: Any) -> Term:
+    if branch.kind == "dnn":
+        arguments = NETWORK_DEFAULTS | branch.settings | {"prefix": f"In dnn() of {branch.name}, "}
+        return TableTerm(branch.name, NetworkOptions.from_arguments(arguments))
+    given = branch.settings.get("architecture")
+    architecture = None if given is None else read_architecture(given)
+    return ArrayTerm(branch.name, branch.name, architecture, read_augmentation(augmentation))

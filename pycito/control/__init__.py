@@ -1,0 +1,1 @@
+"""Steering a fit while it trains: callbacks, hooks and Ctrl-C."""

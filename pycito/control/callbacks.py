@@ -1,0 +1,182 @@
+"""What a user's callback sees and may answer, and the ready-made ones."""
+
+from __future__ import annotations
+
+import csv
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pycito.checks import check_count, check_number, check_path
+from pycito.errors import ArgumentError, ArgumentTypeError
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingState:
+    """One member after a batch or an epoch.
+
+    Attributes
+    ----------
+    member, epoch, step
+        Its number from 0, and its epochs and batches so far, this one included.
+    train_l, lr
+        Of this batch or epoch.
+    valid_l, metrics
+        From the latest validation: NaN before the first. ``metrics`` is a dict by name.
+    seconds
+        Since this call began to train.
+    """
+
+    member: int
+    epoch: int
+    step: int
+    train_l: float
+    valid_l: float
+    lr: float
+    metrics: dict[str, float]
+    seconds: float
+    _model: Callable[[], Any] = field(repr=False)
+
+    @cached_property
+    def model(self) -> Any:
+        """A copy of this member as a model that predicts from its last weights. Take it within the call."""
+        return self._model()
+
+    @property
+    def losses(self) -> pd.DataFrame:
+        """This member's whole epochs so far."""
+        return self.model.losses.assign(member=self.member)
+
+
+@dataclass(frozen=True)
+class StopAndSave:
+    path: Path | None
+
+
+def stop_and_save(path: str | os.PathLike) -> StopAndSave:
+    """A callback's answer that stops the member, and saves the model to ``path`` once all have stopped."""
+    return StopAndSave(check_path("path", path))
+
+
+class Callback:
+    """Subclass it, and write the methods that you need.
+
+    ``on_batch`` and ``on_epoch`` are called for each member with a ``TrainingState``. They return None to go
+    on, or "stop" or ``stop_and_save(path)`` to stop that member.
+
+    Examples
+    --------
+    >>> class StopIfNotLearning(Callback):
+    ...     def on_epoch(self, state):
+    ...         return "stop" if state.epoch >= 10 and state.train_l > state.model.baseloss else None
+    """
+
+    def on_start(self, losses: pd.DataFrame) -> None:
+        """Before training, with the epochs that a continued or resumed fit has behind it."""
+
+    def on_batch(self, state: TrainingState) -> Any:
+        """After each step."""
+
+    def on_epoch(self, state: TrainingState) -> Any:
+        """After each epoch's validation."""
+
+    def calls(self, method: str) -> bool:
+        """Whether this callback has anything to do in `method`."""
+        return getattr(type(self), method) is not getattr(Callback, method)
+
+
+@dataclass(frozen=True)
+class Function(Callback):
+    function: Callable[[TrainingState], Any]
+    method: str = "on_epoch"
+
+    def on_batch(self, state: TrainingState) -> Any:
+        return self.function(state)
+
+    on_epoch = on_batch
+
+    def calls(self, method: str) -> bool:
+        return method == self.method
+
+
+def each_batch(function: Callable[[TrainingState], Any]) -> Callback:
+    """Have a function called after each batch. A plain function in ``callbacks`` is called each epoch."""
+    if not callable(function):
+        raise ArgumentTypeError(f"each_batch() takes a function of the training state, not {function!r}.")
+    return Function(function, "on_batch")
+
+
+@dataclass(frozen=True)
+class StopAt(Callback):
+    loss: float
+    steps: float
+    seconds: float
+
+    def on_batch(self, state: TrainingState) -> bool:
+        return state.step >= self.steps
+
+    def on_epoch(self, state: TrainingState) -> bool:
+        loss = state.train_l if math.isnan(state.valid_l) else state.valid_l
+        return loss <= self.loss or state.step >= self.steps or state.seconds >= self.seconds
+
+    def calls(self, method: str) -> bool:
+        return method == "on_epoch" or self.steps < math.inf
+
+
+def stop_at(*, loss: float | None = None, steps: int | None = None, seconds: float | None = None) -> Callback:
+    """A callback that stops each member at the first limit that it reaches.
+
+    Parameters
+    ----------
+    loss
+        An epoch's validation loss, or without validation rows its training loss, is at most this.
+    steps
+        It has taken this many steps in all.
+    seconds
+        The first epoch to end after this time is the last.
+
+    Examples
+    --------
+    >>> import plotly.data, pycito
+    >>> model = pycito.dnn("tip ~ .", plotly.data.tips(), callbacks=stop_at(steps=10), verbose=False)
+    >>> model.status[0]
+    'callback'
+    """
+    if loss is None and steps is None and seconds is None:
+        raise ArgumentError("stop_at() needs a limit: loss, steps or seconds.")
+    return StopAt(
+        -math.inf if loss is None else check_number("loss", loss),
+        math.inf if steps is None else check_count("steps", steps, 1),
+        math.inf if seconds is None else check_number("seconds", seconds, 0),
+    )
+
+
+@dataclass(frozen=True)
+class CsvLog(Callback):
+    path: Path
+
+    def on_start(self, losses: pd.DataFrame) -> None:
+        if self.path.exists() and self.path.stat().st_size:
+            with self.path.open("rb") as file:
+                if not file.readline(100).startswith(b"member,epoch,train_l,"):
+                    raise ArgumentError(
+                        f"log_csv would overwrite {self.path}, which is no log. Name another file."
+                    )
+        losses.to_csv(self.path, index=False)
+
+    def on_epoch(self, state: TrainingState) -> None:
+        values = state.train_l, state.valid_l, state.lr, *state.metrics.values()
+        with self.path.open("a", newline="") as file:
+            row = [state.member, state.epoch, *("" if math.isnan(value) else value for value in values)]
+            csv.writer(file, lineterminator=os.linesep).writerow(row)
+
+
+def log_csv(path: str | os.PathLike) -> Callback:
+    """A callback that writes the rows of ``model.losses`` to a file as they come, over any earlier log."""
+    return CsvLog(check_path("path", path))

@@ -1,0 +1,57 @@
+"""Running a job to its end under the user's control."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pycito.control.options import Control
+from pycito.control.supervisor import Supervisor
+from pycito.errors import warn
+from pycito.report.history_figure import show_in_notebook
+from pycito.training.fit import Fit
+from pycito.training.job import Job
+from pycito.training.loop import UNSTEERED, Steering
+
+Model = TypeVar("Model", bound=Any)
+
+
+def finish(job: Job, control: Control, kind: type[Model], epoch: str | None = None) -> Model:
+    """Train, and return a model of class `kind` that uses the best or last `epoch`."""
+    watched = bool(control.callbacks or control.hooks)
+    if watched:  # each member's every epoch is to be seen, so none takes over a pilot's work
+        job.pilot = replace(job.pilot, reused=False)
+    progress, steering, supervisor = job.progress(), UNSTEERED, None
+    if watched:
+        supervisor = Supervisor(control, job.fit, lambda fit: kind(fit, "last"), progress)
+        steering = Steering(supervisor.after_step, supervisor.after_round, every_iteration=True)
+    try:
+        job.run(progress, steering)
+    except KeyboardInterrupt as interrupt:
+        _attach_model(interrupt, job.standing(), lambda fit: kind(fit, epoch))
+        raise
+    model = kind(job.fit, epoch)
+    for path in supervisor.saves if supervisor else ():
+        if path:
+            model.save(path)
+        elif not control.checkpoint:
+            warn(
+                "A callback said 'stop_and_save', but there is no checkpoint folder, so nothing was saved. "
+                "Call model.save(path), or return pycito.stop_and_save(path)."
+            )
+    show_in_notebook(job.fit)
+    return model
+
+
+def _attach_model(interrupt: Any, fit: Fit, as_model: Callable[[Fit], Any]) -> None:
+    """It stays a plain KeyboardInterrupt, for which alone Python ends a script as the shell expects."""
+    if not any(member.history for member in fit.members):
+        interrupt.model, interrupt.args = None, ("Training was interrupted before its first epoch ended.",)
+        return
+    interrupt.model = as_model(fit)
+    interrupt.args = (
+        "Training was interrupted. The model as of the last whole epoch is this exception's .model: "
+        "in a notebook, `import sys; model = sys.last_value.model`; in a script, "
+        "`except KeyboardInterrupt as stop: model = stop.model`. Go on with model.continue_training().",
+    )

@@ -1,0 +1,10 @@
+"""All that the three kinds of model have in common."""
+
+from pycito.models.display import Display
+from pycito.models.explanations import Explanations
+from pycito.models.fronts import Fronts
+from pycito.models.saving import Saving
+
+
+class Fitted(Explanations, Fronts, Saving, Display):
+    """A stack of trained networks, the members. A single fit is a stack of one."""

@@ -1,0 +1,103 @@
+"""A tower: the part of a network that reads one input, a table or an array, before all are joined."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pycito.arrays import Augmentation, Source
+from pycito.nets.layers import Layer
+from pycito.nets.vision import Body
+from pycito.threads import on_all_cores
+
+_BATCH_CELLS = 2**21  # of a body's largest activation
+_FEWEST_BATCHES = 8  # so that every core has some
+_MOST_REMEMBERED = 2**29  # features
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tower:
+    name: str  # leads the names of its weights; empty for the only tower of a cnn
+    layers: tuple[Layer, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TableTower(Tower):
+    """It reads the vectors of its embeddings, and then its design columns."""
+
+    embedded: tuple[int, ...]
+    first_column: int
+    n_columns: int
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.first_column, self.first_column + self.n_columns)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ArrayTower(Tower):
+    """Its body reads `(sample - center) / spread`, each of which has a value per channel."""
+
+    array: int  # the position of its input among the encoder's
+    body: Body
+    center: np.ndarray
+    spread: np.ndarray
+    augmentation: Augmentation | None
+
+    def standardized(self, batch: Tensor) -> Tensor:
+        if not self.center.any() and (self.spread == 1).all():
+            return batch
+        shape = (-1, *[1] * (batch.ndim - 2))
+        return (batch - batch.new_tensor(self.center).view(shape)).mul_(
+            batch.new_tensor(1 / self.spread).view(shape)
+        )
+
+    def features(self, weights: Tensor, source: Source) -> Tensor:
+        """For the bodies' `weights` (member, body size), shaped (member, row, feature)."""
+        if not self.body.fixed:
+            return self._computed(weights, source)
+        known = self._remembered.get(source.key)
+        if known is not None and (rows := known[0][source.positions]).min(initial=0) >= 0:
+            features = known[1][None, torch.from_numpy(rows)].to(weights.dtype)
+        else:
+            features = self._computed(weights[:1], source)
+        return features.expand(len(weights), -1, -1)
+
+    def remember(self, source: Source, device: torch.device) -> Tensor | None:
+        """A fixed body's features of the fit's own rows, computed once; None if they must not be kept."""
+        if not self.body.fixed or len(source) * self.body.n_features > _MOST_REMEMBERED:
+            return None
+        features = self.features(torch.zeros(1, 0, dtype=torch.float32, device=device), source)[0].cpu()
+        rows = np.full(len(source.store), -1)
+        rows[source.positions] = np.arange(len(source))
+        self._remembered[source.key] = rows, features
+        return features
+
+    @cached_property
+    def _remembered(self) -> dict[str, tuple[np.ndarray, Tensor]]:
+        return {}
+
+    def _computed(self, weights: Tensor, source: Source) -> Tensor:
+        """Each batch is read once for all members."""
+        bodies = [self.body.bind(own) for own in weights]
+        result = weights.new_empty(len(weights), len(source), self.body.n_features)
+        step = max(1, min(_BATCH_CELLS // self.body.widest, math.ceil(len(source) / _FEWEST_BATCHES)))
+
+        def evaluate(start: int) -> None:
+            with torch.inference_mode():
+                rows = np.arange(start, min(start + step, len(source)))
+                batch = self.standardized(torch.from_numpy(source.read(rows)).to(weights))
+                for own, body in zip(result, bodies, strict=True):
+                    own[start : start + step] = body(batch)
+
+        on_all_cores(evaluate, range(0, len(source), step))
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}

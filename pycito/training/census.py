@@ -1,0 +1,34 @@
+"""The numbers of a fit's rows, which a model knows also without its data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycito.training.task import Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Census:
+    """The training rows and blocks are those outside the user's validation rows."""
+
+    rows: int
+    dropped: int
+    weighted: bool
+    training_rows: int
+    training_blocks: int | None
+    separate_rows: int  # of a validation set of its own
+
+    @classmethod
+    def of(cls, task: Task, validation_rows: np.ndarray) -> Census:
+        sample = task.sample
+        blocks = None if sample.blocks is None else np.unique(np.delete(sample.blocks, validation_rows))
+        return cls(
+            rows=len(sample),
+            dropped=len(sample.kept) - len(sample),
+            weighted=sample.weights is not None or task.weights is not None,
+            training_rows=len(sample) - len(validation_rows),
+            training_blocks=None if blocks is None else len(blocks),
+            separate_rows=0 if task.validation is None else len(task.validation.y),
+        )

@@ -1,0 +1,140 @@
+"""Members that step in unison, with their state in shared tensors: one epoch at a time, in one order."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pycito.training.chunks import Stack
+from pycito.training.descent import Descent
+from pycito.training.member import DIVERGED, STOPPED, Member, Recovery
+from pycito.training.problem import Problem
+from pycito.training.progress import Progress
+from pycito.training.quasi_newton import QuasiNewton
+from pycito.training.validation import Scorer
+from pycito.training.within_epoch import StepHook, WithinEpoch
+
+_EXPLOSION = 100
+_BRIEF = 0.1  # seconds; Ctrl-C waits for the end of a shorter epoch, which then needs no way back
+
+
+class Engine:
+    def __init__(self, stack: Stack, progress: Progress, after_step: StepHook | None) -> None:
+        problem, members = self._stack = stack
+        settings, self._progress = members[0].settings, progress
+        with torch.inference_mode(False):  # autograd, where a loss needs it, takes only ordinary tensors
+            self._weights = weights = problem.tensor(np.stack([member.weights for member in members]))
+            self._best = problem.tensor(np.stack([member.best_weights for member in members]))
+            self._method = (
+                Descent(problem, members, weights, settings.optimizer, bool(after_step))
+                if settings.optimizer
+                else QuasiNewton(problem, members[0], weights, progress.check)
+            )
+            self._scorer = Scorer(stack, weights)
+        self._within = None
+        if isinstance(self._method, Descent) and (after_step or settings.validation_every):
+            self._within = WithinEpoch(stack, self._method, self._scorer, self._keep_best, after_step)
+        # A user's function may raise at any step.
+        self._may_break_off = bool(after_step or settings.metrics or problem.runs_user_code)
+        self._brief = self._unstored = self._recovered = False
+        for member in members:
+            if member.recovery is None and member.settings.schedule.goes_back:
+                member.recovery = Recovery(member.weights, member.moments, member.steps)
+
+    @property
+    def can_go_on(self) -> bool:
+        return not self._recovered and all(member.epochs_left for member in self._stack.members)
+
+    def epoch(self) -> None:
+        """Train, validate, record, keep the best, and go back if a schedule says so."""
+        members, began = self._stack.members, time.perf_counter()
+        self._progress.check()
+        with torch.inference_mode():
+            train_losses, rates, scores = self._whole_epoch() if self._brief else self._epoch_or_nothing()
+            self._unstored = True
+            if math.isnan(members[0].first_loss):
+                for member, loss in zip(members, self._method.sweep.first_losses.tolist(), strict=True):
+                    member.first_loss = loss
+            before, steps = sum(member.epochs_left for member in members), self._method.sweep.steps
+            stopped = self._within.stopped if self._within else {}
+            improved = [
+                member.end_epoch(
+                    (loss, score[0], rate, *score[1:]), stopped[k].batches if k in stopped else steps
+                )
+                for k, (member, loss, rate, score) in enumerate(
+                    zip(members, train_losses, rates, scores, strict=True)
+                )
+            ]
+            self._keep_best(improved)
+        for k in stopped:
+            if members[k].status != DIVERGED:
+                members[k].stop(STOPPED)
+        if members[0].recovery:
+            self._keep_or_recover()
+        self._progress.advance(before - sum(member.epochs_left for member in members))
+        self._brief = not self._may_break_off and time.perf_counter() - began < _BRIEF
+
+    def _whole_epoch(self, interruptible: bool = False) -> tuple[list[float], list[float], list[list[float]]]:
+        check = self._progress.check if interruptible else None
+        losses, rates = self._within.epoch(check) if self._within else self._method.epoch(check)
+        return losses.tolist(), rates, self._scorer()
+
+    def _epoch_or_nothing(self) -> tuple[list[float], list[float], list[list[float]]]:
+        """If the epoch breaks off, the members stay as the last one left them."""
+        self.store()
+        members = self._stack.members
+        before = [
+            (replace(each, checks=each.checks.copy()), each.rng.bit_generator.state) for each in members
+        ]
+        try:
+            return self._whole_epoch(interruptible=True)
+        except BaseException:
+            for member, (earlier, random_state) in zip(members, before, strict=True):
+                vars(member).update(vars(earlier))
+                member.rng.bit_generator.state = random_state
+            raise
+
+    def _keep_best(self, improved: list[bool]) -> None:
+        if all(improved):
+            self._best.copy_(self._weights)
+        elif any(improved):
+            which = torch.tensor(improved, device=self._best.device)
+            self._best[which] = self._weights[which]
+
+    def _keep_or_recover(self) -> None:
+        self.store()
+        for member in self._stack.members:
+            if member.position.keeps:
+                member.recovery = Recovery(member.weights, member.moments, member.steps)
+            elif member.position.recovers and member.recovery:
+                member.weights, member.moments, member.steps = member.recovery
+                self._recovered = True
+
+    def store(self) -> None:
+        """Bring the members' own arrays up to date."""
+        problem, members = self._stack
+        if self._unstored:
+            self._method.store()
+            for member, last, best in zip(
+                members, self._weights.cpu().numpy(), self._best.cpu().numpy(), strict=True
+            ):
+                member.weights, member.best_weights = last.copy(), best.copy()
+            self._unstored = False
+        for member in members:
+            if not member.epochs_left and _has_exploded(problem, member):
+                member.stop(DIVERGED)
+
+
+def _has_exploded(problem: Problem, member: Member) -> bool:
+    """Whether the weights overflowed in the last step, or the loss ended finite but absurd."""
+    if member.position.recovers:
+        return not member.best_epoch
+    if not np.isfinite(member.weights).all():
+        return True
+    one_unit = min(1.0, float(np.mean(problem.units([member.part]).scale)) ** 2)
+    usual = max(abs(member.baseloss), abs(member.first_loss - member.baseloss), one_unit)
+    return member.history[-1][0] - member.baseloss > _EXPLOSION * usual

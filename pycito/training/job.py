@@ -1,0 +1,58 @@
+"""Training that is still to be done. A checkpoint stores one, and resuming runs it again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from pycito.formula import Design
+from pycito.training.chunks import Stack
+from pycito.training.failures import report_failures
+from pycito.training.fit import Fit
+from pycito.training.loop import UNSTEERED, Steering, train
+from pycito.training.member import INTERRUPTED, Member
+from pycito.training.pilot import Pilot
+from pycito.training.progress import Progress
+
+
+@dataclass(eq=False)
+class Job:
+    fit: Fit
+    pilot: Pilot = field(default_factory=Pilot)  # empty once it has handed over
+    design: Design | None = None  # of the fit's rows, if it is at hand
+
+    @property
+    def epochs_left(self) -> int:
+        members = self.pilot.members + self.pilot.still_to_train(self.fit.members)
+        return sum(member.epochs_left for member in members)
+
+    def progress(self) -> Progress:
+        total = len(self.fit.members)
+        label = f"Training {total} networks" if total > 1 else "Training"
+        return Progress(self.epochs_left, label, self.fit.options.run.verbose)
+
+    def run(self, progress: Progress, steering: Steering = UNSTEERED, of_pilot: Steering = UNSTEERED) -> None:
+        """Run the members' remaining epochs, and report those that failed."""
+        fit, run = self.fit, self.fit.options.run
+        problem = fit.problem(run.device, self.design)
+        with progress:
+            train([Stack(problem, self.pilot.members)], run.bootstrap_parallel, progress, of_pilot)
+            self.pilot.hand_over(fit.members)
+            self.pilot = Pilot()
+            train([Stack(problem, fit.members)], run.bootstrap_parallel, progress, steering)
+        report_failures(fit.members, fit.options, fit.family.classes is not None)
+        fit.complete([fit.members[k] for k in fit.used], fit.has_validation, problem)
+
+    def standing(self) -> Fit:
+        """A copy of the fit as it stands. While the pilot runs, its leaders are an ensemble in its place."""
+        fit = self.fit
+        if self.pilot.rivals:
+            options = fit.options.with_settings({"bootstrap": 0})
+            fit = replace(fit, members=self.pilot.leaders, options=options)
+        return replace(fit, members=list(map(_paused, fit.members)))
+
+
+def _paused(member: Member) -> Member:
+    member = member.copy()
+    if member.epochs_left:
+        member.stop(INTERRUPTED)
+    return member
