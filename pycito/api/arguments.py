@@ -51,6 +51,7 @@ class Training(TypedDict, total=False):
     checkpoint: Annotated[Any, None]
     seed: Annotated[int | None, None]
     device: Annotated[str, "cpu"]
+    NGPU: Annotated[int, 1]
     verbose: Annotated[bool, True]
     plot: Annotated[bool, False]
     ce: Annotated[bool, True]
@@ -96,7 +97,8 @@ _DOCUMENTATION = """\
     bootstrap_blocking_variable
         A column name or one label per row. Rows with the same label are resampled and held out together.
     bootstrap_parallel
-        The number of threads that train members. By default as many as torch uses.
+        The number of threads that train members, by default as many as torch uses. Inside
+        ``joblib.parallel_config(...)`` it counts that backend's workers, and False keeps the fit here.
     ensemble
         The number of networks to average without a bootstrap [1].
     tuning
@@ -117,8 +119,8 @@ _DOCUMENTATION = """\
         holds the data too.
     seed
         Makes the fit repeatable. Global random state is neither read nor changed.
-    device
-        "cpu", "cuda", "cuda:<number>" or "mps".
+    device, NGPU
+        "cpu", "cuda", "cuda:<number>" or "mps"; and how many cards, from that one on, share the members.
     verbose, plot
         Show a progress bar; in a notebook, draw the loss curves when training ends.
     ce

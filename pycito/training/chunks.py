@@ -1,4 +1,4 @@
-"""Which members train together, and on how many threads."""
+"""Which members train together, and on which threads, workers or cards."""
 
 from __future__ import annotations
 
@@ -8,12 +8,17 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
+
 from pycito.threads import InnerThreads
+from pycito.training.cards import free_bytes
 from pycito.training.member import Member
 from pycito.training.problem import Problem
 
 _CPU_BYTES = 4 * 2**20  # a chunk's buffers should stay in the cache
-_DEVICE_BYTES = 2**30
+_CARD_SHARE = 0.5  # of its free memory; the rest is for the temporaries of losses and optimisers
+_CARD_COPIES = 10  # of the weights: best, predicting, gradients, moments and the penalty's
+_VALIDATED_ROWS = 512  # at once, unless the user names a number
 _STEP_PER_THREAD = 1e6  # multiplications; below it, threads wait for the interpreter more than they work
 _LARGE_PRODUCT = 4e6  # multiplications; above it, BLAS gains from threads of its own
 _UPDATE_COST = 16  # of one weight, in multiplications
@@ -38,10 +43,14 @@ class Stack(NamedTuple):
         if not self.members[0].settings.optimizer or self.problem.running_bodies:
             return len(self.members)
         net = self.problem.net
-        room = _CPU_BYTES if self.problem.device.type == "cpu" else _DEVICE_BYTES
-        return math.ceil(
-            len(self.members) / max(1, room // (4 * (4 * net.size + self.width * net.buffered_units)))
-        )
+        if self.problem.device.type == "cpu":
+            room, cells = _CPU_BYTES, 4 * net.size + self.width * net.buffered_units
+        else:
+            room = int(_CARD_SHARE * min(map(free_bytes, self.problem.cards)))
+            validated = self.members[0].settings.validation_batchsize or max(_VALIDATED_ROWS, self.width)
+            per_row = net.buffered_units + self.problem.x.shape[1]
+            cells = _CARD_COPIES * net.size + (self.width + validated) * per_row
+        return math.ceil(len(self.members) / max(1, room // (4 * cells)))
 
     def divided(self, parts: int) -> list[Stack]:
         size = len(self.members)
@@ -68,28 +77,47 @@ def in_unison(stacks: Sequence[Stack]) -> list[Stack]:
     return [Stack(problem, members) for (problem, _), members in alike.items()]
 
 
+def shared_out(groups: Sequence[Stack], workers: int) -> list[Stack]:
+    """Chunks that fit their memory and keep all workers busy, the costliest first."""
+    multiple = math.ceil(workers / len(groups))
+    chunks = [
+        chunk
+        for group in groups
+        for chunk in group.divided(multiple * math.ceil(group.fewest_chunks / multiple))
+    ]
+    return sorted(chunks, key=lambda chunk: -chunk.step_cost)
+
+
 def plan_chunks(stacks: Sequence[Stack], threads: int, one_at_a_time: bool = False) -> Plan:
     """Use as many threads as have enough work in every step."""
     groups = in_unison(stacks)
     if not groups:
         return Plan([], 1, InnerThreads())
 
-    on_cpu = groups[0].problem.device.type == "cpu"
-    for workers in range(min(threads, sum(len(group.members) for group in groups)) if on_cpu else 1, 0, -1):
-        multiple = math.ceil(workers / len(groups))
-        chunks = [
-            chunk
-            for group in groups
-            for chunk in group.divided(multiple * math.ceil(group.fewest_chunks / multiple))
-        ]
+    if groups[0].problem.device.type != "cpu":
+        cards = groups[0].problem.cards[: 1 if one_at_a_time else None]
+        chunks = _dealt(shared_out(groups, len(cards)), cards)
+        return Plan(chunks, min(len(cards), len(chunks)), InnerThreads())
+
+    for workers in range(min(threads, sum(len(group.members) for group in groups)), 0, -1):
+        chunks = shared_out(groups, workers)
         if sum(chunk.step_cost for chunk in chunks) >= len(chunks) * workers * _STEP_PER_THREAD:
             break
-    chunks.sort(key=lambda chunk: -chunk.step_cost)
     workers = 1 if one_at_a_time else workers
     if groups[0].problem.running_bodies:
         return Plan(chunks, workers, InnerThreads(torch=threads // workers))
     largest = max(g.width * (block.stop - block.start) for g in groups for block in g.problem.net.matrices)
     return Plan(chunks, workers, InnerThreads(blas=threads // workers if largest > _LARGE_PRODUCT else 1))
+
+
+def _dealt(chunks: Sequence[Stack], cards: Sequence[torch.device]) -> list[Stack]:
+    """Each chunk on the card that has the least work so far."""
+    loads, dealt = dict.fromkeys(cards, 0), []
+    for chunk in chunks:
+        card = min(loads, key=loads.__getitem__)
+        loads[card] += chunk.step_cost
+        dealt.append(Stack(chunk.problem.on(card), chunk.members))
+    return dealt
 
 
 def _kind(member: Member) -> Hashable:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import torch
 
+from pycito.errors import warn
 from pycito.threads import available_threads, run_all
-from pycito.training.chunks import Plan, Stack, in_unison, plan_chunks
+from pycito.training.chunks import Plan, Stack, in_unison, plan_chunks, shared_out
+from pycito.training.cluster import Cluster, cluster_workers
 from pycito.training.engine import Engine
 from pycito.training.progress import Progress
 from pycito.training.within_epoch import StepHook
@@ -36,19 +40,30 @@ def train(
 ) -> None:
     """Run each member's remaining epochs, and leave its new state in it.
 
-    After an error or Ctrl-C, each member is as its last whole epoch left it.
+    After an error or Ctrl-C, each member is as its last whole epoch left it or, on a cluster, as it last
+    came back.
     """
     running = [Stack(problem, [each for each in members if each.epochs_left]) for problem, members in stacks]
-    plan = plan_chunks(running, threads or available_threads(), one_at_a_time=bool(steering.after_step))
+    try:
+        if workers := _remote_workers(running, threads, steering):
+            _train_on_cluster(running, workers, progress, steering)
+        else:
+            _train_here(running, threads or available_threads(), progress, steering)
+    finally:
+        for _, members in running:
+            for member in members:
+                member.chunk = None
+
+
+def _train_here(stacks: Sequence[Stack], threads: int, progress: Progress, steering: Steering) -> None:
+    plan = plan_chunks(stacks, threads, one_at_a_time=bool(steering.after_step))
     runs = [_Run(chunk, progress, steering.after_step) for chunk in plan.chunks]
 
     def store() -> None:
         for run in runs:
             run.store()
 
-    for number, chunk in enumerate(plan.chunks):
-        for member in chunk.members:
-            member.chunk = number
+    _number(plan.chunks)
     try:
         while active := [run for run in runs if run.has_work]:
             if not steering.after_round:
@@ -61,13 +76,72 @@ def train(
             steering.after_round(store)
     finally:
         store()
-        for _, members in running:
-            for member in members:
-                member.chunk = None
 
 
 def _advance(runs: Sequence[_Run], epochs: float, plan: Plan, progress: Progress) -> None:
-    run_all(lambda run: run.advance(epochs), runs, plan.workers, plan.inner_threads, progress.cancel)
+    def on_card(card: torch.device) -> None:
+        own = [run for run in runs if run.chunk.problem.device == card]
+        for run in own:
+            run.advance(epochs)
+            if len(own) > 1 and run.chunk.members[0].settings.optimizer:  # the next chunk needs the memory
+                run.release()
+
+    if runs[0].chunk.problem.device.type == "cpu":
+        run_all(lambda run: run.advance(epochs), runs, plan.workers, plan.inner_threads, progress.cancel)
+    else:
+        cards = list(dict.fromkeys(run.chunk.problem.device for run in runs))
+        run_all(on_card, cards, plan.workers, plan.inner_threads, progress.cancel)
+
+
+def _number(chunks: Sequence[Stack]) -> None:
+    for number, chunk in enumerate(chunks):
+        for member in chunk.members:
+            member.chunk = number
+
+
+def _remote_workers(stacks: Sequence[Stack], wanted: int | None, steering: Steering) -> int:
+    members = [member for stack in stacks for member in stack.members]
+    if len(members) < 2 or stacks[0].problem.device.type != "cpu":
+        return 0
+    if steering.every_iteration and not members[0].settings.optimizer:  # L-BFGS would lose its memory
+        return 0
+    workers = cluster_workers(wanted)
+    if workers and steering.after_step:
+        warn(
+            "A callback runs after each batch, so the members train in this process and not on joblib's "
+            "workers. Use callbacks that run after each epoch, or pass bootstrap_parallel=False."
+        )
+        return 0
+    return workers
+
+
+def _train_on_cluster(stacks: Sequence[Stack], workers: int, progress: Progress, steering: Steering) -> None:
+    members = [member for stack in stacks for member in stack.members]
+    if len({member.chunk for member in members}) < workers:  # a resumed fit's chunks may be too few
+        for member in members:
+            member.chunk = None
+    chunks = shared_out(in_unison(stacks), workers)
+    _number(chunks)
+    by_epoch = steering.after_round and members[0].settings.optimizer
+    work = partial(_advance_alone, 1 if by_epoch else math.inf)
+
+    def after_round() -> None:
+        if steering.after_round:
+            steering.after_round(lambda: None)  # members that have come back are up to date
+
+    with Cluster(chunks, workers, progress) as cluster:
+        if not by_epoch:
+            cluster.run(work, chunks, after_round)
+        while active := [chunk for chunk in chunks if any(member.epochs_left for member in chunk.members)]:
+            cluster.run(work, active, lambda: None)
+            after_round()
+
+
+def _advance_alone(epochs: float, chunk: Stack) -> None:
+    """A worker's task. It takes one core, as the backend counts one worker per core."""
+    run = _Run(chunk, Progress(0, "", verbose=False), None)
+    run_all(run.advance, [epochs], 1)
+    run.store()
 
 
 class _Run:
@@ -94,6 +168,10 @@ class _Run:
         for engine in self._engines:
             engine.store()
 
+    def release(self) -> None:
+        self.store()
+        self._engines = []
+
     def _start(self) -> bool:
         problem, members = self.chunk
         stacks = in_unison([Stack(problem, [member for member in members if member.epochs_left])])
@@ -102,5 +180,4 @@ class _Run:
 
     def _drop_broken(self) -> None:
         if not all(engine.can_go_on for engine in self._engines):
-            self.store()
-            self._engines = []
+            self.release()

@@ -15,6 +15,7 @@ from pycito.data.options import RowOptions
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.nets.activations import ACTIVATIONS
 from pycito.nets.layers import Layer
+from pycito.training.cards import cards_from, check_device
 from pycito.training.metrics import Metric, read_metrics
 from pycito.training.optimizers import OPTIMIZERS, Optimizer, config_optimizer
 from pycito.training.schedules import Schedule, config_lr_scheduler
@@ -177,35 +178,28 @@ class RunOptions:
     """Where and how visibly training runs. None of these changes the model beyond rounding."""
 
     device: torch.device
-    bootstrap_parallel: int | None  # the number of threads; None for torch's own number
+    bootstrap_parallel: int | None
     verbose: bool
     plot: bool
+    NGPU: int = 1
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "device", _check_device(self.device))
-        _settle(self, {"bootstrap_parallel": check_threads})
+        object.__setattr__(self, "device", check_device(self.device))
+        object.__setattr__(self, "NGPU", check_count("NGPU", self.NGPU))
+        cards_from(self.device, self.NGPU)
+        _settle(self, {"bootstrap_parallel": check_parallel})
         for name in ("verbose", "plot"):
             value = getattr(self, name)
             object.__setattr__(self, name, check_flag(name, bool(value) if value in (0, 1) else value))
 
+    @property
+    def cards(self) -> list[torch.device]:
+        return cards_from(self.device, self.NGPU)
 
-def _check_device(name: Any) -> torch.device:
-    cards: dict[str, Callable[[], int]] = {
-        "cuda": torch.cuda.device_count,
-        "mps": torch.backends.mps.is_available,
-    }
-    kind, colon, index = str(name).partition(":")
-    if kind not in ("cpu", *cards) or (colon and not index.isdecimal()):
-        raise ArgumentError(
-            f"device={name!r} is not offered. Choose 'cpu', 'cuda', 'cuda:<number>' or 'mps'."
-        )
-    if kind == "cpu":
-        return torch.device("cpu")
-    if int(index or 0) >= (count := int(cards[kind]())):
-        raise ArgumentError(
-            f"device={name!r} is not available: torch finds {count} such devices. Use device='cpu'."
-        )
-    return torch.device(kind, int(index or 0))
+
+def check_parallel(name: str, value: Any) -> int | None:
+    """A number of threads or workers, None to leave it to pycito, or False to stay in this process."""
+    return False if value is False else check_threads(name, value)
 
 
 @dataclass(frozen=True, eq=False)

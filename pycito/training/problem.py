@@ -42,6 +42,8 @@ class Problem:
 
     Attributes
     ----------
+    cards
+        The devices that share its members: its own, unless more are set.
     first_rows
         Where each part begins; the parts lie one below the other.
     x, codes
@@ -54,6 +56,8 @@ class Problem:
 
     def __init__(self, family: Family, parts: Sequence[Part], device: torch.device, precise: bool) -> None:
         self.family, self.device = family, device
+        self.cards = [device]
+        self._copies: dict[torch.device, list[Tensor]] = {}  # shared by the problems on the same rows
         self.dtype = np.float64 if precise and device.type != "mps" else np.float32  # mps has no float64
         self.levels = [part.levels for part in parts]
         self.net = self.levels[0].net
@@ -89,6 +93,16 @@ class Problem:
         """The same rows for a network of another shape."""
         other = copy.copy(self)
         other.levels, other.net = list(levels), levels[0].net
+        return other
+
+    def on(self, card: torch.device) -> Problem:
+        """The same problem on one of its cards, to which the rows are copied once."""
+        if card == self.device:
+            return self
+        if card not in self._copies:
+            self._copies[card] = [own.to(card) for own in (self.x, self.codes, self.targets)]
+        other = copy.copy(self)
+        other.device, (other.x, other.codes, other.targets) = card, self._copies[card]
         return other
 
     def units(self, parts: Sequence[int]) -> Units:

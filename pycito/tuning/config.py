@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pycito.checks import check_count, check_flag, check_threads
+from pycito.checks import check_count, check_flag
+from pycito.training.options import check_parallel
 
 MOST_STEPS = 10_000
 
@@ -39,9 +40,11 @@ def config_tuning(
     CV, steps
         The number of folds, and of candidates.
     parallel, bootstrap_parallel
-        The number of threads for the candidates, and for the final fit. By default as many as torch uses.
+        The number of threads for the candidates, and for the final fit; inside
+        ``joblib.parallel_config(...)``, of that backend's workers. By default the
+        ``bootstrap_parallel`` of the call.
     NGPU
-        The number of cards. Tuning runs on the one ``device`` of the fit, so on a card this must be 1.
+        How many cards, from the call's ``device`` on, share the candidates and the final fit.
     cancel
         Stop candidates that cannot catch up with the best.
     bootstrap_final
@@ -56,11 +59,11 @@ def config_tuning(
     return Tuning(
         CV=check_count("CV", CV, 2),
         steps=check_count("steps", steps, 1, MOST_STEPS),
-        parallel=check_threads("parallel", parallel),
+        parallel=check_parallel("parallel", parallel),
         NGPU=check_count("NGPU", NGPU),
         cancel=check_flag("cancel", cancel),
         bootstrap_final=None if unused else check_count("bootstrap_final", bootstrap_final),
-        bootstrap_parallel=check_threads("bootstrap_parallel", bootstrap_parallel),
+        bootstrap_parallel=check_parallel("bootstrap_parallel", bootstrap_parallel),
         blocking=blocking,
         return_models=check_flag("return_models", return_models),
     )

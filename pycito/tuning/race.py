@@ -91,6 +91,7 @@ def _share_problems(trials: Sequence[Trial]) -> None:
         fit, precise = group[0].fit, group[0].member.settings.precise
         if (key := (*parts, precise)) not in stored:
             stored[key] = make_problem(fit.family, list(parts.values()), fit.options.run.device, precise)
+            stored[key].cards = fit.options.run.cards
         problem = stored[key].with_networks([part.levels for part in parts.values()])
         for trial in group:
             trial.problem, trial.member.part = problem, list(parts).index(trial.fit.scaling)

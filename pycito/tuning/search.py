@@ -29,8 +29,7 @@ OUTCOMES = ["train", "test", "status", "models"]  # the columns of the table tha
 
 def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config: Tuning) -> Job:
     """`options` holds all that is not tuned. The fit's `tuning` lists the candidates."""
-    if config.NGPU > 1 and options.run.device.type != "cpu":
-        raise ArgumentError("Tuning runs on one card, so NGPU must be 1. Choose the card with device.")
+    options = options.with_settings({"NGPU": max(config.NGPU, options.run.NGPU)})
     drawn = draw_candidates(tuned, config.steps, len(table.shared.train), stream(options.seed, CANDIDATES))
     final = _final_options(options, config)
     folds = _folds(table, _blocks(table, config), config.CV, stream(options.seed, CROSS_VALIDATION))
@@ -45,9 +44,7 @@ def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config:
     with Progress(
         epochs, f"Tuning {len(distinct)} candidates on {config.CV} folds", options.run.verbose
     ) as progress:
-        best = Race(distinct, fold_weights, config.parallel or options.run.bootstrap_parallel).run(
-            config.cancel, progress
-        )
+        best = Race(distinct, fold_weights, _parallel(config.parallel, options)).run(config.cancel, progress)
     if best.test == math.inf:
         raise TrainingError(
             f"All {len(distinct)} candidates diverged. Tune over smaller values of lr, or name a smaller lr."
@@ -63,8 +60,12 @@ def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config:
 
 def _final_options(options: Options, config: Tuning) -> Options:
     rows = replace(options.rows, bootstrap=config.bootstrap_final or options.rows.bootstrap)
-    threads = config.bootstrap_parallel or options.run.bootstrap_parallel
+    threads = _parallel(config.bootstrap_parallel, options)
     return replace(options, rows=rows, run=replace(options.run, bootstrap_parallel=threads))
+
+
+def _parallel(named: int | None, options: Options) -> int | None:
+    return options.run.bootstrap_parallel if named is None else named
 
 
 def _blocks(table: Table, config: Tuning) -> np.ndarray | None:

@@ -1,6 +1,18 @@
+"""Training on cards: on real ones where there are any, and on stand-ins everywhere."""
+
+import threading
+from collections import Counter
+
+import numpy as np
 import pytest
 import torch
 
+import pycito
+from pycito import CitoError, config_tuning, tune
+from pycito.training import chunks, loop
+from pycito.training.engine import Engine
+from pycito.training.optimizers import OPTIMIZERS
+from tests.cards import FakeCards
 from tests.fitting import quick
 from tests.recordings import assert_close
 
@@ -23,3 +35,134 @@ def test_a_card_gives_the_model_of_the_cpu(rows, device, settings):
         quick("y ~ a + g + e(site)", rows, **settings, device=name) for name in (device, "cpu")
     )
     assert_close(on_card.predict(), on_cpu.predict(), 1e-3)
+
+
+@pytest.fixture
+def counts(monkeypatch):
+    """Two cards of each kind, with 1 GB free, in this thread and in those that train."""
+    counts, advance, main = Counter(), loop._Run.advance, threading.current_thread()
+
+    def on_fake_cards(run, epochs):
+        if threading.current_thread() is main:
+            return advance(run, epochs)
+        with FakeCards(counts):
+            return advance(run, epochs)
+
+    monkeypatch.setattr(loop._Run, "advance", on_fake_cards)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(chunks, "free_bytes", lambda card: 2**30)
+    return counts
+
+
+@pytest.fixture
+def engines(monkeypatch):
+    """The card, the thread and the number of members of each engine that starts."""
+    started = []
+
+    def engine(stack, *arguments):
+        started.append((stack.problem.x.device, threading.get_ident(), len(stack.members)))
+        return Engine(stack, *arguments)
+
+    monkeypatch.setattr(loop, "Engine", engine)
+    return started
+
+
+def assert_placed(counts, fit, device="mps", tolerance=1e-3):
+    """The stand-in for "mps" is the stricter one."""
+    with FakeCards(counts):
+        on_card = fit(device)
+    assert counts["uploads", 0]
+    assert_close(on_card.predict(), fit("cpu").predict(), tolerance)
+    return on_card
+
+
+def test_the_stand_in_keeps_the_rules_of_a_card(counts):
+    with FakeCards(counts):
+        on_card = torch.ones(3).to(torch.device("mps", 0))[1:]
+        for breach in (on_card.numpy, on_card.double, lambda: on_card + torch.ones(2)):
+            with pytest.raises((TypeError, RuntimeError), match="mps"):
+                breach()
+        assert (on_card * 2).sum().item() == 4
+    assert counts == {("uploads", 0): 1, "reads": 1}
+
+
+LOSSES = [
+    *(("y", loss) for loss in ("mse", "mae", "gaussian", "gamma", "inverse-gaussian", "heteroscedastic")),
+    *(("count", loss) for loss in ("poisson", "nbinom", "tweedie", "zip", "zinb")),
+    ("y", pycito.quantile([0.1, 0.9])),
+    ("y", lambda pred, true: (pred - true).abs()),
+    ("hit", "binomial"),
+    ("cbind(hit, count)", "multinomial"),
+    ("cbind(hit, 1 - hit)", "clogit"),
+    ("cbind(hit, I(a > 0))", "mvp"),
+    ("I(w / 4)", "beta"),
+    ("label", "cross-entropy"),
+]
+
+
+@pytest.mark.parametrize(("response", "loss"), LOSSES)
+def test_every_loss_keeps_to_its_card(rows, counts, response, loss):
+    settings = {"loss": loss, "optimizer": "adam", "epochs": 1, "batchsize": 60, "ensemble": 2}
+    assert_placed(counts, lambda device: quick(f"{response} ~ b", rows, **settings, device=device))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"optimizer": name} for name in OPTIMIZERS),
+        {"epochs": None, "batchsize": None, "bootstrap": 2},
+        {"hidden": None, "batchsize": None, "epochs": None},
+        {
+            "optimizer": "sgd",
+            "dropout": 0.2,
+            "lambda_": 0.01,
+            "weights": "w",
+            "activation": ["rrelu", "prelu"],
+        },
+        {"optimizer": "adam", "validation": 0.3, "metrics": "r2", "validation_every": 1, "bootstrap": 3},
+        {"optimizer": "adam", "callbacks": pycito.each_batch(lambda state: state.step == 3), "ensemble": 2},
+    ],
+)
+def test_every_way_to_train_keeps_to_its_card(rows, counts, settings):
+    settings = {"epochs": 2, "batchsize": 60} | settings
+    assert_placed(
+        counts, lambda device: quick("y ~ a + g + e(site)", rows, **settings, device=device), tolerance=2e-2
+    )
+
+
+@pytest.mark.parametrize("settings", [{}, {"optimizer": "sgd", "data_augmentation": ["flip", "rotate90"]}])
+def test_a_convolutional_network_keeps_to_its_card(rows, counts, settings):
+    images = np.random.default_rng(0).normal(size=(len(rows), 1, 6, 6)).astype(np.float32)
+    layers = pycito.conv(2, normalization=True, dropout=0.1), pycito.max_pool(), pycito.linear(4, dropout=0.1)
+    body = pycito.create_architecture(*layers)
+    settings = settings | {"epochs": 1, "batchsize": 50, "validation": 0.2, "seed": 1, "verbose": False}
+    assert_placed(counts, lambda device: pycito.cnn(images, rows["y"], body, **settings, device=device))
+
+
+def test_chunks_are_sized_to_the_free_memory(rows, counts, engines, monkeypatch):
+    def sizes(free):
+        engines.clear()
+        monkeypatch.setattr(chunks, "free_bytes", lambda card: free)
+        with FakeCards(counts):
+            quick("y ~ a", rows, optimizer="adam", bootstrap=12, epochs=1, batchsize=60, device="cuda")
+        return [members for _, _, members in engines]
+
+    assert sizes(2**30) == [12]
+    assert sizes(2**20) == [6, 6]
+    assert sizes(0) == [1] * 12
+
+
+def test_tuning_spreads_over_cards_with_a_thread_and_one_copy_of_the_rows_each(rows, counts, engines):
+    def fit(device):
+        tuning = config_tuning(CV=2, steps=2, NGPU=2, cancel=False)
+        return quick("y ~ a", rows, optimizer="adam", epochs=2, lr=tune(), tuning=tuning, device=device)
+
+    assert_placed(counts, fit, "cuda")
+    assert sorted((card.index, members) for card, _, members in engines[:2]) == [(0, 2), (1, 2)]
+
+
+@pytest.mark.parametrize("settings", [{"NGPU": 3, "device": "cuda"}, {"NGPU": 2, "device": "cuda:1"}])
+def test_too_many_cards_are_refused(rows, counts, settings):
+    with pytest.raises(CitoError, match=r"NGPU=\d needs .* smaller NGPU"):
+        quick("y ~ a", rows, **settings)
