@@ -17,6 +17,7 @@ from pycito.explain.dependence import MOST_DUMMIES, Dependence, standardised
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
 from pycito.explain.variables import Input
+from pycito.families import trades_off
 from pycito.nets.predictor import Predictor
 from pycito.training.task import Task
 
@@ -48,7 +49,7 @@ def effect_bias(subject: Subject, rows: Rows, task: Task, scale: str) -> Bias:
         elif 1 < len(each.levels) <= MOST_DUMMIES:
             parts |= dict(enumerate(_parts_of_levels(dependence, each), first))
     corrections = np.zeros((subject.members, count, len(predictor.names(scale))))
-    if not parts or rows.counts is None:
+    if not parts or rows.counts is None or trades_off(predictor.family):
         return Bias(corrections, determined)
 
     own_parts, design = np.stack(list(parts.values())), predictor.encoder.design(rows.columns)

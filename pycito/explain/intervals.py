@@ -16,7 +16,7 @@ import torch
 
 from pycito.errors import ArgumentError, warn
 from pycito.explain.uncertainty import Uncertainty
-from pycito.families import Family, Parameters
+from pycito.families import Family, Head, Parameters, heads_of
 from pycito.families.location import Quantiles
 from pycito.formula import Columns, Design
 from pycito.nets.predictor import Predictor
@@ -35,7 +35,8 @@ def confidence_intervals(
         values[:, run] = np.where(
             design.complete[:, None], [*uncertainty.interval(means, level=level).values()], np.nan
         )
-    values[2:] = values[2:].clip(*response_range(predictor.family))
+    for head in heads_of(predictor.family):
+        values[2:, :, head.responses] = values[2:, :, head.responses].clip(*response_range(head.family))
     return _table(columns, names, values)
 
 
@@ -48,14 +49,43 @@ def prediction_intervals(
     trials: np.ndarray | None,
     level: float,
 ) -> pd.DataFrame:
-    """`held_out` marks each member's unseen rows of `task`. `trials` are the new rows' counts."""
-    family, tail = predictor.family, (1 - level) / 2
-    band, moves = _calibrate(predictor, uncertainty, task, held_out, tail)
-    names = family.sample_names if isinstance(family, Quantiles) else family.response_names
+    """`held_out` marks each member's unseen rows of `task`. `trials` are the new rows' counts.
+
+    Of several responses, those that are one of several classes have no interval.
+    """
+    tables = [
+        _intervals_of(head, predictor, uncertainty, task, held_out, columns, trials, (1 - level) / 2)
+        for head in heads_of(predictor.family)
+        if head.family.classes is None or len(head.family.response_names) == 1 or head.family.needs_trials
+    ]
+    if not tables:
+        raise ArgumentError(
+            "kind='prediction' needs a response on a scale, and these are all classes. Use "
+            "predict(type='response') for the chance of each class, or kind='confidence'."
+        )
+    return pd.concat(tables)
+
+
+def _intervals_of(
+    head: Head,
+    predictor: Predictor,
+    uncertainty: Uncertainty,
+    task: Task,
+    held_out: np.ndarray,
+    columns: Columns,
+    trials: np.ndarray | None,
+    tail: float,
+) -> pd.DataFrame:
+    family = head.family
+    band, moves = _calibrate(head, predictor, uncertainty, task, held_out, tail)
+    names = (
+        family.sample_names if isinstance(family, Quantiles) else predictor.names("response")[head.responses]
+    )
     values = np.empty((4, len(columns), len(names)))
     for run, design, eta, means in _predictions(predictor, columns):
-        numbers, y = uncertainty.interval(means), None if trials is None else trials[run]
-        ends, unit = band(eta.mean(0), np.nan_to_num(numbers["se"]), y)
+        numbers = uncertainty.interval(means[..., head.responses])
+        y = trials[run, head.targets] if trials is not None and family.needs_trials else None
+        ends, unit = band(eta[..., head.outputs].mean(0), np.nan_to_num(numbers["se"]), y)
         ends = ends + moves[:, None] * unit * [[[-1]], [[1]]]
         if family.discrete and band.has_likelihood:
             n = _trials(y)
@@ -140,19 +170,17 @@ def _quantile(distribution: Any, probability: float, bound: np.ndarray) -> np.nd
 
 
 def _calibrate(
-    predictor: Predictor, uncertainty: Uncertainty, task: Task, held_out: np.ndarray, tail: float
+    head: Head, predictor: Predictor, uncertainty: Uncertainty, task: Task, held_out: np.ndarray, tail: float
 ) -> tuple[_Band, np.ndarray]:
     """The band, and how many units its lower and its upper end must move outwards, shaped (2, response)."""
-    family, rows = predictor.family, np.flatnonzero(held_out.any(0))
+    family, rows = head.family, np.flatnonzero(held_out.any(0))
     eta, se = _held_out_predictions(predictor, task.sample.columns.take(rows), held_out[:, rows])
-    y, weights = (
-        task.y[rows],
-        np.ones(len(rows)) if task.sample.weights is None else task.sample.weights[rows].mean(1),
-    )
+    eta, se, y = eta[:, head.outputs], se[:, head.responses], task.y[rows, head.targets]
+    given = task.sample.weights
+    weights = np.ones(len(rows)) if given is None else head.weights(given[rows]).mean(1)
     outputs, targets = torch.from_numpy(eta)[None], torch.from_numpy(y)[None]
-    parameters = family.pool_parameters(predictor.parameters) | family.residual_parameters(
-        outputs, targets, weights
-    )
+    parameters = family.pool_parameters(head.parameters(predictor.parameters))
+    parameters |= family.residual_parameters(outputs, targets, weights)
     try:
         has_likelihood = family.distribution(outputs, targets, parameters) is not None
     except ArgumentError:

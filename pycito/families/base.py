@@ -65,6 +65,7 @@ class Family:
     """A loss, bound to the response of one fit. It is never changed afterwards, and it pickles."""
 
     name: str
+    plain: Any = None  # the loss as `loss_to_plain` gives it; None if it is or holds a function
     links: ClassVar[Mapping[str, Link]] = IDENTITY  # the first is the default
     support = Support()
     estimated: tuple[Parameter, ...] = ()
@@ -130,6 +131,16 @@ class Family:
         """1 for each output that an `offset()` is added to, else 0."""
         return np.ones(len(self.link_names))
 
+    @property
+    def cdf_names(self) -> tuple[str, ...]:
+        """One per column of `cdf`."""
+        return self.response_names
+
+    @property
+    def sample_classes(self) -> tuple[tuple[Hashable, ...] | None, ...]:
+        """For each column of `sample`, the classes that it holds codes into, if any."""
+        return (self.classes if self.sample_is_class else None,) * len(self.sample_names)
+
     def class_codes(self, y: np.ndarray) -> np.ndarray | None:
         """Each row's position in `classes`, or None if a row is not of one class."""
         return None
@@ -148,6 +159,10 @@ class Family:
             if isinstance(self.link, Log) and center:
                 return replace(same, shift=np.log(size), target_scale=size)
         return same
+
+    def loss_unit(self, units: Units) -> np.ndarray:
+        """By how much the terms in the user's units move when the standardised ones move by 1."""
+        return np.ones(1)
 
     # The intercept-only fit
 

@@ -100,6 +100,10 @@ class CrossEntropy(Softmax):
     def observed(self, y: Values) -> np.ndarray:
         return one_hot(to_numpy(y), len(self.link_names))
 
+    @property
+    def cdf_names(self) -> tuple[str, ...]:
+        return self.sample_names
+
     def cdf(self, eta: Tensor, y: Tensor, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         """In the order of the classes: randomised residuals are uniform in any fixed order."""
         probability = self.mean(eta, parameters)

@@ -57,7 +57,11 @@ class Custom(Family):
         custom_parameters: Mapping[str, Any] | None,
         n_weights: int,
         as_cito: bool,
+        extra: Mapping[str, np.ndarray] | None = None,
+        arguments: Mapping[str, Any] | None = None,
     ) -> None:
+        """The caller appends the columns of `extra` to the targets, before any weights."""
+        self._extra, self.arguments = tuple(extra or ()), dict(arguments or {})
         self._n_factors = 0
         self._on_log_scale: tuple[str, ...] = ()
         self._from_baseline: tuple[str, ...] = ()
@@ -70,7 +74,7 @@ class Custom(Family):
         self.n_parameters = sum(value.size for value in self._start.values())
         self._passed = self._named_parameters()
         y = self.encode(response)
-        y = np.hstack([y, np.ones((len(y), n_weights if self.wants_weights else 0))])
+        y = np.hstack([y, *(extra or {}).values(), np.ones((len(y), n_weights if self.wants_weights else 0))])
         self._probe(y)
         if not as_cito:
             self._adapt(y[np.linspace(0, len(y) - 1, min(len(y), _TRIAL_ROWS)).astype(np.intp)])
@@ -189,10 +193,13 @@ class Custom(Family):
         target_scale[len(scale) : len(scale) + self._n_factors] = *(1 / scale), self._loss_size
         return replace(same, scale=scale, target_scale=target_scale)
 
+    def loss_unit(self, units: Units) -> np.ndarray:
+        return units.target_scale[[2 * len(self.link_names)]] if self._n_factors else np.ones(1)
+
     def _failure(self, error: Exception, n_rows: int) -> CitoError:
         if isinstance(error, CitoError):
             return error
-        keywords = [*self._passed, *["weights"] * self.wants_weights]
+        keywords = [*self._passed, *self._extra, *self.arguments, *["weights"] * self.wants_weights]
         return ArgumentError(
             f"The loss {self.name!r} failed with {type(error).__name__}: {error}\nIt was called as "
             f"loss({', '.join(['pred', 'true', *(f'{name}=...' for name in keywords)])}) with torch tensors "
@@ -260,12 +267,14 @@ class Custom(Family):
 
     def _call(self, pred: Tensor, y: Tensor, values: Parameters) -> Any:
         n_outputs = len(self.link_names)
+        values = values | {name: y[:, k : k + 1].clone() for k, name in enumerate(self._extra, n_outputs)}
         if self.wants_weights:
-            weights = y[:, n_outputs:].clone() if y.shape[1] > n_outputs else torch.ones_like(y[:, :1])
+            given = y[:, n_outputs + len(self._extra) :]
+            weights = given.clone() if given.shape[1] else torch.ones_like(y[:, :1])
             values = {**values, "weights": weights}
         # Copies, because the function may work in place or call view().
         pred, true = (x.clone(memory_format=torch.contiguous_format) for x in (pred, y[:, :n_outputs]))
-        return self.function(pred, true, **values)
+        return self.function(pred, true, **values, **self.arguments)
 
     def _terms_of_member(self, pred: Tensor, y: Tensor, values: Parameters) -> Tensor:
         result = self._call(pred, y, values)

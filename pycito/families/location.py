@@ -57,6 +57,9 @@ class Location(Family):
 class SquaredError(Location):
     name = "mse"
 
+    def loss_unit(self, units: Units) -> np.ndarray:
+        return units.target_scale**2
+
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
         return Guess(self.link.intercept(y, weights, offset), exact=True)
 
@@ -78,6 +81,9 @@ class SquaredError(Location):
 class AbsoluteError(Location):
     name = "mae"
     smooth = False
+
+    def loss_unit(self, units: Units) -> np.ndarray:
+        return units.target_scale
 
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
         return Guess(_quantiles(self._without_offset(y, offset), weights, (0.5,)), exact=True)
@@ -229,6 +235,9 @@ class Quantiles(Location):
 
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
         return Guess(_quantiles(self._without_offset(y, offset), weights, self.levels), exact=True)
+
+    def loss_unit(self, units: Units) -> np.ndarray:
+        return units.target_scale
 
     def _by_level(self, eta: Tensor) -> Tensor:
         return eta.unflatten(-1, (len(self.levels), self.n_terms))

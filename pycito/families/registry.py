@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pycito.checks import check_choice
-from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.errors import ArgumentError
 from pycito.families.base import Family
 from pycito.families.binary import Bernoulli, Binomial
 from pycito.families.categorical import ConditionalLogit, CrossEntropy, Multinomial, SoftCrossEntropy
@@ -16,7 +16,7 @@ from pycito.families.counts import (
     ZeroInflatedPoisson,
 )
 from pycito.families.custom import Custom
-from pycito.families.from_statsmodels import is_statsmodels_family, read_statsmodels_family
+from pycito.families.joint import Joint
 from pycito.families.location import (
     AbsoluteError,
     Gaussian,
@@ -27,6 +27,8 @@ from pycito.families.location import (
     quantile,
 )
 from pycito.families.mvp import MultivariateProbit
+from pycito.families.objectives import Objectives
+from pycito.families.plain import NamedLoss, loss_to_plain, mixes_responses, not_a_loss, read_loss
 from pycito.families.tweedie import Tweedie
 from pycito.formula.response import Response
 
@@ -74,7 +76,8 @@ def make_family(
     Parameters
     ----------
     loss
-        A name, a statsmodels family, `quantile(...)`, a function, or None to follow the response.
+        A name, a statsmodels family, `quantile(...)`, `objectives(...)`, the plain form of one of those, a
+        function, or None to follow the response.
     custom_parameters
         The first values of a function's trainable arguments.
     as_cito
@@ -84,24 +87,41 @@ def make_family(
     """
     if loss is None:
         loss = "mse" if response.levels is None else "cross-entropy"
+    loss = read_loss(loss)
+    family = _bind(loss, response, custom_parameters, as_cito, n_weights)
+    family.plain = None if family.runs_user_code else loss_to_plain(loss)
+    return family
+
+
+def _bind(
+    loss: Any, response: Response, custom_parameters: Mapping[str, Any] | None, as_cito: bool, n_weights: int
+) -> Family:
     if loss is quantile or (isinstance(loss, str) and loss == "quantile"):
         raise ArgumentError("The quantile loss needs its levels, as in loss=quantile([0.05, 0.5, 0.95]).")
-    link, fixed = None, None
-    if is_statsmodels_family(loss):
-        loss, link, fixed = read_statsmodels_family(loss)
     if callable(loss):
         return Custom(response, loss, custom_parameters, n_weights, as_cito)
-    if not isinstance(loss, str | QuantileLoss):
-        raise ArgumentTypeError(
-            f"loss must be a name, a statsmodels family, quantile([...]) or a function, not {loss!r}."
-        )
+    if isinstance(loss, Objectives):
+        if custom_parameters:
+            raise ArgumentError(
+                "With several objectives, custom_parameters goes into each function's objective(...)."
+            )
+        return Joint(response, loss, _make_objective)
+    if not isinstance(loss, str | NamedLoss | QuantileLoss):
+        raise not_a_loss(loss)
     if custom_parameters:
         raise ArgumentError(
-            f"custom_parameters is for a loss written as a function, not for {loss!r}. To set the first "
-            "values of a built-in loss, use start={'loss_parameters': {...}}."
+            f"custom_parameters is for a loss written as a function, not for {loss_to_plain(loss)!r}. To set "
+            "the first values of a built-in loss, use start={'loss_parameters': {...}}."
         )
     if isinstance(loss, QuantileLoss):
         return Quantiles(response, loss)
-    name = _ALIASES.get(loss) or check_choice("loss", loss, [*FAMILIES, *_ALIASES])
+    loss = NamedLoss(loss) if isinstance(loss, str) else loss
+    name = _ALIASES.get(loss.name) or check_choice("loss", loss.name, [*FAMILIES, *_ALIASES])
     kind = _FOR_ONE_COLUMN.get(name, FAMILIES[name]) if len(response.names) == 1 else FAMILIES[name]
-    return kind(response, as_cito=as_cito, link=link, fixed=fixed, name=name)
+    return kind(response, as_cito=as_cito, link=loss.link, fixed=loss.fixed, name=name)
+
+
+def _make_objective(loss: Any, response: Response) -> Family:
+    if mixes_responses(loss):
+        raise ArgumentError("Objectives cannot be nested. List them all in one objectives({...}).")
+    return make_family(loss, response, as_cito=False)

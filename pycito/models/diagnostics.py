@@ -11,10 +11,11 @@ from torch import Tensor
 
 from pycito.checks import check_choice, check_count, check_flag, check_seed
 from pycito.errors import ArgumentError
-from pycito.families import Parameters
+from pycito.families import Joint, Parameters
 from pycito.formula import Columns
 from pycito.models.base import Model
 from pycito.threads import with_own_threads
+from pycito.training.metrics import objective_columns
 from pycito.training.task import Task
 
 MOST_SIMULATED = 2 * 10**9
@@ -67,6 +68,7 @@ class Diagnostics(Model):
         Returns
         -------
         A Series with ``loss``, ``baseline`` (the fit's intercept-only model on these rows) and the metrics.
+        Several objectives also give each one's own loss, as ``<name>_l``.
         """
         fit = self._fit
         if data is None and (Y is not None or weights is not None):
@@ -80,6 +82,9 @@ class Diagnostics(Model):
             "loss": task.loss(fit.family, eta[0].numpy(), parameters),
             "baseline": task.baseline_loss(fit.family, fit.baseline),
         }
+        if isinstance(fit.family, Joint):
+            scores = fit.family.scores(eta, task.y, task.weights, parameters)
+            losses |= zip(objective_columns(fit.family)[0], scores, strict=True)
         metrics = fit.family.metrics(fit.family.mean(eta, parameters), task.y, task.weights)
         return pd.Series(losses | metrics, name="score")
 
@@ -108,7 +113,7 @@ class Diagnostics(Model):
             tiny = np.finfo(float).eps
             levels = (below + rng.random(at.shape) * (at - below)).clip(tiny, 1 - tiny)
             values = torch.special.ndtri(torch.from_numpy(levels)).numpy()
-            names = names if values.shape[-1] == len(names) else family.sample_names[: values.shape[-1]]
+            names = family.cdf_names
         else:
             values = family.observed(y) - family.mean(eta, parameters).numpy()
         if type == "pearson":
@@ -151,13 +156,14 @@ class Diagnostics(Model):
             [family.sample(eta.expand(size, -1, -1), trials, parameters, rng) for size in sizes]
         )
         labels = [f"sim_{k + 1}" for k in range(nsim)]
-        if family.sample_is_class:
-            codes, classes = (
-                np.nan_to_num(draws[..., 0], nan=-1).astype(int),
-                pd.CategoricalDtype(family.classes),
-            )
-            drawn = [pd.Categorical.from_codes(own, dtype=classes) for own in codes]
-            return pd.DataFrame(dict(zip(labels, drawn, strict=True)), columns.index)
         several = len(family.sample_names) > 1
         names = pd.MultiIndex.from_product([labels, family.sample_names]) if several else labels
-        return pd.DataFrame(draws.swapaxes(0, 1).reshape(len(columns), len(names)), columns.index, names)
+        values = draws.swapaxes(0, 1).reshape(len(columns), len(names))
+        if not any(family.sample_classes):
+            return pd.DataFrame(values, columns.index, names)
+        kinds = [classes and pd.CategoricalDtype(classes) for classes in family.sample_classes] * nsim
+        drawn = {
+            k: pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), dtype=kind) if kind else own
+            for k, (own, kind) in enumerate(zip(values.T, kinds, strict=True))
+        }
+        return pd.DataFrame(drawn, columns.index).set_axis(names, axis=1)

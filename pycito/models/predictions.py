@@ -7,6 +7,7 @@ import pandas as pd
 
 from pycito.checks import check_count
 from pycito.errors import ArgumentError, warn
+from pycito.families import Family, heads_of
 from pycito.formula import Columns
 from pycito.nets.predictor import Predictor
 
@@ -14,8 +15,8 @@ from pycito.nets.predictor import Predictor
 def predict_outputs(predictor: Predictor, columns: Columns, kind: str, reduce: str) -> Any:
     scale = "link" if kind == "link" else "response"
     family, names = predictor.family, predictor.names(scale)
-    if kind == "class":
-        family.predict_class(np.zeros((0, len(names))))  # refuses a model without classes before any work
+    if kind == "class":  # refuses a model without classes before any work
+        _classes(family, np.zeros((1, 0, len(names))), columns.index[:0], reduce)
     values = np.empty((len(predictor) if reduce == "none" else 1, len(columns), len(names)))
     overflowed = 0
     for rows, design in predictor.chunks(columns):
@@ -32,13 +33,27 @@ def predict_outputs(predictor: Predictor, columns: Columns, kind: str, reduce: s
         )
 
     if kind == "class":
-        codes, classes = family.predict_class(values), list(family.classes or ())
-        if reduce == "none":
-            return np.array([*classes, np.nan], object)[codes][..., None]
-        return pd.Series(pd.Categorical.from_codes(codes[0], classes), columns.index, name="class")
+        return _classes(family, values, columns.index, reduce)
     if reduce == "none":
         return values
     return pd.DataFrame(values[0], columns.index, pd.Index(names, name=scale), copy=False)
+
+
+def _classes(family: Family, means: np.ndarray, index: pd.Index, reduce: str) -> Any:
+    """With several responses, a column for each that has classes."""
+    heads = heads_of(family)
+    found = {
+        head.name: (head.family.predict_class(means[..., head.responses]), list(head.family.classes or ()))
+        for head in [head for head in heads if head.family.classes is not None] or heads
+    }
+    if reduce == "none":
+        return np.stack(
+            [np.array([*classes, np.nan], object)[codes] for codes, classes in found.values()], -1
+        )
+    labels = {name: pd.Categorical.from_codes(codes[0], classes) for name, (codes, classes) in found.items()}
+    if len(heads) == 1:
+        return pd.Series(labels[heads[0].name], index, name="class")
+    return pd.DataFrame(labels, index).rename_axis(columns="class")
 
 
 def predict_features(predictor: Predictor, columns: Columns, every_member: bool, layer: Any) -> Any:

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pycito.families import Joint
+from pycito.training.balance import Balance
 from pycito.training.member import Member
 from pycito.training.optimizers import Buffers, Optimizer, Rate
 from pycito.training.penalty import penalty_ops
@@ -34,6 +36,10 @@ class Descent:
         moments = problem.tensor(np.stack([member.moments for member in members], 1))
         decays = problem.tensor(problem.net.decayed(spare_output=settings.automatic))
         self._buffers = Buffers(weights, gradients, moments, decays, members[0].steps)
+        family = problem.family
+        self.balance = (
+            Balance(family, members, gradients) if isinstance(family, Joint) and family.moves else None
+        )
         self.sweep = Sweep(
             problem,
             [member.part for member in members],
@@ -44,6 +50,7 @@ class Descent:
             gradients,
             used=self._rows,
             stepwise=stepwise,
+            balance=self.balance,
         )
         self._penalty = penalty_ops(problem, [member.settings for member in members], weights, gradients)
         shrinkages = [member.settings.shrinkage for member in members if member.settings.shrinkage]
@@ -78,6 +85,8 @@ class Descent:
             if after_step:
                 after_step(step)
 
+        if self.balance:
+            self.balance.begin_epoch()
         if self._settings.shuffle:
             self.sweep.shuffle(self._rngs)
         return self.sweep.run(update, self._rngs, after_loss), self.rates_at(steps // 2)

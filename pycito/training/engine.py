@@ -9,9 +9,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from pycito.families import Joint
 from pycito.training.chunks import Stack
 from pycito.training.descent import Descent
-from pycito.training.member import DIVERGED, STOPPED, Member, Recovery
+from pycito.training.member import DIVERGED, LOSS_COLUMNS, STOPPED, Member, Recovery
+from pycito.training.pareto import with_epoch
 from pycito.training.problem import Problem
 from pycito.training.progress import Progress
 from pycito.training.quasi_newton import QuasiNewton
@@ -34,7 +36,9 @@ class Engine:
                 if settings.optimizer
                 else QuasiNewton(problem, members[0], weights, progress.check)
             )
-            self._scorer = Scorer(stack, weights)
+            balance = self._method.balance if isinstance(self._method, Descent) else None
+            self._scorer = Scorer(stack, weights, balance)
+        self._joint = problem.family if isinstance(problem.family, Joint) else None
         self._within = None
         if isinstance(self._method, Descent) and (after_step or settings.validation_every):
             self._within = WithinEpoch(stack, self._method, self._scorer, self._keep_best, after_step)
@@ -58,7 +62,7 @@ class Engine:
             self._unstored = True
             if math.isnan(members[0].first_loss):
                 for member, loss in zip(members, self._method.sweep.first_losses.tolist(), strict=True):
-                    member.first_loss = loss
+                    member.first_loss, member.front = loss, None  # scores on other rows do not compare
             before, steps = sum(member.epochs_left for member in members), self._method.sweep.steps
             stopped = self._within.stopped if self._within else {}
             improved = [
@@ -70,6 +74,8 @@ class Engine:
                 )
             ]
             self._keep_best(improved)
+            if self._joint:
+                self._keep_fronts(self._joint)
         for k in stopped:
             if members[k].status != DIVERGED:
                 members[k].stop(STOPPED)
@@ -104,6 +110,11 @@ class Engine:
         elif any(improved):
             which = torch.tensor(improved, device=self._best.device)
             self._best[which] = self._weights[which]
+
+    def _keep_fronts(self, family: Joint) -> None:
+        for member, weights in zip(self._stack.members, self._weights, strict=True):
+            scores = np.array(member.history[-1][len(LOSS_COLUMNS) :][: family.n_terms])
+            member.front = with_epoch(member.front, len(member.history), scores, weights, family.given.keep)
 
     def _keep_or_recover(self) -> None:
         self.store()

@@ -14,7 +14,7 @@ from pycito.data.options import separate_rows
 from pycito.data.resampling import TRAINING, Split, stream
 from pycito.data.sample import take_sample
 from pycito.errors import ArgumentError
-from pycito.families import Baseline, Family, make_family, mixes_responses, wants_weights
+from pycito.families import Baseline, Family, make_family, mixes_responses, trades_off, wants_weights
 from pycito.formula import Columns, Design, Encoder
 from pycito.nets.dense import DenseNet
 from pycito.nets.fused import FusedNet
@@ -144,7 +144,8 @@ class Table:
     def untrained_fit(self, options: Options, scaling: Scaling, first_index: int = 0) -> Fit:
         layers, shape = self.layers(options), self.design.x.shape
         all_layers = [layer for tower in self.towers for layer in tower.layers] + layers
-        linear_path = recipe.wants_linear_path(options, all_layers, *shape) and not self.reconstructs
+        undoes = self.reconstructs or trades_off(self.family)
+        linear_path = recipe.wants_linear_path(options, all_layers, *shape) and not undoes
         kind = partial(FusedNet, towers=self.towers) if self.towers else DenseNet
         net = kind(
             shape[1],

@@ -7,11 +7,14 @@ predictors. After this step no linear trend is left in a member's residuals, whi
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pycito.families import Head, heads_of, trades_off
+from pycito.nets.dense import DenseNet
 from pycito.threads import available_threads, run_all
 from pycito.training import recipe
 from pycito.training.lbfgs import LBFGS, Point, inverse_gram
@@ -28,46 +31,67 @@ _ROWS_FOR_THREADS = 5000
 def fit_linear_paths(problem: Problem, members: Sequence[Member], best: bool, threads: int | None) -> None:
     def complete(member: Member) -> None:
         with np.errstate(all="ignore"), torch.inference_mode():
-            member.completed[best] = _Completion(problem, member, member.network_weights(best)).weights()
+            flat = member.network_weights(best).copy()
+            if not trades_off(problem.family):
+                rows = _Rows.of(problem, member, flat)
+                for head in heads_of(problem.family):
+                    _Completion(problem.net, head, rows, member.earlier_rows).write_into(flat)
+            member.completed[best] = flat
 
     many_rows = len(members[0].split.train) >= _ROWS_FOR_THREADS
     run_all(complete, members, (threads or available_threads()) if many_rows else 1)
 
 
-class _Completion:
-    """One member's training rows, with its network held fixed. Outputs are shaped (output, row)."""
+class _Rows(NamedTuple):
+    """One member's training rows, with its network held fixed."""
 
-    def __init__(self, problem: Problem, member: Member, flat: np.ndarray) -> None:
-        self._net, self._family, self._flat = problem.net, problem.family, flat.copy()
-        self._earlier_rows = member.earlier_rows
+    inputs: np.ndarray  # (row, design column + 1)
+    output: np.ndarray  # (output, row)
+    y: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(cls, problem: Problem, member: Member, flat: np.ndarray) -> _Rows:
+        net = problem.net
         rows = torch.from_numpy(problem.first_rows[member.part] + member.split.train.astype(np.int64))
         weights, outputs = torch.from_numpy(flat)[None], []
-        self._inputs = np.ones((len(rows), self._net.n_design + 1))
+        inputs = np.ones((len(rows), net.n_design + 1))
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
-            x, codes = problem.x[rows[some], : self._net.n_inputs].cpu(), problem.codes[rows[some]].cpu()
-            self._inputs[some, :-1] = x[:, : self._net.n_design].numpy()
-            outputs.append(self._net.forward(weights, x, codes, problem.fed(weights, rows[some])))
+            x, codes = problem.x[rows[some], : net.n_inputs].cpu(), problem.codes[rows[some]].cpu()
+            inputs[some, :-1] = x[:, : net.n_design].numpy()
+            outputs.append(net.forward(weights, x, codes, problem.fed(weights, rows[some])))
         output, targets = torch.cat(outputs, 1).double(), problem.targets[:, rows].cpu()
-        self._y, offset = targets.double().T[None].tensor_split([len(problem.user_targets)], -1)
-        self._output = (output + offset if offset.numel() else output)[0].T.contiguous().numpy()
-        share = (
+        y, offset = targets.double().T[None].tensor_split([len(problem.user_targets)], -1)
+        return cls(
+            inputs,
+            (output + offset if offset.numel() else output)[0].T.contiguous().numpy(),
+            y,
             output.new_ones(1, len(rows), 1)
             if problem.row_weights is None
-            else problem.row_weights.T[None, rows]
+            else problem.row_weights.T[None, rows],
         )
-        self._share = share / share.mean(-1).sum()
 
-    def weights(self) -> np.ndarray:
-        net, flat = self._net, self._flat
+
+class _Completion:
+    """The path to one head's outputs. Heads share none of it, so their weights do not matter."""
+
+    def __init__(self, net: DenseNet, head: Head, rows: _Rows, earlier_rows: int) -> None:
+        self._net, self._head, self._family, self._earlier_rows = net, head, head.family, earlier_rows
+        self._inputs, self._output = rows.inputs, rows.output[head.outputs]
+        self._y, share = rows.y[..., head.targets], head.weights(rows.weights)
+        self._share = share / share.mean(-1).sum().clamp(min=1e-300)
+
+    def write_into(self, flat: np.ndarray) -> None:
+        net, head = self._net, self._head
         assert net.linear_path is not None
-        raw = flat[net.loss_parameters].astype(float)
+        own_raw = flat[net.loss_parameters][head.raw]
+        raw = own_raw.astype(float)
         change = self._path(raw)
-        net.linear_path.of(flat)[...] += change[:, :-1]
-        net.maps[-1].bias_of(flat)[...] += change[:, -1]
+        net.linear_path.of(flat)[head.outputs] += change[:, :-1]
+        net.maps[-1].bias_of(flat)[head.outputs] += change[:, -1]
         if raw.size:  # sigma and its like must describe the residuals that are left now
-            flat[net.loss_parameters] = self._loss_parameters(self._output + change @ self._inputs.T, raw)
-        return flat
+            own_raw[...] = self._loss_parameters(self._output + change @ self._inputs.T, raw)
 
     def _path(self, raw: np.ndarray) -> np.ndarray:
         """The change of the path and of the output's bias, shaped (output, design column + 1)."""

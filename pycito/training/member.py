@@ -12,6 +12,7 @@ import numpy as np
 from pycito.data.resampling import Split
 from pycito.training.metrics import Metric
 from pycito.training.optimizers import Optimizer
+from pycito.training.pareto import Front
 from pycito.training.schedules import Position, Schedule
 from pycito.training.shrinkage import Shrinkage
 
@@ -106,6 +107,7 @@ class Member:
     stalled: int = 0  # epochs since the best
     status: str = FINISHED
     recovery: Recovery | None = None
+    front: Front | None = None  # of several objectives
     history: list[Record] = field(default_factory=list)
     checks: list[tuple[int, int, Record]] = field(default_factory=list)  # within epochs: epoch, step, record
     hook_results: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # by epoch and hook

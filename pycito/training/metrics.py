@@ -15,8 +15,8 @@ import numpy as np
 
 from pycito.checks import check_choice, check_flag, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.families import Family, Head, Joint, heads_of
 from pycito.families import metrics as scores
-from pycito.families.base import Family
 from pycito.families.binary import Bernoulli, Binomial
 from pycito.families.categorical import Softmax
 from pycito.families.location import Quantiles
@@ -157,28 +157,77 @@ def read_metrics(value: Any) -> tuple[Metric, ...]:
     return tuple(map(_read_one, value if isinstance(value, list | tuple | np.ndarray) else [value]))
 
 
+@dataclass(frozen=True)
+class Measure:
+    """A metric on one head's outputs, under its name in `losses`."""
+
+    name: str
+    metric: Metric
+    head: Head
+
+    def __call__(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+        head = self.head
+        weights = None if weights is None else head.weights(weights)
+        return self.metric(mean[:, head.responses], y[:, head.targets], weights, head.family)
+
+
+def measures(metrics: Sequence[Metric], family: Family) -> list[Measure]:
+    """With several responses, a metric is taken for each that it suits."""
+    heads = heads_of(family)
+    if len(heads) == 1:
+        return [Measure(each.name, each, heads[0]) for each in metrics]
+    return [
+        Measure(f"{head.name}_{each.name}", each, head)
+        for each in metrics
+        for head in heads
+        if _suits(each, head.family)
+    ]
+
+
+def objective_columns(family: Family) -> tuple[list[str], list[str]]:
+    """The names in `losses` of the objectives' scores, and of their weights."""
+    names = [aim.name for aim in family.aims] if isinstance(family, Joint) else []
+    return [f"{name}_l" for name in names], [f"{name}_weight" for name in names]
+
+
 def check_metrics(metrics: Sequence[Metric], family: Family) -> None:
     """Refuse metrics that do not suit the response, and names that `losses` could not tell apart."""
-    names = [each.name for each in metrics]
+    (scores, weights), taken = objective_columns(family), measures(metrics, family)
+    if clashing := [name for name in scores if name in _TAKEN]:
+        raise ArgumentError(
+            f"An objective's column {clashing[0]!r} clashes with one that losses always has. Rename it, "
+            "as in {'name': objective(loss, column)}."
+        )
     for each in metrics:
-        if each.name in _TAKEN or names.count(each.name) > 1:
-            clash = "a column that losses always has" if each.name in _TAKEN else "another metric"
+        if not any(measure.metric is each for measure in taken):
+            raise ArgumentError(f"The metric {each.name!r} suits none of the objectives. Leave it out.")
+    names, fixed = [each.name for each in taken], (*_TAKEN, *scores, *weights)
+    for measure in taken:
+        name, each, own = measure.name, measure.metric, measure.head.family
+        if name in fixed or names.count(name) > 1:
+            clash = "a column that losses always has" if name in fixed else "another metric"
             raise ArgumentError(
-                f"The name of the metric {each.name!r} clashes with {clash}. List a metric once, and name "
+                f"The name of the metric {name!r} clashes with {clash}. List a metric once, and name "
                 "a function with metrics={'name': function}."
             )
         if each.function is None:
-            _scorer(each.name, family)
-        elif each.type == "class" and not _has_outcomes(family):
+            _scorer(each.name, own)
+        elif not _suits(each, own):
             raise ArgumentError(
-                f"The metric {each.name!r} has type='class', but the loss {family.name!r} predicts no "
+                f"The metric {each.name!r} has type='class', but the loss {own.name!r} predicts no "
                 "classes here. Use type='response'."
             )
 
 
+def _suits(each: Metric, family: Family) -> bool:
+    if each.function is None:
+        return _split(each.name)[0] in _scorers(family)
+    return each.type != "class" or _has_outcomes(family)
+
+
 def direction_of_column(column: str) -> bool | None:
     """Whether higher is better in a column of `losses`; None if its name does not tell."""
-    return False if column in ("train_l", "valid_l") else _HIGHER_IS_BETTER.get(_split(column)[0])
+    return False if column.endswith("_l") else _HIGHER_IS_BETTER.get(_split(column)[0])
 
 
 def _read_one(value: Any) -> Metric:

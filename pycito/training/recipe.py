@@ -124,7 +124,7 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int, columns: Recor
     optimizer, schedule = steps.optimizer, _CONSTANT
     if optimizer:
         lr, epochs, batchsize = CITO_LR, CITO_EPOCHS, max(1, round(n_rows / CITO_BATCHES))
-    elif _is_plain_glm(steps, net):
+    elif _is_plain_glm(steps, net) and not columns.needs_steps:
         lr, epochs, batchsize = math.nan, GLM_ITERATIONS, 2**31
     elif isinstance(net, FusedNet):
         lr, epochs, batchsize, decay = array_recipe.choose_course(net, n_rows, steps.batchsize)

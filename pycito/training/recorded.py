@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from pycito.checks import check_choice
 from pycito.errors import ArgumentError
-from pycito.families import Family
+from pycito.families import Family, Joint
 from pycito.training.member import LOSS_COLUMNS, Member, Monitor
-from pycito.training.metrics import Metric
+from pycito.training.metrics import Metric, measures, objective_columns
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,28 @@ class Recorded:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*LOSS_COLUMNS, *(metric.name for metric in self.metrics))
+        scores, weights = objective_columns(self.family)
+        return (
+            *LOSS_COLUMNS,
+            *scores,
+            *weights,
+            *(each.name for each in measures(self.metrics, self.family)),
+        )
+
+    @property
+    def needs_steps(self) -> bool:
+        """Whether the loss that training follows changes, which L-BFGS cannot take."""
+        return isinstance(self.family, Joint) and self.family.moves
 
     def monitor(self, name: str | None) -> Monitor | None:
         if name is None:
             return None
-        metric = next((each for each in self.metrics if each.name.casefold() == str(name).casefold()), None)
-        name = check_choice("monitor", metric.name if metric else name, [n for n in self.names if n != "lr"])
-        return Monitor(self.names.index(name), bool(metric and metric.direction()))
+        known, settings = measures(self.metrics, self.family), ("lr", *objective_columns(self.family)[1])
+        found = next((each for each in known if each.name.casefold() == str(name).casefold()), None)
+        name = check_choice(
+            "monitor", found.name if found else name, [n for n in self.names if n not in settings]
+        )
+        return Monitor(self.names.index(name), bool(found and found.metric.direction()))
 
 
 def check_validation_needs(members: Sequence[Member]) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from pycito.families import Parameters
 from pycito.nets.kernels import Op, gather
+from pycito.training.balance import Balance
 from pycito.training.problem import Problem
 
 _WINDOW_CELLS = 2**18
@@ -47,6 +48,8 @@ class Sweep:
         Make each step a window of its own.
     keep
         Keep the outputs for `predicted`.
+    balance
+        Takes over the backward pass, for objectives whose weights move.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class Sweep:
         used: Sequence[int] | None = None,
         stepwise: bool = False,
         keep: bool = False,
+        balance: Balance | None = None,
     ) -> None:
         rows = [
             own + problem.first_rows[part] if part else own for part, own in zip(parts, rows, strict=True)
@@ -92,10 +96,10 @@ class Sweep:
         self.first_losses = np.full(members, np.nan)
         counts = {self._length, self.steps - (windows - 1) * self._length}
         self._units = {count: problem.units([*parts] * count) for count in counts}
-        self._allocate(weights, gradients)
+        self._allocate(weights, gradients, balance)
         self._loaded = self._shared = -1  # the first step of the window whose rows, and shares, are loaded
 
-    def _allocate(self, weights: Tensor, gradients: Tensor | None) -> None:
+    def _allocate(self, weights: Tensor, gradients: Tensor | None, balance: Balance | None) -> None:
         problem, network = self.problem, self._pass
         members, width = network.x.shape[:2]
         shape = (self._length, members, width)
@@ -135,9 +139,11 @@ class Sweep:
             if raw.numel():
                 step.append(partial(self._raws[k].copy_, raw))
             if gradients is not None:
-                raw_slope = gradients[:, problem.net.loss_parameters]
-                step += [partial(problem.family.backward, output, y, shares[k], raw, slope, raw_slope)]
-                step += network.backward
+                tensors = output, y, shares[k], raw, slope, gradients[:, problem.net.loss_parameters]
+                if balance:
+                    step.append(partial(balance.backward, network, *tensors))
+                else:
+                    step += [partial(problem.family.backward, *tensors), *network.backward]
             self._steps.append(step)
 
     def shuffle(self, rngs: Sequence[np.random.Generator]) -> None:

@@ -7,7 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pycito.families import Joint
+from pycito.training.balance import Balance
 from pycito.training.chunks import Stack
+from pycito.training.metrics import measures
 from pycito.training.sweep import Predicted, Sweep
 
 _WIDE_BATCH = 512
@@ -48,17 +51,19 @@ class Evaluator:
 class Scorer:
     """What an epoch records besides its training loss and rate.
 
-    Metrics are taken on the validation rows or, without those, on the training rows.
+    Objectives and metrics are taken on the validation rows or, without those, on the training rows.
     """
 
-    def __init__(self, stack: Stack, weights: Tensor) -> None:
+    def __init__(self, stack: Stack, weights: Tensor, balance: Balance | None = None) -> None:
         problem, members = stack
         settings = members[0].settings
-        self._family, self._metrics, self._count = problem.family, settings.metrics, len(members)
+        self._family, self._balance, self._count = problem.family, balance, len(members)
+        self._measures = measures(settings.metrics, problem.family)
+        self._further = bool(self._measures) or isinstance(problem.family, Joint)
         self._validated, self._evaluate = bool(len(members[0].split.valid)), None
-        if self._validated or self._metrics:
+        if self._validated or self._further:
             rows = [member.split.valid if self._validated else member.split.train for member in members]
-            self._evaluate = Evaluator(stack, rows, weights, settings.automatic, keep=bool(self._metrics))
+            self._evaluate = Evaluator(stack, rows, weights, settings.automatic, keep=self._further)
 
     def __call__(self) -> list[list[float]]:
         """For each member, the validation loss and then the further columns."""
@@ -66,13 +71,22 @@ class Scorer:
             return [[math.nan]] * self._count
         losses = self._evaluate()
         scores = [[loss if self._validated else math.nan] for loss in losses.tolist()]
-        if self._metrics:
-            for score, predicted in zip(scores, self._evaluate.sweep.predicted(), strict=True):
-                score += self._measure(predicted)
+        if self._further:
+            for k, predicted in enumerate(self._evaluate.sweep.predicted()):
+                scores[k] += self._objectives(k, predicted) + self._measure(predicted)
         return scores
 
+    def _objectives(self, k: int, predicted: Predicted) -> list[float]:
+        family = self._family
+        if not isinstance(family, Joint):
+            return []
+        weights = self._balance.weights[k].tolist() if self._balance else family.weights(None)
+        return family.scores(predicted.eta, predicted.y, predicted.weights, predicted.parameters) + weights
+
     def _measure(self, predicted: Predicted) -> list[float]:
+        if not self._measures:
+            return []
         mean = self._family.mean(predicted.eta, predicted.parameters)[0].numpy()
         if not np.isfinite(mean).all():
-            return [math.nan] * len(self._metrics)
-        return [metric(mean, predicted.y, predicted.weights, self._family) for metric in self._metrics]
+            return [math.nan] * len(self._measures)
+        return [measure(mean, predicted.y, predicted.weights) for measure in self._measures]
