@@ -98,7 +98,7 @@ class DensePass:
         if self._gradients is None:
             return
         if input_gradient is not None:
-            self.backward.append(product(matrix[..., : input_gradient.shape[1]].mT, gradient, input_gradient))
+            self.backward.append(product(matrix.mT, gradient, input_gradient))
         self.backward.append(product(gradient, inputs.mT, block.of(self._gradients)))
 
     def _hidden_layers(

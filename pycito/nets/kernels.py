@@ -1,7 +1,8 @@
 """Operations bound once to fixed buffers, so that a training step is a plain list of calls.
 
 On the CPU some run through NumPy on zero-copy views: its calls cost less than torch's, and its OpenBLAS is
-up to twice as fast as torch's MKL on AMD processors.
+up to twice as fast as torch's MKL on AMD processors. Large products go through oneDNN where that has AVX-512:
+it is as fast, and shares torch's threads with the optimiser, whereas two pools would fight for the cores.
 """
 
 from collections.abc import Callable
@@ -13,14 +14,43 @@ from torch import Tensor
 
 Op = Callable[[], object]
 
+LARGE_PRODUCT = 4e6  # multiplications; above it, a product gains from threads of its own
+LARGE_BY_TORCH = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
 
 def product(left: Tensor, right: Tensor, out: Tensor) -> Op:
-    """The matrix product of each member."""
+    """The matrix product of each member. `out` takes as many of its leading rows as it has."""
+    rows = out.shape[1]
+    large = rows * right[0].numel() > LARGE_PRODUCT and left.shape[1] <= rows + 1
+    if (
+        large
+        and LARGE_BY_TORCH
+        and out.is_cpu
+        and out.dtype == torch.float32
+        and _dense(left)
+        and _dense(right)
+    ):
+        return partial(_large_products, list(zip(left, right, out, strict=True)))
+    left = left[:, :rows]
     if left.shape[-1] == 1:  # neither BLAS path is quick at outer products
         return partial(torch.mul, left, right, out=out)
     if out.is_cpu:
         return partial(np.matmul, left.numpy(), right.numpy(), out.numpy())
     return partial(torch.bmm, left, right, out=out)
+
+
+def _dense(matrices: Tensor) -> bool:
+    """With gaps between its rows, a matrix would take oneDNN a thousand times as long."""
+    return matrices[0].is_contiguous() or matrices[0].T.is_contiguous()
+
+
+def _large_products(members: list[tuple[Tensor, Tensor, Tensor]]) -> None:
+    linear = torch.ops.mkldnn._linear_pointwise  # copies its first matrix, unless that is contiguous
+    for left, right, out in members:
+        if left.is_contiguous():
+            out.copy_(linear(left, right.T, None, "none", [], "")[: len(out)])
+        else:
+            out.copy_(linear(right.T, left, None, "none", [], "").T[: len(out)])
 
 
 def tanh(source: Tensor, out: Tensor) -> Op:

@@ -26,7 +26,13 @@ class Buffers:
         self.decays = decays  # 1 where weight decay applies, else 0
         self.steps = steps
         self.scratch = torch.empty_like(weights)
-        self.counter = weights.new_zeros((), dtype=torch.float32)
+        self._counter = weights.new_zeros((), dtype=torch.float32)
+        self._count = self._counter.numpy().fill if weights.is_cpu else self._counter.fill_
+
+    def counter(self) -> Tensor:
+        """`steps` as a tensor."""
+        self._count(self.steps)
+        return self._counter
 
     def descend(self, direction: Tensor, lr: Rate) -> None:
         if isinstance(lr, Tensor):
@@ -131,7 +137,7 @@ class Adam(Optimizer):
             moments[:1],
             moments[1:2],
             moments[2:],
-            (buffers.counter.fill_(buffers.steps),),
+            (buffers.counter(),),
             lr=rate,
             beta1=self.betas[0],
             beta2=self.betas[1],
