@@ -61,8 +61,8 @@ def cnn(
         raise ArgumentError("cnn() needs the samples as X and their responses as Y.")
     layers = None if architecture is None else read_architecture(architecture)
     term = ArrayTerm("", "X", layers, read_augmentation(data_augmentation))
-    given = Given(partial(Encoder.fit_array, X, Y, transform=image_transformation_functions), X, Y, (term,))
-    return fit_model(CitoCNN, given, {**training}, _DEFAULTS)
+    fit_encoder = partial(Encoder.fit_array, X, Y, transform=image_transformation_functions, opened={})
+    return fit_model(CitoCNN, Given(fit_encoder, X, Y, (term,)), {**training}, _DEFAULTS)
 
 
 _DEFAULTS = defaults_of(cnn) | _ONLY_THE_OUTPUT

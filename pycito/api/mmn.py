@@ -81,6 +81,7 @@ def mmn(
         multimodal,
         dataList,
         transforms=_by_input("image_transformation_functions", image_transformation_functions, arrays),
+        opened={},
         context=context,
         not_in_dot=weights_column(training.get("weights")),
     )

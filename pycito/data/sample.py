@@ -64,7 +64,7 @@ def take_sample(
         return Sample(columns, response, weights, blocks, kept), design
 
     causes = encoder.missing_by_variable(columns) | {name: int(gap.sum()) for name, gap in gaps.items()}
-    _report_dropped(kept, causes, options.na_action)
+    _report_dropped(kept, causes, options.na_action, {each.entry for each in encoder.arrays.values()})
     rows = np.flatnonzero(kept)
     sample = Sample(columns.take(rows), response.take(rows), _rows(weights, rows), _rows(blocks, rows), kept)
     return sample, design.take(rows)
@@ -74,15 +74,20 @@ def _rows(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
     return None if values is None else values[rows]
 
 
-def _report_dropped(kept: np.ndarray, causes: dict[str, int], na_action: str) -> None:
+def _report_dropped(kept: np.ndarray, causes: dict[str, int], na_action: str, arrays: set[str]) -> None:
     worst = sorted(((count, name) for name, count in causes.items() if count), key=lambda cause: -cause[0])
     where = ", ".join(f"{name}: {count}" for count, name in worst[:5]) + ", ..." * (len(worst) > 5)
-    fill = "" if na_action == "impute" else ", or fill the predictors' gaps with na_action='impute'"
+    # Imputing fills no gap in a sample.
+    in_arrays = [name in arrays for _, name in worst]
+    fills = na_action != "impute" and not all(in_arrays)
+    fill = ", or fill the predictors' gaps with na_action='impute'" * fills
     if not kept.any():
-        raise DataError(
-            f"The data has no complete rows (missing values in {where}). "
-            f"Leave the emptiest columns out of the formula{fill}."
+        fix = (
+            "Replace NaN in the samples, as np.nan_to_num does"
+            if any(in_arrays[:1])
+            else f"Leave the emptiest columns out of the formula{fill}"
         )
+        raise DataError(f"The data has no complete rows (missing values in {where}). {fix}.")
     lost = f"{(~kept).sum()} of {len(kept)} rows"
     if na_action == "raise":
         raise DataError(f"{lost} have missing values ({where}). Drop them with na_action='drop'{fill}.")

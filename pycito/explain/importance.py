@@ -99,7 +99,7 @@ def by_permutation(subject: Subject, rows: Rows, task: Task, shuffle: Shuffle, r
     rises, loss = _population_rises(subject, rows, task, shuffle, repeats)
     with np.errstate(divide="ignore", invalid="ignore"):
         centers, draws = np.where(rises == 0, 0, rises / np.abs(loss))
-    return subject.uncertainty.table(list(subject.inputs), _term_names(subject, task), draws, centers.mean(0))
+    return subject.uncertainty.table(list(subject.inputs), term_names(subject, task), draws, centers.mean(0))
 
 
 def by_conditional_permutation(
@@ -114,7 +114,7 @@ def by_conditional_permutation(
             means.add(rise, patch.picked.astype(float), items=slice(j, j + 1))
         centers = draws = means.result()[held_out.any(1), :, 0]
     names = list(subject.inputs)
-    return subject.uncertainty.table(names, _term_names(subject, task), draws, centers.mean(0), "greater")
+    return subject.uncertainty.table(names, term_names(subject, task), draws, centers.mean(0), "greater")
 
 
 def _population_rises(
@@ -161,7 +161,7 @@ def _losses(subject: Subject, task: Task, patch: Patch, setting: Setting) -> np.
     return values if task.weights is None else values * patch.by_member(task.weights[patch.run].T).mT[:, None]
 
 
-def _term_names(subject: Subject, task: Task) -> Sequence[str]:
+def term_names(subject: Subject, task: Task) -> Sequence[str]:
     family = subject.predictor.family
     if family.n_terms == 1:
         return family.response_names if len(family.response_names) == 1 else [task.sample.response.label]

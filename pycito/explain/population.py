@@ -50,7 +50,10 @@ def new_rows(fit: Fit, columns: Columns, weights: np.ndarray | None, blocks: np.
 def are_training_rows(fit: Fit, columns: Columns) -> bool:
     own = fit.task.sample.columns
     same = (np.array_equal(columns[name], own[name], equal_nan=True) for name in own.predictors)
-    return len(columns) == len(own) and all(same)
+    samples = (
+        source.fingerprint() == own.arrays[name].fingerprint() for name, source in columns.arrays.items()
+    )
+    return len(columns) == len(own) and all(same) and all(samples)
 
 
 def held_out(fit: Fit, shared: bool) -> np.ndarray:

@@ -124,14 +124,18 @@ class Encoder:
         Y: Any,
         *,
         transform: Any = None,
+        opened: dict[str, Source] | None = None,
         impute: bool = False,
         learn_rows: np.ndarray | None = None,
         mixed: bool = False,
     ) -> tuple[Encoder, Columns]:
-        """Fit the samples of `X`, the one array input, to all columns of `Y`. Rows pair by position."""
+        """Fit the samples of `X`, the one array input, to all columns of `Y`. Rows pair by position.
+
+        The first call fills `opened`, so that later ones share its samples and what was computed of them.
+        """
         y_table, response = _response_table(Y)
         entries = Entries({"X": X}, None)
-        sources = entries.sources({"X": ArrayInput("X", (), transform)})
+        sources = _open_once(entries, {"X": ArrayInput("X", (), transform)}, opened)
         index = entries.pair([], sources, [rows_of("Y", Y, y_table.frame)])
         data = _TrainingData(entries.gather({}, index), with_digits_in_order(y_table, response), sources, {})
         encoder, columns = cls._learn(f"{response.label} ~ X", [], response, data, impute, learn_rows, mixed)
@@ -145,6 +149,7 @@ class Encoder:
         data_list: Mapping[str, Any],
         *,
         transforms: Mapping[str, Any] | None = None,
+        opened: dict[str, Source] | None = None,
         context: Mapping[str, Any] | None = None,
         impute: bool = False,
         learn_rows: np.ndarray | None = None,
@@ -155,7 +160,7 @@ class Encoder:
         entries, context = Entries(data_list, "dataList"), _checked(context)
         catalogue, response, expansions = Resolver(multimodal, entries, context, not_in_dot).resolve()
         arrays = multimodal.array_inputs(transforms or {})
-        sources = entries.sources(arrays)
+        sources = _open_once(entries, arrays, opened)
         index = entries.pair([catalogue.predictors, catalogue.responses], _by_entry(arrays, sources))
         responses = with_digits_in_order(entries.gather(catalogue.responses, index), response)
         data = _TrainingData(
@@ -393,6 +398,14 @@ def _response_table(Y: Any) -> tuple[Table, Node]:
     if not table.positions:
         raise DataError("Y has no columns.")
     return table, bound_columns(list(table.positions))
+
+
+def _open_once(
+    entries: Entries, arrays: Mapping[str, ArrayInput], opened: dict[str, Source] | None
+) -> dict[str, Source]:
+    opened = {} if opened is None else opened
+    opened.update(opened or entries.sources(arrays))
+    return opened
 
 
 def _by_entry(arrays: Mapping[str, ArrayInput], sources: Mapping[str, Source]) -> dict[str, Source]:

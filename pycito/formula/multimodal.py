@@ -130,8 +130,8 @@ def _arguments(node: Call) -> dict[str, Node]:
 def _branch(node: Call, response: Node, entries: Entries) -> Branch:
     kind, given = node.function, _arguments(node)
     settings = {name: _setting(given[name], entries) for name in _SETTINGS[kind] if name in given}
-    if kind == "cnn" and not {"X", "architecture"} <= given.keys():
-        raise FormulaError(f"{node.label} needs both X and architecture, as in {_EXAMPLE}.")
+    if kind == "cnn" and "X" not in given:
+        raise FormulaError(f"{node.label} needs X, as in {_EXAMPLE}.")
     if kind == "dnn" and ("X" in given) == ("formula" in given or "data" in given):
         raise FormulaError(f"{node.label} needs either a formula and data, or X, as in {_EXAMPLE}.")
     source = given.get("X", given.get("data"))

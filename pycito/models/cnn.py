@@ -2,13 +2,18 @@
 
 import numpy as np
 
-from pycito.models.fitted import Fitted
+from pycito.models.on_arrays import OnArrays
 from pycito.nets.fused import FusedNet
 from pycito.nets.vision import Body
+from pycito.report.summary import NetworkSummary
 
 
-class CitoCNN(Fitted):
+class CitoCNN(OnArrays):
     """Convolutional networks fitted to arrays, as ``cnn`` returns them."""
+
+    def summary(self) -> NetworkSummary:  # type: ignore[override]
+        """Each layer's output shape and parameter count, under a header that describes the fit."""
+        return NetworkSummary(self._fit, self._uses_best)
 
     def _backbone(self) -> tuple[Body, np.ndarray, np.ndarray, np.ndarray]:
         """What `transfer` takes over: the first member's body, its weights, and the channels' scaling."""

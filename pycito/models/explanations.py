@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _SCALES = ("response", "link")
-_MOST_POINTS = 1000  # for K, resolution_ice and n_permute
+MOST_POINTS = 1000  # for K, resolution_ice and n_permute
 
 
 class Explanations(Diagnostics):
@@ -69,8 +69,24 @@ class Explanations(Diagnostics):
         """
         if importance is not None:
             check_choice("importance", importance, IMPORTANCE_TITLES)
-        table = self.importance(importance, type=type, n_permute=n_permute)
-        return Summary(self._fit, self._uses_best, table, self.conditional_effects(type=type))
+        return Summary(self._fit, self._uses_best, **self._summarised(importance, type, n_permute))
+
+    def _summarised(self, importance: str | None, scale: str, n_permute: int) -> dict[str, Result]:
+        return {
+            "importance": self.importance(importance, type=scale, n_permute=n_permute),
+            "effects": self.conditional_effects(type=scale),
+        }
+
+    @property
+    def _has_only_arrays(self) -> bool:
+        return bool(self._fit.encoder.arrays) and not self._fit.encoder.variables
+
+    def _need_variables(self, method: str) -> None:
+        if self._has_only_arrays:
+            raise ArgumentError(
+                f"{method}() describes the variables of a table, and this model has only array inputs. "
+                "See gradient_maps() for what matters within a sample."
+            )
 
     @with_own_threads
     def conditional_effects(
@@ -103,6 +119,7 @@ class Explanations(Diagnostics):
         A result with the columns ``variable, response, estimate, se, lower, upper, p_value``, after that of
         the groups. Its ``values`` are each row's effects.
         """
+        self._need_variables("conditional_effects")
         scale, interactions = check_choice("type", type, _SCALES), check_flag("interactions", interactions)
         finite = check_choice("method", method, ("analytical", "finite")) == "finite"
         epsilon = check_number("epsilon", epsilon, 0, ends="(]")
@@ -160,11 +177,12 @@ class Explanations(Diagnostics):
         -------
         A result with the columns ``variable, response, estimate, se, lower, upper, p_value``.
         """
+        self._need_variables("importance")
         fit, scale = self._fit, check_choice("type", type, _SCALES)
         if method is None:
             method = "conditional" if uncertainty_of(fit).df and held_out(fit, shared=False).any() else "ale"
         check_choice("method", method, IMPORTANCE_TITLES)
-        repeats = check_count("n_permute", n_permute, 1, _MOST_POINTS)
+        repeats = check_count("n_permute", n_permute, 1, MOST_POINTS)
         seed = fit.options.seed if seed is None else check_seed(seed)
         if Y is not None and data is None:
             raise ArgumentError("Y is the response of the rows of data. Pass data as well.")
@@ -249,10 +267,11 @@ class Explanations(Diagnostics):
         -------
         A result with the columns ``variable, response, x, estimate, se, lower, upper``; a pair adds ``x2``.
         """
+        self._need_variables("ale")
         scale, analytical = check_choice("type", type, _SCALES), check_flag("analytical", analytical)
         lifted = not check_flag("center", center) and analytical
         binning = Binning(
-            check_count("K", K, 1, _MOST_POINTS),
+            check_count("K", K, 1, MOST_POINTS),
             check_choice("ALE_type", ALE_type, ("quantile", "equidistant")),
         )
         chosen, subject, rows = (
@@ -298,8 +317,9 @@ class Explanations(Diagnostics):
         -------
         A result with the columns ``variable, response, x, estimate, se, lower, upper``.
         """
+        self._need_variables("pdp")
         scale, ice = check_choice("type", type, _SCALES), check_flag("ice", ice)
-        resolution = check_count("resolution_ice", resolution_ice, 1, _MOST_POINTS)
+        resolution = check_count("resolution_ice", resolution_ice, 1, MOST_POINTS)
         names = [name for (name,) in read_variables(variable, self._fit, pairs=False)]
         subject, rows = self._subject, self._rows(data)
         individual = individual_curves(subject, rows, names, scale, resolution) if ice else None
@@ -381,14 +401,15 @@ class Explanations(Diagnostics):
             "Loss parameters", parameter_table(self._predictor, uncertainty), [uncertainty_note(uncertainty)]
         )
 
-    def plot(self, plot_type: str = "ALE", **arguments: Any) -> Figure:
+    def plot(self, plot_type: str | None = None, **arguments: Any) -> Figure:
         """A plotly figure, which is not shown until you or the notebook do so.
 
         Parameters
         ----------
         plot_type
             "ALE", "PDP", "effects" or "importance"; "residuals" for quantile residuals and their Q-Q plot;
-            "arch" for the network; "tuning" for the candidates of a tuned fit.
+            "arch" for the network; "tuning" for the candidates of a tuned fit. By default "ALE", or "arch"
+            for a model without a table.
         **arguments
             For ``ale``, ``pdp``, ``conditional_effects`` or ``importance``.
         """
@@ -398,6 +419,8 @@ class Explanations(Diagnostics):
             "effects": self.conditional_effects,
             "importance": self.importance,
         }
+        if plot_type is None:
+            plot_type = "arch" if self._has_only_arrays else "ALE"
         plot_type = plot_type.upper() if plot_type in ("ale", "pdp") else plot_type
         figures: dict[str, Callable[[], Figure]] = {
             "residuals": self._residuals_figure,

@@ -20,6 +20,10 @@ SATURATED = (
     "Nearly all probabilities are 0 or 1, so slopes understate what decides the class. "
     "See pdp(), or type='link'."
 )
+SEEN_ROWS = (
+    "The inputs were shuffled on training rows, where one that is only memorised looks important. "
+    "Fit with validation=0.2, or pass new rows to input_importance()."
+)
 _MOST_LISTED = 10
 
 

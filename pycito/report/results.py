@@ -110,14 +110,14 @@ class Curves(Result):
     def ice(self) -> pd.DataFrame:
         """The rows' own curves after ``pdp(ice=True)``: ``variable, response, row, x, estimate``."""
         if self._ice is None:
-            raise _NoCurves("There are no individual curves here. Ask for them with model.pdp(ice=True).")
+            raise NotInResult("There are no individual curves here. Ask for them with model.pdp(ice=True).")
         return self._ice.copy()
 
     def _figure(self, table: pd.DataFrame) -> Figure:
         return curves_figure(self.title, table, self._rugs, self._pairs, self._ice)
 
 
-class _NoCurves(ArgumentError, AttributeError):
+class NotInResult(ArgumentError, AttributeError):
     """An AttributeError too, so that tools which list attributes pass over it."""
 
 

@@ -7,20 +7,23 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from pycito.nets.fused import FusedNet
 from pycito.report.overview import describe_loss, describe_members, describe_rows
-from pycito.report.results import WIDTH, Result, footnotes, wrapped
+from pycito.report.results import WIDTH, NotInResult, Result, footnotes, wrapped
 from pycito.report.tables import as_html, as_text, html_facts, html_notes, shorten
+from pycito.report.towers_figure import cnn_steps
 from pycito.training.fit import Fit
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+_SEE_MAPS = "See gradient_maps() for what matters within a sample."
+_NO_VARIABLES = f"the model has only array inputs. {_SEE_MAPS}"
 
-class Summary:
-    """The tables ``importance`` and ``effects``, under a header."""
 
-    def __init__(self, fit: Fit, best: bool, importance: Result, effects: Result) -> None:
-        self._results = importance, effects
+class _Summary:
+    def __init__(self, fit: Fit, best: bool, **results: Result) -> None:
+        self._results = results
         self._facts = {
             "Formula": shorten(fit.encoder.formula, 3 * WIDTH),
             "Loss": describe_loss(fit, best),
@@ -31,33 +34,71 @@ class Summary:
     @property
     def importance(self) -> pd.DataFrame:
         """``variable, response, estimate, se, lower, upper, p_value``, with one row per variable."""
-        return self._results[0].to_frame()
+        return self._table("importance", _NO_VARIABLES)
 
     @property
     def effects(self) -> pd.DataFrame:
         """The same columns, with one row per numeric variable and per level beside the reference."""
-        return self._results[1].to_frame()
+        return self._table("effects", _NO_VARIABLES)
 
-    def to_frame(self) -> pd.DataFrame:
-        """Both tables, told apart by the column ``table``."""
-        both = pd.concat({"importance": self.importance, "effects": self.effects}, names=["table"])
-        return both.reset_index("table").reset_index(drop=True)
+    def _table(self, name: str, why_not: str) -> pd.DataFrame:
+        if name not in self._results:
+            raise NotInResult(f"This summary has no {name}: {why_not}")
+        return self._results[name].to_frame()
 
-    def plot(self) -> Figure:
-        """The average effects with their intervals."""
-        return self._results[1].plot()
-
-    def __repr__(self) -> str:
+    def _text(self, lines: list[str], notes: list[str]) -> str:
         header = [
             textwrap.fill(text, WIDTH, initial_indent=f"{label}:".ljust(10), subsequent_indent=" " * 10)
             for label, text in self._facts.items()
         ]
-        importance, effects = (as_text(result.title, result._shown) for result in self._results)
-        rule = "=" * max(map(len, "\n".join([*header, *importance, *effects]).splitlines()))
-        return "\n".join(
-            [*header, rule, *importance, "", *effects, rule, *wrapped(footnotes(*self._results))]
-        )
+        rule = "=" * max(map(len, "\n".join([*header, *lines]).splitlines()))
+        return "\n".join([*header, rule, *lines, rule, *wrapped(notes)])
+
+
+class Summary(_Summary):
+    """The tables ``importance`` and ``effects``, and for an mmn ``inputs``, under a header."""
+
+    @property
+    def inputs(self) -> pd.DataFrame:
+        """The columns of ``importance``, with one row per term of an mmn."""
+        return self._table("inputs", "only an mmn has several.")
+
+    def to_frame(self) -> pd.DataFrame:
+        """All tables, told apart by the column ``table``."""
+        tables = pd.concat({name: each.to_frame() for name, each in self._results.items()}, names=["table"])
+        return tables.reset_index("table").reset_index(drop=True)
+
+    def plot(self) -> Figure:
+        """The average effects with their intervals; without variables, the importance of the inputs."""
+        return (self._results.get("effects") or self._results["inputs"]).plot()
+
+    def __repr__(self) -> str:
+        tables = ["\n".join(as_text(result.title, result._shown)) for result in self._results.values()]
+        return self._text(["\n\n".join(tables)], footnotes(*self._results.values()))
 
     def _repr_html_(self) -> str:
-        tables = "".join(as_html(result.title, result._shown) for result in self._results)
-        return html_facts(self._facts) + tables + html_notes(footnotes(*self._results))
+        tables = "".join(as_html(result.title, result._shown) for result in self._results.values())
+        return html_facts(self._facts) + tables + html_notes(footnotes(*self._results.values()))
+
+
+class NetworkSummary(_Summary):
+    """The layers of a cnn, under a header."""
+
+    def __init__(self, fit: Fit, best: bool) -> None:
+        super().__init__(fit, best)
+        assert isinstance(fit.net, FusedNet)
+        self._steps = cnn_steps(fit.net)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per step: ``operation, settings, output_shape, n_parameters``."""
+        return self._steps.to_frame()
+
+    def plot(self) -> Figure:
+        """A diagram of the layers."""
+        return self._steps.plot()
+
+    def __repr__(self) -> str:
+        return self._text([repr(self._steps)], [_SEE_MAPS])
+
+    def _repr_html_(self) -> str:
+        return html_facts(self._facts) + self._steps._repr_html_() + html_notes([_SEE_MAPS])

@@ -102,7 +102,7 @@ def test_arguments_of_a_term(term, name, settings):
         ("y ~ dnn(~ m)", r"dnn\(X=m\)"),
         ("y ~ dnn(z ~ a, table)", "has the response z"),
         ("y ~ dnn(~ 1, table)", "no predictors"),
-        ("y ~ cnn(images)", "both X and architecture"),
+        ("y ~ cnn(architecture=arch)", "needs X"),
         ("y ~ cnn(images, y, arch)", "no argument 'Y'"),
         ("yy ~ dnn(X=m)", "Did you mean 'y'"),
         ("y ~ dnn(~ log(short))", r"\['short'\] has 2 rows but dataList\['y'\] has 12"),

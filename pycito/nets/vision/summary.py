@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _FOLLOWERS = ("batch_norm", "activation", "dropout")  # drawn as part of the layer before them
-_COLORS = {
+COLORS = {
     "conv": "rgb(31, 119, 180)",
     "max_pool": "rgb(230, 110, 20)",
     "avg_pool": "rgb(230, 110, 20)",
     "linear": "rgb(0, 150, 110)",
     "transfer": "rgb(140, 100, 190)",
 }
-_GREY = "rgb(150, 150, 150)"
+GREY = "rgb(150, 150, 150)"
 _ROW_HEIGHT = 52  # pixels
 
 
@@ -70,16 +70,21 @@ class ArchitectureSummary:
         header, *rows = self._cells()
         return pd.DataFrame(rows, columns=header).to_html(index=False, border=0)
 
-    def plot(self) -> Figure:
-        """One bar per layer, from the input down. Its length follows the logarithm of the output's size."""
-        import plotly.graph_objects as go
-
+    def layers(self) -> list[list[Step]]:
+        """The input, and then the steps of each layer."""
         layers = [[Step("input", "input", self.input_shape)]]
         for step in self.steps:
             if step.role in _FOLLOWERS:
                 layers[-1].append(step)
             else:
                 layers.append([step])
+        return layers
+
+    def plot(self) -> Figure:
+        """One bar per layer, from the input down. Its length follows the logarithm of the output's size."""
+        import plotly.graph_objects as go
+
+        layers = self.layers()
         lengths = [math.log2(math.prod(own[0].shape)) for own in layers]
         lengths = [0.3 + 0.7 * length / max(1, *lengths) for length in lengths]
         counts = [sum(step.n_parameters for step in own) for own in layers]
@@ -89,7 +94,7 @@ class ArchitectureSummary:
             base=[-length / 2 for length in lengths],
             y=rows,
             orientation="h",
-            marker_color=[_COLORS.get(own[0].role, _GREY) for own in layers],
+            marker_color=[COLORS.get(own[0].role, GREY) for own in layers],
             text=[as_text(own[0].shape) for own in layers],
             textposition="inside",
             insidetextanchor="middle",

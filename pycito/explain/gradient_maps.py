@@ -1,0 +1,114 @@
+"""Integrated gradients: how much each value of a sample moves its prediction away from a baseline's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pycito.explain.subject import runs
+from pycito.formula import Design
+from pycito.nets.fused import FusedNet
+from pycito.nets.predictor import Predictor
+from pycito.threads import on_all_cores
+
+TOLERANCE = 0.01  # of the change of the prediction
+_FIRST_STEPS, _MOST_STEPS = 32, 2048
+_NEGLIGIBLE = 0.01  # a smaller change, as a part of the map's absolute sum, is held to that instead
+_BATCH_CELLS = 2**19  # of a body's largest activation; autograd keeps all of them
+
+
+class Maps(NamedTuple):
+    samples: np.ndarray  # (sample, channel, *spatial)
+    values: np.ndarray  # likewise
+    at_baseline: np.ndarray  # each sample's prediction, with the baseline in its place
+    predictions: np.ndarray
+    settled: np.ndarray  # whether a map sums to the change within the tolerance
+
+
+def integrated_gradients(
+    predictor: Predictor, design: Design, tower: int, baseline: np.ndarray, scale: str, responses: np.ndarray
+) -> Maps:
+    """For the members' mean prediction of each row's response. `tower` counts the array towers."""
+    assert isinstance(predictor.net, FusedNet)
+    samples = design.arrays[predictor.net.on_arrays[tower][0].array].read(np.arange(len(responses)))
+    values, ends = np.empty_like(samples), np.empty((2, len(samples)))
+    settled = np.zeros(len(samples), bool)
+
+    def integrate(row: int) -> None:
+        with torch.inference_mode(False), torch.enable_grad():
+            own = design.take(slice(row, row + 1))
+            path = _Path(predictor, own, tower, baseline, samples[row], scale, int(responses[row]))
+            values[row], ends[:, row], settled[row] = path.integral()
+
+    on_all_cores(integrate, range(len(samples)))
+    return Maps(samples, values, ends[0], ends[1], settled)
+
+
+@dataclass(eq=False)
+class _Path:
+    """The straight line from the baseline to one sample. The row's other inputs stay as they are."""
+
+    predictor: Predictor
+    design: Design
+    tower: int
+    baseline: np.ndarray
+    sample: np.ndarray
+    scale: str
+    response: int
+
+    def __post_init__(self) -> None:
+        predictor, net = self.predictor, self.predictor.net
+        assert isinstance(net, FusedNet)
+        self._tower, self._placed = net.on_arrays[self.tower]
+        self._fed = predictor.fed(self.design) if len(net.on_arrays) > 1 else [torch.empty(0)]
+        codes = torch.from_numpy(self.design.codes.copy())
+        self._entering = net.entering(predictor.weights, predictor.inputs(self.design.x), codes)
+        # Members share one pass through a fixed body, and otherwise take turns.
+        self._groups = runs(len(predictor), len(predictor) if self._tower.body.fixed else 1)
+        self._bodies = [
+            self._tower.body.bind(predictor.weights[own.start, self._placed.body]) for own in self._groups
+        ]
+
+    def integral(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        """By the trapezoid rule, whose steps are halved until the map sums to the change."""
+        ends, total = self._along(np.array([0.0, 1.0]))
+        steps, change = _FIRST_STEPS, ends[1] - ends[0]
+        total = total / 2 + self._along(np.arange(1, steps) / steps)[1]
+        while True:
+            values = (self.sample - self.baseline) * total / steps
+            allowed = TOLERANCE * max(abs(change), _NEGLIGIBLE * np.abs(values).sum())
+            settled = abs(values.sum() - change) <= allowed + np.finfo(np.float32).eps * 8 * abs(ends).max()
+            if settled or steps >= _MOST_STEPS:
+                return values, ends, settled
+            total += self._along((np.arange(steps) + 0.5) / steps)[1]
+            steps *= 2
+
+    def _along(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions at these shares of the way, and the sum of their gradients."""
+        predictions, total = np.zeros(len(shares)), np.zeros(self.sample.shape)
+        for run in runs(len(shares), _BATCH_CELLS // self._tower.body.widest):
+            points = self.baseline + np.multiply.outer(shares[run], self.sample - self.baseline)
+            batch = torch.from_numpy(points).to(self.predictor.weights.dtype).requires_grad_()
+            for members, body in zip(self._groups, self._bodies, strict=True):
+                part = self._predict(members, body(self._tower.standardized(batch))) / len(self.predictor)
+                predictions[run] += part.detach().numpy()
+                total += torch.autograd.grad(part.sum(), batch)[0].sum(0).numpy()
+        return predictions, total
+
+    def _predict(self, members: slice, features: Tensor) -> Tensor:
+        """Summed over these members."""
+        predictor, n_points = self.predictor.select(members), len(features)
+        own = self._placed.trunk.run(predictor.weights, features.expand(len(predictor), -1, -1))
+        fed = [
+            own if k == self.tower else each[members].expand(-1, n_points, -1)
+            for k, each in enumerate(self._fed)
+        ]
+        output = predictor.net.output(
+            predictor.weights, self._entering[members].expand(-1, n_points, -1), fed
+        )
+        eta = predictor.to_link(output, self.design.offset)
+        return predictor.on_scale(eta, self.scale)[..., self.response].sum(0)

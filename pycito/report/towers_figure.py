@@ -1,0 +1,94 @@
+"""The layers of a fitted network with towers, as tables of steps and as a diagram."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from pycito.nets.fused import FusedNet, Placed
+from pycito.nets.layers import Layer
+from pycito.nets.towers import ArrayTower
+from pycito.nets.vision.layers import Linear
+from pycito.nets.vision.steps import Step, as_text, trace
+from pycito.nets.vision.summary import COLORS, GREY, ArchitectureSummary
+from pycito.report.panels import Panels, as_label
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_ROW_HEIGHT, _COLUMN_WIDTH = 58, 230  # pixels
+_HALF_WIDTH, _HALF_HEIGHT = 0.45, 0.37  # of a box, in columns and rows
+
+
+def cnn_steps(net: FusedNet) -> ArchitectureSummary:
+    tower = _tower_steps(net.placed[0])
+    return ArchitectureSummary(tower.input_shape, tower.steps + _fusion_steps(net).steps)
+
+
+def _tower_steps(placed: Placed) -> ArchitectureSummary:
+    tower, width = placed.tower, placed.trunk.widths[0]
+    if isinstance(tower, ArrayTower):
+        return ArchitectureSummary(tower.body.input_shape, (*tower.body.steps, *_dense(tower.layers, width)))
+    return ArchitectureSummary((width,), _dense(tower.layers, width))
+
+
+def _fusion_steps(net: FusedNet) -> ArchitectureSummary:
+    return ArchitectureSummary((net.trunk.widths[0],), _dense(net.layers, net.trunk.widths[0]))
+
+
+def _dense(layers: Sequence[Layer], n_inputs: int) -> tuple[Step, ...]:
+    specs = [Linear(own.width, own.bias, own.activation, own.normalization, own.dropout) for own in layers]
+    return tuple(step for step in trace(specs, (n_inputs,)) if step.operation)  # the output has no activation
+
+
+def towers_figure(net: FusedNet) -> Figure:
+    """A column of boxes for each term, above the fusion layers."""
+    if not net.towers[0].name:
+        return cnn_steps(net).plot()
+    towers, fusion = [_tower_steps(placed) for placed in net.placed], _fusion_steps(net)
+    stacks = [tower.layers() for tower in towers]
+    depth, middle = max(map(len, stacks)), (len(towers) - 1) / 2
+    n_rows = depth + len(fusion.layers())
+    panels = Panels(1, 1, _ROW_HEIGHT * n_rows)
+    line = {"mode": "lines", "line": {"color": "#888", "width": 1.5}, "hoverinfo": "skip"}
+    for x in range(len(towers)):
+        panels.add(0, x=[x, x, middle, middle], y=[0, depth - 0.5, depth - 0.5, n_rows - 1], **line)
+    boxes = [
+        _box(x, y, layer, as_label(tower.name, 24))
+        for x, (tower, stack) in enumerate(zip(net.towers, stacks, strict=True))
+        for y, layer in enumerate(stack)
+    ]
+    boxes += [_box(middle, y, layer, "joined") for y, layer in enumerate(fusion.layers(), depth)]
+    half = max(len(towers), 2) / 2
+    panels.axes(
+        0,
+        {"visible": False, "range": [middle - half, middle + half]},
+        {"visible": False, "range": [n_rows - 0.5, -0.5]},
+    )
+    embedded = sum((table.rows - 1) * table.columns for table in net.tables)
+    direct = net.linear_path.rows * net.linear_path.columns if net.linear_path else 0
+    total = sum(each.n_parameters for each in (*towers, fusion)) + embedded + direct
+    left_out = ["embeddings"] * bool(embedded) + ["the linear path"] * bool(direct)
+    notes = [
+        "Each layer's output for one sample, and its parameters.",
+        f"<br>Not drawn: {' and '.join(left_out)}." * bool(left_out),
+    ]
+    shapes, annotations = zip(*boxes, strict=True)
+    width = max(700, _COLUMN_WIDTH * len(towers))
+    return panels.figure(
+        f"Architecture with {total:,} parameters", notes, shapes=shapes, annotations=annotations, width=width
+    ).update_layout(margin_l=30)
+
+
+def _box(x: float, y: int, layer: list[Step], of_input: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    first, *followers = layer
+    name = of_input if first.role == "input" else as_label(first.operation, 24)
+    count = sum(step.n_parameters for step in layer)
+    title = ", ".join([f"<b>{name}</b>", *(step.operation for step in followers)])
+    corners = {"x0": x - _HALF_WIDTH, "x1": x + _HALF_WIDTH, "y0": y - _HALF_HEIGHT, "y1": y + _HALF_HEIGHT}
+    text = f"{title}<br>{as_text(first.shape)}" + f" ({count:,} parameters)" * bool(count)
+    return (
+        corners
+        | {"type": "rect", "fillcolor": COLORS.get(first.role, GREY), "line": {"width": 0}, "opacity": 1},
+        {"x": x, "y": y, "text": text, "showarrow": False, "font": {"color": "white", "size": 12}},
+    )

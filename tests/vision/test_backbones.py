@@ -1,0 +1,67 @@
+from typing import ClassVar
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from pycito import config_tuning, create_architecture, linear, tune
+from pycito.nets.fused_pass import FusedPass
+from pycito.nets.vision import transfer
+from tests.recordings import assert_close
+from tests.vision.examples import inputs, quick_cnn, quick_mmn
+
+
+class Counting(nn.Module):
+    seen: ClassVar[list[int]] = []
+
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.linspace(-0.2, 0.3, 54).reshape(3, 2, 3, 3))
+
+    def forward(self, x):
+        self.seen.append(int(x.flatten(1).any(1).sum()))  # a trial run on zeros finds the shapes
+        return nn.functional.conv2d(x, self.weight, stride=2).tanh()
+
+
+@pytest.fixture
+def frozen():
+    Counting.seen.clear()
+    return create_architecture(transfer(Counting()), linear(4))
+
+
+@pytest.mark.parametrize("na_action", ["drop", "impute"])
+def test_a_frozen_backbone_sees_each_image_once(frozen, na_action):
+    data = inputs() | {"arch": frozen}
+    settings = {"lr": tune(), "tuning": config_tuning(CV=2, steps=3), "validation": inputs(9, seed=1)}
+    model = quick_mmn(data, bootstrap=3, na_action=na_action, **settings)
+    model.continue_training(1).predict(), model.summary()
+    assert sum(Counting.seen) == 42 + 9
+
+
+def test_the_heads_on_a_frozen_backbone_are_one_stack(frozen, monkeypatch):
+    sizes, feeding = [], FusedPass.feeding
+    monkeypatch.setattr(FusedPass, "feeding", lambda own, *a: sizes.append(len(own.x)) or feeding(own, *a))
+    quick_cnn(inputs(), frozen, bootstrap=6, bootstrap_parallel=1)
+    assert set(sizes) == {6}
+
+
+def test_stored_features_train_as_computed_ones(frozen):
+    data = inputs() | {"arch": frozen}
+    stored = quick_mmn(data, shuffle=False)
+    computed = quick_mmn(data, shuffle=False, data_augmentation=lambda batch: batch)
+    assert sum(Counting.seen) > 4 * 42
+    assert_close(stored.predict(), computed.predict(data))
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+def test_a_fitted_cnn_passes_on_its_features(freeze):
+    data, other = inputs(), inputs(seed=1)
+    first = quick_cnn(data, None)
+    features = first.predict(data["images"], return_embeddings=True)
+    architecture = create_architecture(transfer(first, freeze=freeze), linear(3))
+    for epochs in (0, 2):
+        second = quick_cnn(other, architecture, "label", epochs=epochs)
+        same = np.allclose(second.predict(data["images"], return_embeddings=True), features, atol=1e-4)
+        assert same == (freeze or not epochs)
+    assert_close(first.predict(data["images"], return_embeddings=True), features)
