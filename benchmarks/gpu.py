@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import torch
-from speed import EPOCHS, HIDDEN, LR, replicate, simulate
+from peers import EPOCHS, HIDDEN, LR, dense, simulate
 from timing import print_table, race
 from torch import nn
 
@@ -39,12 +39,11 @@ def fit_pycito(table: pd.DataFrame, device: str, replicates: int) -> np.ndarray:
 
 
 def fit_torch(device: str, x: np.ndarray, y: np.ndarray, batch: int, seed: int) -> float:
-    """It reads from the card only once, at the end."""
+    """One replicate. It reads from the card only once, at the end."""
     torch.manual_seed(seed)
-    inputs, targets = torch.from_numpy(x).to(device), torch.from_numpy(y)[:, None].to(device)
-    net = nn.Sequential(
-        nn.Linear(x.shape[1], HIDDEN[0]), nn.ReLU(), nn.Linear(*HIDDEN), nn.ReLU(), nn.Linear(HIDDEN[1], 1)
-    ).to(device)
+    rows = np.random.default_rng(seed).integers(len(x), size=len(x))
+    inputs, targets = torch.from_numpy(x[rows]).to(device), torch.from_numpy(y[rows, None]).to(device)
+    net = dense([x.shape[1], *HIDDEN, 1]).to(device)
     optimizer = torch.optim.Adam(net.parameters(), LR, fused=True)
     for _ in range(EPOCHS):
         order, losses = torch.randperm(len(x), device=device), []
@@ -62,7 +61,7 @@ def measure(device: str, replicates: int, runs: int) -> list[str]:
     table = pd.DataFrame(x).add_prefix("x").assign(y=y)
 
     def loop(count: int) -> list[float]:
-        return [replicate(partial(fit_torch, device), x, y, BATCH, seed) for seed in range(count)]
+        return [fit_torch(device, x, y, BATCH, seed) for seed in range(count)]
 
     loop(1)  # these load the card's kernels, which no contender pays for
     fit_pycito(table, device, 2)

@@ -50,6 +50,7 @@ class Stack(NamedTuple):
             validated = self.members[0].settings.validation_batchsize or max(_VALIDATED_ROWS, self.width)
             per_row = net.buffered_units + self.problem.x.shape[1]
             cells = _CARD_COPIES * net.size + (self.width + validated) * per_row
+            cells += len(self.members[0].split.train) * net.n_outputs  # kept until the epoch ends
         return math.ceil(len(self.members) / max(1, room // (4 * cells)))
 
     def divided(self, parts: int) -> list[Stack]:

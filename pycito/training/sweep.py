@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from pycito.training.balance import Balance
 from pycito.training.problem import Problem
 
 _WINDOW_CELLS = 2**18
+_CARD_WINDOW_CELLS = 2**24
 _WINDOW_STEPS = 64
 _VECTOR = 4  # BLAS takes a third longer over 15 rows than over 16
 
@@ -39,6 +40,7 @@ class Sweep:
 
     A short batch is padded with the member's own first row at share 0. Steps run in windows: the targets of
     a window are gathered at once, and its losses computed at once from the outputs that its steps left.
+    On a card those outputs wait there until the last step, so that no step waits for a read.
 
     Parameters
     ----------
@@ -79,7 +81,8 @@ class Sweep:
         self._pass = problem.make_pass(weights, gradients, width + -width % _VECTOR)
 
         cells = members * width * (len(problem.targets) + problem.net.n_outputs + self._pass.noise.shape[1])
-        longest = 1 if stepwise else min(max(_WINDOW_CELLS // cells, 1), _WINDOW_STEPS)
+        room = _WINDOW_CELLS if weights.is_cpu else _CARD_WINDOW_CELLS
+        longest = 1 if stepwise else min(max(room // cells, 1), _WINDOW_STEPS)
         windows = math.ceil(self.steps / longest)
         self._length = math.ceil(self.steps / windows)
         self._order = np.empty((members, windows * self._length, width), np.int32)
@@ -116,7 +119,7 @@ class Sweep:
         self._raws = weights.new_zeros(self._length, *raw.shape)
         self._noise = torch.zeros(self._length, *network.noise.shape, dtype=torch.int16, device="cpu")
 
-        rows = self._window_rows.to(problem.device)
+        rows, self._placed_noise = self._window_rows.to(problem.device), self._noise.to(problem.device)
         self._load = [gather(problem.user_targets, 1, self._window_rows, self._user_targets)]
         if not rows.is_cpu:
             self._load.append(partial(rows.copy_, self._window_rows))
@@ -131,7 +134,7 @@ class Sweep:
             if problem.net.tables:
                 step.append(gather(problem.codes, 0, batch, network.codes))
             if network.noise.numel():
-                step.append(partial(network.noise.copy_, self._noise[k]))
+                step.append(partial(network.noise.copy_, self._placed_noise[k]))
             step += network.forward
             if len(problem.targets) > n_targets:
                 step.append(partial(output.add_, targets[k, ..., n_targets:]))
@@ -171,7 +174,25 @@ class Sweep:
         rngs: Sequence[np.random.Generator],
         after_loss: LossHook | None,
     ) -> np.ndarray:
+        windows: Iterable[tuple[int, Tensor, Tensor]] = self._windows(after_step, rngs)
+        if not self._outputs.is_cpu and not after_loss:
+            windows = [(start, outputs.clone(), raws.clone()) for start, outputs, raws in windows]
         total = np.zeros(len(self._rows))
+        for start, outputs, raws in windows:
+            if self._loaded != start:
+                self._load_window(start)
+            losses, portions = self._window_losses(outputs, raws), self._portions[start : start + len(raws)]
+            total += np.add.reduce(losses * portions, where=portions > 0)
+            if start == 0:
+                self.first_losses = losses[0]
+            if after_loss and after_loss(start, losses[0], total / self._portions[: start + 1].sum(0)):
+                break
+        return total
+
+    def _windows(
+        self, after_step: Callable[[int], None] | None, rngs: Sequence[np.random.Generator]
+    ) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """Run each window. Gives its first step, and the outputs and loss parameters of its steps."""
         for start in range(0, self.steps, self._length):
             count = min(self._length, self.steps - start)
             if self._loaded != start:
@@ -183,13 +204,7 @@ class Sweep:
                     op()
                 if after_step:
                     after_step(start + k)
-            losses, portions = self._window_losses(count), self._portions[start : start + count]
-            total += np.add.reduce(losses * portions, where=portions > 0)
-            if start == 0:
-                self.first_losses = losses[0]
-            if after_loss and after_loss(start, losses[0], total / self._portions[: start + 1].sum(0)):
-                break
-        return total
+            yield start, self._outputs[:count], self._raws[:count]
 
     def predicted(self) -> list[Predicted]:
         """From the latest run, which must not have been shuffled."""
@@ -233,12 +248,13 @@ class Sweep:
         for member, (rng, width) in enumerate(zip(rngs, self._own_widths, strict=True)):
             bits = rng.bit_generator.random_raw((count, math.ceil(units * width / 4))).view(np.int16)
             noise[:count, member, :, :width] = bits[:, : units * width].reshape(count, units, width)
+        if not self._placed_noise.is_cpu:
+            self._placed_noise.copy_(self._noise)
 
-    def _window_losses(self, count: int) -> np.ndarray:
+    def _window_losses(self, outputs: Tensor, raws: Tensor) -> np.ndarray:
         """The loss of each (step, member); steps are folded into the member axis."""
-        family = self.problem.family
-        outputs = self._outputs[:count].flatten(0, 1).mT.cpu()
-        raws = self._raws[:count].flatten(0, 1).cpu().double()
+        family, count = self.problem.family, len(outputs)
+        outputs, raws = outputs.flatten(0, 1).mT.cpu(), raws.flatten(0, 1).cpu().double()
         y, shares = (
             t[:, :count].flatten(1, 2).permute(1, 2, 0) for t in (self._user_targets, self._user_shares)
         )

@@ -9,9 +9,12 @@ import torch
 
 import pycito
 from pycito import CitoError, config_tuning, tune
-from pycito.training import chunks, loop
+from pycito.families.objectives import objectives
+from pycito.training import chunks, loop, sweep
+from pycito.training.chunks import Stack
 from pycito.training.engine import Engine
 from pycito.training.optimizers import OPTIMIZERS
+from pycito.training.progress import Progress
 from tests.cards import FakeCards
 from tests.fitting import quick
 from tests.recordings import assert_close
@@ -140,6 +143,35 @@ def test_a_convolutional_network_keeps_to_its_card(rows, counts, settings):
     assert_placed(counts, lambda device: pycito.cnn(images, rows["y"], body, **settings, device=device))
 
 
+@pytest.mark.parametrize("window", [2**24, 2000])
+def test_no_step_of_an_epoch_waits_for_a_read(rows, counts, monkeypatch, window):
+    reads, run = [], sweep.Sweep.run
+
+    def watched(own, after_step=None, *arguments):
+        def count(step):
+            after_step(step)
+            reads.append(counts["reads"] - before)
+
+        before = counts["reads"]
+        return run(own, after_step and count, *arguments)
+
+    monkeypatch.setattr(sweep, "_CARD_WINDOW_CELLS", window)
+    monkeypatch.setattr(sweep.Sweep, "run", watched)
+    settings = {"loss": "gaussian", "bootstrap": 3, "dropout": 0.2, "weights": "w", "lambda_": 0.01}
+    settings |= {"optimizer": "adam", "batchsize": 17, "epochs": 2}
+    with FakeCards(counts):
+        on_card = quick("y ~ a + e(site)", rows, **settings, device="cuda")
+    assert reads == [0] * 16
+    assert_close(on_card.losses, quick("y ~ a + e(site)", rows, **settings).losses, 1e-4)
+
+
+@pytest.mark.parametrize("combine", ["weights", "min_norm"])
+def test_several_objectives_keep_to_their_card(rows, counts, combine):
+    loss = objectives({"y": "gaussian", "count": "poisson"}, combine=combine)
+    settings = {"loss": loss, "optimizer": "adam", "epochs": 2, "batchsize": 60}
+    assert_placed(counts, lambda device: quick("cbind(y, count) ~ a", rows, **settings, device=device))
+
+
 def test_chunks_are_sized_to_the_free_memory(rows, counts, engines, monkeypatch):
     def sizes(free):
         engines.clear()
@@ -153,13 +185,30 @@ def test_chunks_are_sized_to_the_free_memory(rows, counts, engines, monkeypatch)
     assert sizes(0) == [1] * 12
 
 
-def test_tuning_spreads_over_cards_with_a_thread_and_one_copy_of_the_rows_each(rows, counts, engines):
+def test_tuning_spreads_over_cards(rows, counts, engines):
     def fit(device):
         tuning = config_tuning(CV=2, steps=2, NGPU=2, cancel=False)
         return quick("y ~ a", rows, optimizer="adam", epochs=2, lr=tune(), tuning=tuning, device=device)
 
     assert_placed(counts, fit, "cuda")
     assert sorted((card.index, members) for card, _, members in engines[:2]) == [(0, 2), (1, 2)]
+
+
+def test_each_card_has_its_own_thread_and_one_copy_of_the_rows(rows, counts, engines, monkeypatch):
+    fit = quick("y ~ a", rows, optimizer="adam", bootstrap=6, epochs=1, batchsize=60)._fit
+    both_run, start = threading.Barrier(2, timeout=20), loop._Run._start
+    monkeypatch.setattr(loop._Run, "_start", lambda run: both_run.wait() >= 0 and start(run))
+    monkeypatch.setattr(chunks, "free_bytes", lambda card: 0)
+    engines.clear()
+    for member in fit.members:
+        member.epochs_left = 1
+    with FakeCards(counts):
+        problem = fit.problem(torch.device("cuda", 0))
+        problem.cards = [torch.device("cuda", 0), torch.device("cuda", 1)]
+        loop.train([Stack(problem, fit.members)], None, Progress(0, "", verbose=False))
+        assert problem.on(problem.cards[1]).x is problem.with_networks(problem.levels).on(problem.cards[1]).x
+    assert sorted(Counter(engines).values()) == [3, 3]
+    assert len({card for card, _, _ in engines}) == len({thread for _, thread, _ in engines}) == 2
 
 
 @pytest.mark.parametrize("settings", [{"NGPU": 3, "device": "cuda"}, {"NGPU": 2, "device": "cuda:1"}])
