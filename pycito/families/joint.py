@@ -41,7 +41,7 @@ class Joint(Family):
     name = "objectives"
 
     def __init__(self, response: Response, given: Objectives, make: Maker) -> None:
-        self.given, self.as_cito, self.link_name = given, False, ""
+        self.given, self.as_cito, self.link_name = given.without_losses(), False, ""
         self.aims, self._factors = bind_objectives(given, response, make)
         families = [aim.family for aim in self.aims]
         self.n_terms, self.n_parameters = len(families), sum(each.n_parameters for each in families)
@@ -52,6 +52,7 @@ class Joint(Family):
             self._names(kind, response)
             for kind in ("link_names", "response_names", "sample_names", "cdf_names")
         )
+        self.term_names = tuple(given.each)
         if len(self.heads) == 1:
             only = self.heads[0].family
             self.classes, self.sample_is_class = only.classes, only.sample_is_class

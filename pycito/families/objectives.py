@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pycito.checks import check_choice, check_count, check_flag, check_names, check_number, suggest
@@ -62,10 +62,7 @@ class Objective:
     custom_parameters: dict[str, Any] = field(default_factory=dict)
     arguments: dict[str, Any] = field(default_factory=dict)
     offset: bool = True
-
-    @property
-    def is_function(self) -> bool:
-        return callable(self.loss) and not is_statsmodels_family(self.loss)
+    is_function: bool = False
 
     @property
     def is_annealed(self) -> bool:
@@ -132,6 +129,7 @@ def objective(
         _by_name("custom_parameters", custom_parameters),
         {name: _number_or_annealed(value) for name, value in _by_name("arguments", arguments).items()},
         check_flag("offset", offset),
+        callable(loss) and not is_statsmodels_family(loss),
     )
     keywords = [*made.extra, *made.custom_parameters, *made.arguments]
     if keywords and not made.is_function:
@@ -154,6 +152,11 @@ class Objectives:
     combine: str
     normalize: bool
     keep: int
+
+    def without_losses(self) -> Objectives:
+        """What is still needed once each loss is bound to a family. It is plain data."""
+        each = {name: replace(own, loss=None, custom_parameters={}) for name, own in self.each.items()}
+        return replace(self, each=each)
 
     def columns_of(self, name: str) -> tuple[str, ...]:
         owner = self.each[name].on or name

@@ -12,6 +12,7 @@ import pandas as pd
 from pycito.report.history import history_table
 from pycito.training.fit import Fit
 from pycito.training.member import DIVERGED, LOSS_COLUMNS
+from pycito.training.metrics import objective_columns
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -28,6 +29,8 @@ def history_figure(fit: Fit) -> Figure:
     history = history_table(fit).query("member not in @diverged").replace(np.inf, np.nan)
     members = len(fit.members) - len(diverged)
     further = [name for name in fit.recorded.names[len(LOSS_COLUMNS) :] if history[name].notna().any()]
+    steady = [name for name in objective_columns(fit.family)[1] if history[name].nunique() == 1]
+    further = [name for name in further if name not in steady]
     figure = make_subplots(
         1 + len(further),
         shared_xaxes=True,

@@ -24,6 +24,7 @@ from pycito.nets.scaling import Scaling
 from pycito.nets.towers import TableTower, Tower
 from pycito.nets.waves import NO_WAVES
 from pycito.training import recipe
+from pycito.training.classes import without_dropped_classes
 from pycito.training.fit import Fit
 from pycito.training.job import Job
 from pycito.training.member import Member
@@ -74,7 +75,7 @@ class Table:
         sample, design = take_sample(encoder, columns, frame, rows)
         family = make_family(
             loss,
-            sample.response,
+            without_dropped_classes(sample, frame),
             custom_parameters=arguments["custom_parameters"],
             as_cito=not options.automatic,
             n_weights=sample.weights.shape[1] if sample.weights is not None and wants_weights(loss) else 0,
