@@ -9,6 +9,7 @@ from typing import Any
 from pycito.checks import check_choice, check_count, check_flag, check_names, check_number, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families.from_statsmodels import is_statsmodels_family
+from pycito.families.location import quantile
 
 MOST_OBJECTIVES = 100
 _OPTIONS = ("loss", "columns", "on", "extra", "weight", "custom_parameters", "arguments", "offset")
@@ -129,7 +130,7 @@ def objective(
         _by_name("custom_parameters", custom_parameters),
         {name: _number_or_annealed(value) for name, value in _by_name("arguments", arguments).items()},
         check_flag("offset", offset),
-        callable(loss) and not is_statsmodels_family(loss),
+        callable(loss) and loss is not quantile and not is_statsmodels_family(loss),
     )
     keywords = [*made.extra, *made.custom_parameters, *made.arguments]
     if keywords and not made.is_function:
