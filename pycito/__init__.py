@@ -18,8 +18,10 @@ from pycito.api.functions import (
     summary,
 )
 from pycito.api.mmn import mmn
+from pycito.api.storage import load, resume
 from pycito.arrays import simulate_shapes
 from pycito.control.callbacks import Callback, TrainingState, each_batch, log_csv, stop_and_save, stop_at
+from pycito.control.checkpoints import config_checkpoint
 from pycito.errors import CitoError, CitoWarning
 from pycito.families import quantile
 from pycito.models.cnn import CitoCNN
@@ -49,6 +51,7 @@ __all__ = [
     "coef",
     "conditionalEffects",
     "conditional_effects",
+    "config_checkpoint",
     "config_lr_scheduler",
     "config_optimizer",
     "config_tuning",
@@ -58,6 +61,7 @@ __all__ = [
     "dnn",
     "each_batch",
     "linear",
+    "load",
     "log_csv",
     "maxPool",
     "max_pool",
@@ -67,6 +71,7 @@ __all__ = [
     "predict",
     "quantile",
     "residuals",
+    "resume",
     "simulate_shapes",
     "stop_and_save",
     "stop_at",

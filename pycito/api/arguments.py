@@ -42,7 +42,7 @@ class Training(TypedDict, total=False):
     bootstrap_blocking_variable: Annotated[Any, None]
     bootstrap_parallel: Annotated[bool | int | None, None]
     ensemble: Annotated[int | None, None]
-    tuning: Annotated[Tuning | None, None]
+    tuning: Annotated[Tuning | Mapping[str, Any] | None, None]
     standardize: Annotated[bool, True]
     na_action: Annotated[str, "drop"]
     start: Annotated[Mapping[str, Any] | None, None]

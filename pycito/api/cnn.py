@@ -62,7 +62,12 @@ def cnn(
     layers = None if architecture is None else read_architecture(architecture)
     term = ArrayTerm("", "X", layers, read_augmentation(data_augmentation))
     fit_encoder = partial(Encoder.fit_array, X, Y, transform=image_transformation_functions, opened={})
-    return fit_model(CitoCNN, Given(fit_encoder, X, Y, (term,)), {**training}, _DEFAULTS)
+    own = {
+        "architecture": layers,
+        "data_augmentation": data_augmentation,
+        "image_transformation_functions": image_transformation_functions,
+    }
+    return fit_model(CitoCNN, Given(fit_encoder, X, Y, (term,)), {**training}, _DEFAULTS, own)
 
 
 _DEFAULTS = defaults_of(cnn) | _ONLY_THE_OUTPUT

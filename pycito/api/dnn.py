@@ -60,9 +60,9 @@ def dnn(
     (3, 1)
     """
     network = {"hidden": hidden, "activation": activation, "bias": bias, "dropout": dropout}
-    return fit_model(
-        CitoDNN, _given(formula, data, X, Y, context, training), {**network, **training}, _DEFAULTS
-    )
+    given = _given(formula, data, X, Y, context, training)
+    own = {"formula": formula, **network, "context": None if formula is None else context}
+    return fit_model(CitoDNN, given, {**network, **training}, _DEFAULTS, own)
 
 
 _DEFAULTS = defaults_of(dnn)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
+from pycito.api.settings import describe_call, read_tuning
+from pycito.control.checkpoints import claim_for_new_run
 from pycito.control.options import Control
 from pycito.control.running import Model, finish
 from pycito.errors import ArgumentError, ArgumentTypeError, warn
@@ -14,18 +17,23 @@ from pycito.tuning.search import tuned_job
 from pycito.tuning.space import TUNABLE, Tune
 
 
-def fit_model(kind: type[Model], given: Given, named: dict[str, Any], defaults: dict[str, Any]) -> Model:
-    arguments = defaults | named
+def fit_model(
+    kind: type[Model], given: Given, named: dict[str, Any], defaults: dict[str, Any], own: dict[str, Any]
+) -> Model:
+    """`own` has, for `model.settings`, the arguments that only this kind of model takes."""
+    arguments = read_tuning(defaults | named)
     tuned = _tuned(arguments)
     options = Options.from_arguments(arguments | {name: defaults[name] for name in tuned})
     control = Control.from_arguments(arguments)
     table = Table.read(given, options, arguments)
-    job = (
-        tuned_job(table, options, tuned, arguments["tuning"] or config_tuning())
-        if tuned
-        else table.job(options)
-    )
-    return finish(job, control, kind)
+    with claim_for_new_run(control.checkpoint):
+        job = (
+            tuned_job(table, options, tuned, arguments["tuning"] or config_tuning())
+            if tuned
+            else table.job(options)
+        )
+        job.fit = replace(job.fit, call=describe_call(own, arguments, options, table.task.sample.columns))
+        return finish(job, control, kind)
 
 
 def _tuned(arguments: dict[str, Any]) -> dict[str, Tune]:
@@ -38,7 +46,7 @@ def _tuned(arguments: dict[str, Any]) -> dict[str, Tune]:
     if "alpha" in tuned and "lambda_" not in tuned and arguments["lambda_"] == 0:
         warn("alpha has no effect while lambda_ is 0, so its candidates tie. Give or tune lambda_ as well.")
     if not isinstance(tuning, Tuning | None):
-        raise ArgumentTypeError(f"tuning must come from config_tuning(), not be {tuning!r}.")
+        raise ArgumentTypeError(f"tuning must come from config_tuning() or be a dict, not be {tuning!r}.")
     if tuning and not tuned:
         raise ArgumentError(
             "tuning is given, but nothing is to be tuned. Give a setting as tune(), such as lr=tune()."

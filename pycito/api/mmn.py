@@ -92,7 +92,15 @@ def mmn(
         "bias": fusion_bias,
         "dropout": fusion_dropout,
     }
-    return fit_model(CitoMMN, Given(fit_encoder, dataList, None, terms), {**network, **training}, _DEFAULTS)
+    own = {
+        "formula": formula,
+        **{f"fusion_{name}": value for name, value in network.items()},
+        "data_augmentation": data_augmentation,
+        "image_transformation_functions": image_transformation_functions,
+        "context": context,
+    }
+    given = Given(fit_encoder, dataList, None, terms)
+    return fit_model(CitoMMN, given, {**network, **training}, _DEFAULTS, own)
 
 
 _DEFAULTS = defaults_of(mmn) | NETWORK_DEFAULTS | {"prefix": "fusion_"}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from pycito.control.callbacks import Callback, Function
+from pycito.control.checkpoints import Checkpoint, read_checkpoint
 from pycito.errors import ArgumentTypeError
 
 
@@ -14,12 +15,14 @@ from pycito.errors import ArgumentTypeError
 class Control:
     callbacks: tuple[Callback, ...]
     hooks: dict[str, Callable[..., Any]]
-    checkpoint: Any
+    checkpoint: Checkpoint | None
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Control:
         callbacks = tuple(map(_read_callback, _listed(arguments.get("callbacks"))))
-        return cls(callbacks, _read_hooks(arguments.get("hooks")), arguments.get("checkpoint"))
+        return cls(
+            callbacks, _read_hooks(arguments.get("hooks")), read_checkpoint(arguments.get("checkpoint"))
+        )
 
 
 CONTROL_ARGUMENTS = tuple(field.name for field in fields(Control))

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from pycito.arrays.functions import name_of
+from pycito.control.callbacks import Function
+from pycito.control.checkpoints import Checkpointer
 from pycito.control.options import Control
 from pycito.control.supervisor import Supervisor
 from pycito.errors import warn
@@ -17,8 +20,17 @@ from pycito.training.loop import UNSTEERED, Steering
 Model = TypeVar("Model", bound=Any)
 
 
-def finish(job: Job, control: Control, kind: type[Model], epoch: str | None = None) -> Model:
-    """Train, and return a model of class `kind` that uses the best or last `epoch`."""
+def finish(
+    job: Job,
+    control: Control,
+    kind: type[Model],
+    epoch: str | None = None,
+    keeper: Checkpointer | None = None,
+) -> Model:
+    """Train, and return a model of class `kind` that uses the best or last `epoch`.
+
+    The caller has claimed any checkpoint folder. A resumed job comes with its `keeper`.
+    """
     watched = bool(control.callbacks or control.hooks)
     if watched:  # each member's every epoch is to be seen, so none takes over a pilot's work
         job.pilot = replace(job.pilot, reused=False)
@@ -26,11 +38,19 @@ def finish(job: Job, control: Control, kind: type[Model], epoch: str | None = No
     if watched:
         supervisor = Supervisor(control, job.fit, lambda fit: kind(fit, "last"), progress)
         steering = Steering(supervisor.after_step, supervisor.after_round, every_iteration=True)
+    if control.checkpoint and not keeper:
+        names = [
+            name_of(each.function) if isinstance(each, Function) else type(each).__name__
+            for each in control.callbacks
+        ]
+        keeper = Checkpointer.begin(control.checkpoint, job, epoch, names, list(control.hooks))
     try:
-        job.run(progress, steering)
+        job.run(progress, _kept(steering, keeper), _kept(UNSTEERED, keeper))
     except KeyboardInterrupt as interrupt:
         _attach_model(interrupt, job.standing(), lambda fit: kind(fit, epoch))
         raise
+    if keeper:
+        keeper.write(final=True)
     model = kind(job.fit, epoch)
     for path in supervisor.saves if supervisor else ():
         if path:
@@ -42,6 +62,19 @@ def finish(job: Job, control: Control, kind: type[Model], epoch: str | None = No
             )
     show_in_notebook(job.fit)
     return model
+
+
+def _kept(steering: Steering, keeper: Checkpointer | None) -> Steering:
+    """Checkpoints come after callbacks, so that they have what those decided."""
+    if keeper is None:
+        return steering
+
+    def after_round(store: Callable[[], None]) -> None:
+        if steering.after_round:
+            steering.after_round(store)
+        keeper.after_round(store)
+
+    return replace(steering, after_round=after_round)
 
 
 def _attach_model(interrupt: Any, fit: Fit, as_model: Callable[[Fit], Any]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pycito.checks import check_choice, check_count, check_flag, suggest
+from pycito.control.checkpoints import claim_for_new_run
 from pycito.control.options import CONTROL_ARGUMENTS, Control
 from pycito.control.running import finish
 from pycito.errors import ArgumentError, ArgumentTypeError, TrainingError
@@ -264,4 +265,5 @@ class Model:
             )
         control = Control.from_arguments({name: changes.pop(name, None) for name in CONTROL_ARGUMENTS})
         job = continue_fit(self._fit, changes, new_rows, check_flag("init_optimizer", init_optimizer))
-        return finish(job, control, type(self), self._chosen_epoch)
+        with claim_for_new_run(control.checkpoint):
+            return finish(job, control, type(self), self._chosen_epoch)

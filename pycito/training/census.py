@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from pycito.training.task import Task
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """Stands for an argument that is data, such as a weight per row, where the data is not kept."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +24,7 @@ class Census:
     training_rows: int
     training_blocks: int | None
     separate_rows: int  # of a validation set of its own
+    fingerprints: dict[str, str] = field(default_factory=dict)  # by which saved rows are recognised
 
     @classmethod
     def of(cls, task: Task, validation_rows: np.ndarray) -> Census:

@@ -39,6 +39,10 @@ def continue_fit(
     fit = replace(old, options=options, net=net, levels=levels, members=members)
     design = None
     if new_rows is not None:
+        old.complete([member for member in old.members if member.status != DIVERGED], best=False)
+        for member, earlier in zip(members, old.members, strict=True):
+            # The linear path holds what the earlier rows taught, so training goes on with it in place.
+            member.weights = earlier.predicting_weights(best=False)
         fit, design = _with_rows(fit, *new_rows, separate_rows(changes.get("validation")))
 
     settings = recipe.choose_settings(options, net, len(fit.task.y), fit.recorded)
@@ -87,10 +91,7 @@ def _with_rows(
     count = max(member.index for member in fit.members) + 1
     splits = recipe.choose_splits(options, fit.net, shared, sample.blocks, count, options.seed)
     level_codes = fit.levels.codes(sample.columns, design)
-    fit.complete([member for member in fit.members if member.status != DIVERGED], best=False)
     for member in fit.members:
-        # The linear path holds what the earlier rows taught, so training goes on with it in place.
-        member.weights, member.completed = member.predicting_weights(best=False), {}
         member.earlier_rows = max(member.earlier_rows, len(member.split.train))
         member.split = splits[member.index]
         added = fit.levels.count(level_codes, member.split.train)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,7 @@ class Fit:
     baseline: Baseline
     members: list[Member]
     tuning: pd.DataFrame | None = None  # the candidates among which the settings were chosen
+    call: dict[str, Any] = field(default_factory=dict)  # the first fit's arguments, in plain form
 
     @property
     def task(self) -> Task:

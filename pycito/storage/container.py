@@ -1,0 +1,111 @@
+"""One file: arrays and a JSON document in safetensors, with a version and a checksum."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from pycito.errors import CitoError, StorageError
+from pycito.storage import migrations
+
+PARTIAL = ".pycito-partial-"  # leads the name of the folder in which a file is written
+_FORMAT, _DOCUMENT = "pycito", "document"
+
+
+class NewerFileError(StorageError):
+    """A file is whole, but from a later release."""
+
+
+class Contents(NamedTuple):
+    document: Any
+    arrays: dict[str, np.ndarray]
+
+
+def write_file(path: Path, contents: Contents) -> None:
+    """`path` has its old bytes or all of the new ones, whenever the process or the machine stops."""
+    text = json.dumps(contents.document, allow_nan=False, separators=(",", ":"))
+    # In an array, as safetensors limits its metadata to 100 MB, which row labels can exceed.
+    arrays = contents.arrays | {_DOCUMENT: np.frombuffer(text.encode(), np.uint8)}
+    version = str(migrations.current_version())
+    metadata = {"format": _FORMAT, "version": version, "sha256": _checksum(version, arrays)}
+    try:
+        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as folder:
+            partial = Path(folder, "file")
+            partial.touch()
+            mode = (path if path.exists() else partial).stat().st_mode  # safetensors ignores the umask
+            save_file(arrays, partial, metadata)
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.chmod(mode)
+            partial.replace(path)
+    except (OSError, SafetensorError) as error:
+        raise StorageError(
+            f"{str(path)!r} could not be written: {error}. No earlier file was changed. "
+            "Free some disk space, or choose another folder."
+        ) from error
+
+
+def read_file(path: Path) -> Contents:
+    """The contents, checked and brought up to the current version."""
+    if not os.path.isfile(path):
+        raise StorageError(f"There is no file {str(path)!r}.")
+    with as_damage(path):
+        try:
+            path.open("rb").close()  # safetensors calls every failure to open "not found"
+        except OSError as error:
+            raise StorageError(f"{str(path)!r} cannot be read: {error.strerror}.") from error
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            version = _version(path, metadata)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if _checksum(metadata["version"], arrays) != metadata["sha256"]:
+            raise ValueError("its checksum does not match")
+        document = json.loads(arrays.pop(_DOCUMENT).tobytes())
+        migrations.upgrade(document, arrays, version)
+        return Contents(document, arrays)
+
+
+@contextmanager
+def as_damage(path: Path) -> Iterator[None]:
+    """Whatever goes wrong with a file's contents is the file's fault."""
+    try:
+        yield
+    except CitoError:
+        raise
+    except Exception as error:
+        raise StorageError(
+            f"{str(path)!r} was cut short or altered, or it is no pycito file "
+            f"({type(error).__name__}: {str(error)[:300]}). Copy it again, or save the model again."
+        ) from error
+
+
+def _version(path: Path, metadata: Mapping[str, str]) -> int:
+    if metadata.get("format") != _FORMAT:
+        raise StorageError(f"{str(path)!r} is a safetensors file, but not one that pycito wrote.")
+    version, current = int(metadata["version"]), migrations.current_version()
+    if version > current:
+        raise NewerFileError(
+            f"{str(path)!r} has the format version {version}, and this pycito reads up to {current}. "
+            "Upgrade with: pip install --upgrade pycito"
+        )
+    if version < 1:
+        raise ValueError(f"there is no version {version}")
+    return version
+
+
+def _checksum(version: str, arrays: Mapping[str, np.ndarray]) -> str:
+    hashed = hashlib.sha256(version.encode())
+    for name, array in sorted(arrays.items()):
+        hashed.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+        hashed.update(array.reshape(-1).view(np.uint8).data)
+    return hashed.hexdigest()

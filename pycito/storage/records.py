@@ -1,0 +1,48 @@
+"""What is at the root of each kind of file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pycito.training.census import Census
+from pycito.training.fit import Fit
+from pycito.training.pilot import Pilot
+from pycito.training.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    fit: Fit
+    epoch: str | None  # the user's choice of use_model_epoch
+
+
+@dataclass(frozen=True)
+class Interval:
+    """When snapshots are written, and how many are kept."""
+
+    epochs: int | None
+    seconds: float | None
+    keep: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Run:
+    """What stays the same throughout a run with checkpoints, and is written once."""
+
+    key: str
+    task: Task
+    census: Census
+    interval: Interval
+    epoch: str | None
+    callbacks: tuple[str, ...]  # their names
+    hooks: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Snapshot:
+    """A job between two epochs. Its rows are in the run with the same `key`."""
+
+    key: str
+    fit: Fit
+    pilot: Pilot
+    rounds: int  # that the pilot, or after it the members, have behind them

@@ -1,0 +1,172 @@
+"""Taking a fit's rows out of it, and putting them back."""
+
+from __future__ import annotations
+
+import hashlib
+import numbers
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycito.data.options import separate_rows
+from pycito.data.sample import take_sample
+from pycito.errors import ArgumentError, DataError, StorageError
+from pycito.storage.encoding import Encoding
+from pycito.training.call import PER_ROW, is_per_row, plain_row_options
+from pycito.training.census import Withheld
+from pycito.training.fit import Fit
+from pycito.training.member import Member
+from pycito.training.task import Task
+
+
+def with_candidates(fit: Fit, change: Callable[[Fit], Fit]) -> Fit:
+    """`change` applied to the fit, and to those that its tuning kept."""
+    if fit.tuning is not None and "models" in fit.tuning:
+        models = [[change(each) for each in fits] for fits in fit.tuning["models"]]
+        fit = replace(fit, tuning=fit.tuning.assign(models=pd.Series(models, fit.tuning.index, object)))
+    return change(fit)
+
+
+class Packing:
+    """Makes fits ready to be written. `lost` gathers the hooks whose results could not all be kept."""
+
+    def __init__(self) -> None:
+        self._done: dict[Any, Any] = {}  # a tuning's fits share their rows
+        self.lost: set[str] = set()
+
+    def as_it_is(self, fit: Fit) -> Fit:
+        """With samples where they are, which may be in other files."""
+        options = replace(fit.options, rows=plain_row_options(fit.options.rows))
+        return replace(fit, options=options, members=[self._member(each, _plain) for each in fit.members])
+
+    def with_rows(self, fit: Fit) -> Fit:
+        return replace(self.as_it_is(fit), data=self._once(self._in_memory, fit.task))
+
+    def without_rows(self, fit: Fit) -> Fit:
+        rows, census = fit.options.rows, fit.census
+        withheld: dict[str, Any] = {name: Withheld() for name in PER_ROW if is_per_row(getattr(rows, name))}
+        if isinstance(fit.data, Task):
+            census = replace(census, fingerprints=self._once(fingerprints, fit.data))
+        return replace(
+            fit,
+            data=census,
+            options=replace(fit.options, rows=plain_row_options(replace(rows, **withheld))),
+            members=[self._member(each, _number) for each in fit.members],
+            call=_withheld_from(fit.call),
+        )
+
+    def _once(self, function: Callable[[Any], Any], value: Any) -> Any:
+        if (function, value) not in self._done:
+            self._done[function, value] = function(value)
+        return self._done[function, value]
+
+    def _in_memory(self, task: Task) -> Task:
+        columns = task.sample.columns
+        arrays = {name: self._once(type(source).in_memory, source) for name, source in columns.arrays.items()}
+        task = task.with_columns(replace(columns, arrays=arrays))
+        return replace(task, validation=task.validation and self._in_memory(task.validation))
+
+    def _member(self, member: Member, keep: Callable[[Any], Any]) -> Member:
+        if not member.hook_results:
+            return member
+        kept = []
+        for epoch, results in member.hook_results:
+            kept.append((epoch, {name: keep(result) for name, result in results.items()}))
+            self.lost.update(name for name, result in results.items() if kept[-1][1][name] is not result)
+        return replace(member, hook_results=kept)
+
+
+def _withheld_from(call: dict[str, Any]) -> dict[str, Any]:
+    hidden = {name: Withheld() for name in (*PER_ROW, "blocking") if is_per_row(call.get(name))}
+    return call | hidden | ({"tuning": _withheld_from(call["tuning"])} if call.get("tuning") else {})
+
+
+def _number(result: Any) -> Any:
+    is_number = isinstance(result, numbers.Real | np.bool_) or getattr(result, "shape", None) == ()
+    return _plain(result) if is_number else None
+
+
+def _plain(result: Any) -> Any:
+    with suppress(StorageError, TypeError, RecursionError):
+        trial = Encoding({})
+        trial.contents(result)
+        if not trial.as_text:
+            return result
+    return repr(result)
+
+
+def fingerprints(task: Task) -> dict[str, str]:
+    """A digest of each input as it was given, by what a message calls it."""
+    sample, columns = task.sample, task.sample.columns
+    arrays = {
+        "which rows are complete": sample.kept,
+        **{f"column {name!r}": value.data for name, value in columns.predictors.items()},
+        **{f"response {name!r}": value.data for name, value in columns.responses.items()},
+        "weights": sample.weights,
+        "bootstrap_blocking_variable": sample.blocks,
+    }
+    found = {label: _digest(values) for label, values in arrays.items() if values is not None}
+    for name, source in columns.arrays.items():
+        with suppress(DataError):  # a model must be saved even if its images are gone
+            found[f"the samples of {name}"] = source.fingerprint()
+    apart = fingerprints(task.validation) if task.validation else {}
+    return found | {f"{label} in validation": digest for label, digest in apart.items()}
+
+
+def _digest(values: np.ndarray) -> str:
+    """Of single precision, so that a table may have been through a text file."""
+    with np.errstate(over="ignore"):
+        rounded = np.asarray(values, "<f4", order="C") + np.float32(0)  # which makes -0.0 into 0.0
+    rounded[np.isnan(rounded)] = np.nan
+    return hashlib.sha256(rounded.tobytes()).hexdigest()
+
+
+def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
+    """The fit with these rows, which must be its own. `further` has `validation` and those in PER_ROW."""
+    census, encoder, rows = fit.census, fit.encoder, fit.options.rows
+    withheld = [name for name in PER_ROW if isinstance(getattr(rows, name), Withheld)]
+    lacking = [name for name in withheld if further[name] is None]
+    validation = separate_rows(further["validation"]) if census.separate_rows else None
+    if lacking := lacking + ["validation"] * (census.separate_rows > 0 and not validation):
+        raise ArgumentError(
+            f"The fit was also given {' and '.join(lacking)} as data, which the file does not hold. Pass "
+            f"{', '.join(f'{name}=' for name in lacking)} to pycito.load as you did to the fit."
+        )
+    given = {name: further[name] for name in withheld}
+    rows = replace(rows, **given)
+    frame = encoder.lookup_frame(data, Y)
+    if len(frame) != census.rows + census.dropped:
+        raise _other_rows(f"It has {len(frame):,} rows, and the fit had {census.rows + census.dropped:,}")
+    sample, design = take_sample(encoder, encoder.read(data, response=True, Y=Y), frame, rows)
+    task = Task.of(sample, fit.family, design.offset, rows.class_weights)
+    if validation:
+        task = task.validated_on(validation, encoder, fit.family, rows)
+    check_same_rows(task, fingerprints(fit.data) if isinstance(fit.data, Task) else census.fingerprints)
+
+    def attached(own: Fit) -> Fit:
+        if own.census.fingerprints != census.fingerprints:  # a candidate from before the rows were changed
+            return own
+        options = replace(own.options, rows=replace(own.options.rows, **given))
+        lacks = [name for name in given if isinstance(own.call.get(name), Withheld)]
+        call = own.call | {name: getattr(plain_row_options(rows), name) for name in lacks}
+        return replace(own, data=task, options=options, call=call)
+
+    return with_candidates(fit, attached)
+
+
+def check_same_rows(task: Task, expected: Mapping[str, str]) -> None:
+    found = fingerprints(task)
+    if differing := [label for label, digest in expected.items() if found.get(label) != digest]:
+        listed = ", ".join(differing[:5]) + ", ..." * (len(differing) > 5)
+        raise _other_rows(f"Its values or their order differ in: {listed}")
+
+
+def _other_rows(difference: str) -> DataError:
+    return DataError(
+        f"This is not the data that the model was fitted to. {difference}. The same rows are needed, in "
+        "the same order. Other rows go to predict, score or continue_training."
+    )
