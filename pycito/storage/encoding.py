@@ -77,7 +77,7 @@ class Encoding:
             return self._function(value, place.argument, place.labels)
         if place.argument == "loss":
             raise StorageError(
-                f"The objective's argument {place.labels[-1]!r} is a {kind.__name__}, which a file cannot hold. "
+                f"An objective has a {kind.__name__} as {place.labels[-1]!r}, which a file cannot hold. "
                 "Give numbers, text or arrays as arguments, and bind other objects with functools.partial."
             )
         self.as_text.add(kind.__name__)

@@ -66,9 +66,18 @@ def test_every_checkpoint_leads_to_the_same_model(tmp_path, name):
     assert_same(FITS[name](checkpoint=config_checkpoint(tmp_path, every=1, keep=100)), expected)
     snapshots = Folder(tmp_path).snapshots()
     assert len(snapshots) > 3
-    assert name != "recipe" or "pilot-000002" in names_in(tmp_path)
     for snapshot in snapshots:
         assert_same(pycito.resume(as_if_ended_at(snapshot, tmp_path / snapshot.stem)), expected)
+
+
+@pytest.mark.parametrize("bootstrap", [0, 2])
+def test_the_pilot_of_a_default_fit_is_resumed_too(tmp_path, bootstrap):
+    fit = dense(epochs=None, bootstrap=bootstrap)
+    expected = fit()
+    assert_same(fit(checkpoint=config_checkpoint(tmp_path, every=10, keep=100)), expected)
+    folder = as_if_ended_at(tmp_path / "pilot-000020.checkpoint", tmp_path / "again")
+    assert pycito.load(folder).predict().notna().all(axis=None)
+    assert_same(pycito.resume(folder), expected)
 
 
 def test_the_interval_and_what_is_kept(tmp_path):
@@ -168,7 +177,7 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before(tmp_path):
 
 
 def killed_fit(**more):
-    return dense(bootstrap=6, epochs=12, early_stopping=4)(**more)
+    return dense(bootstrap=6, epochs=None, early_stopping=4)(**more)
 
 
 # Each line of input starts one fit, in a fork, which saves the time of the imports.
