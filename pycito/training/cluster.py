@@ -12,7 +12,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -99,7 +99,7 @@ class Cluster:
         """Do `work` on a copy of each chunk, and take over its members' new state as soon as it is back."""
         while chunks:
             returned = []
-            with _prompt_interrupt(self._progress), closing(self._answers(work, chunks)) as answers:
+            with _prompt_interrupt(self._progress), _aborted_on_error(self._answers(work, chunks)) as answers:
                 for number, states in answers:
                     if states is None:
                         returned.append(chunks[number])
@@ -145,6 +145,16 @@ def _pickled(value: object) -> bytes:
             f"The fit cannot be sent to joblib's workers: {error}. Keep such objects out of the loss, "
             "metrics, schedule and transforms, or train in this process with bootstrap_parallel=False."
         ) from error
+
+
+@contextmanager
+def _aborted_on_error(answers: Generator) -> Iterator[Generator]:
+    """joblib drops its tasks on an error, whereas merely closing its generator would also warn."""
+    try:
+        yield answers
+    except BaseException as error:
+        answers.throw(error)
+        raise
 
 
 @contextmanager

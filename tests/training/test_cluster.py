@@ -1,7 +1,9 @@
 """Members that train on joblib's workers are those that train here."""
 
 import _thread
+import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -145,6 +147,27 @@ def test_callbacks_run_here_after_each_epoch_and_can_stop_a_member(rows, dask, s
     assert seen == seen_here
     assert [member.hook_results[-1][0] for member in members_of(model)] == [3, 2, 3, 3, 3, 3]
     assert (len(sent), sum(sent)) == (17, 2)
+
+
+@pytest.mark.usefixtures("one_per_chunk")
+@pytest.mark.parametrize("settings", [PLAIN, {"hidden": None, "bootstrap": 6, "epochs": None}])
+def test_a_checkpoint_is_written_here_and_resumes_anywhere(rows, dask, sent, monkeypatch, tmp_path, settings):
+    expected, chunks_back = quick("y ~ a + g", rows, **settings), itertools.count(1)
+
+    def break_off(progress, epochs):
+        if next(chunks_back) == (15 if "optimizer" in settings else 4):
+            raise OSError("power cut")
+
+    with monkeypatch.context() as patch, dask():
+        patch.setattr(Progress, "advance", break_off)
+        with pytest.raises(OSError, match="power cut"):
+            quick("y ~ a + g", rows, **settings, checkpoint=pycito.config_checkpoint(tmp_path / "a", every=1))
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    assert_identical(pycito.resume(tmp_path / "a"), expected)
+    sent.clear()
+    with dask():
+        assert_identical(pycito.resume(tmp_path / "b"), expected)
+    assert len(sent) == (18 if "optimizer" in settings else 3)
 
 
 def test_what_stays_in_this_process(rows, dask, sent):
