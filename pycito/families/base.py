@@ -12,8 +12,9 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -74,6 +75,7 @@ class Family:
     scale_free = False  # whether dividing the response by a constant leaves the model as it is
     needs_float64 = False  # whether `terms` and `slopes` lose too many digits in float32
     runs_user_code = False
+    costly = False  # whether `backward` returns the loss in the user's units, to save computing it again
     baseline_rows = math.inf  # a costly family searches for its baseline on a sample of this size
     tolerance = 1e-12  # a search has converged once the loss falls by less than this part of itself
 
@@ -292,7 +294,7 @@ class Family:
 
     def backward(
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
-    ) -> None:
+    ) -> Any:
         """Write the gradients of `loss`: by `eta` into `out`, and by `raw` into `out_raw`."""
         arguments, chains = [precise(eta), precise(y)] if self.needs_float64 else [eta, y], []
         if self.estimated:
@@ -311,20 +313,26 @@ class Family:
             for slope, chain, part in zip(slopes[1:], chains, self._by_parameter(out_raw), strict=True):
                 torch.mul((slope * share).sum(1, keepdim=True), chain, out=part)
 
+    def bound_backward(self, *tensors: Tensor) -> Callable[[], Any]:
+        """`backward` on buffers that stay the same from step to step."""
+        return partial(self.backward, *tensors)
+
     def backward_by_autograd(
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
-    ) -> None:
+    ) -> Tensor:
         with torch.inference_mode(False), torch.enable_grad():
             # Autograd cannot keep tensors that were made in inference mode, but it can keep their copies.
             eta, y, share, raw = (x.clone() if x.is_inference() else x.detach() for x in (eta, y, share, raw))
             inputs = eta.requires_grad_(), raw.requires_grad_()
-            total = self.loss(eta, y, share, self.parameters(raw)).sum()
+            losses = self.loss(eta, y, share, self.parameters(raw))
+            total = losses.sum()
             gradients = torch.autograd.grad(total, inputs, allow_unused=True) if total.requires_grad else None
         for target, gradient in zip((out, out_raw), gradients or (None, None), strict=True):
             if gradient is None:
                 target.zero_()
             else:
                 target.copy_(gradient)
+        return losses.detach()
 
     def _per_term(self, share: Tensor) -> Tensor:
         return share if self.n_terms == 1 else share / constant(self.n_terms, share.dtype)

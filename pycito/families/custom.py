@@ -48,7 +48,7 @@ class Custom(Family):
     output and one for the loss. These hold 1, and once standardised, the factors that `nll` applies.
     """
 
-    runs_user_code = True
+    runs_user_code = costly = True
 
     def __init__(
         self,
@@ -278,7 +278,9 @@ class Custom(Family):
 
     def _terms_of_member(self, pred: Tensor, y: Tensor, values: Parameters) -> Tensor:
         result = self._call(pred, y, values)
-        return result.reshape(len(pred), -1) if self._per_row else result.mean().expand(len(pred), 1)
+        if not self._per_row:
+            return (result.mean() if result.ndim else result).expand(len(pred), 1)
+        return result if result.ndim == 2 else result.reshape(len(pred), -1)
 
     def _terms_or_nan(self, pred: Tensor, y: Tensor, values: Parameters) -> Tensor:
         try:
@@ -293,13 +295,18 @@ class Custom(Family):
     def nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
         if not self._n_factors:
             return self._user_nll(eta, y, parameters)
-        true, scale, weight, rest = y.tensor_split(np.cumsum([eta.shape[-1], eta.shape[-1], 1]).tolist(), -1)
-        return self._user_nll(eta * scale, torch.cat([true, rest], -1), parameters) * weight
+        n = eta.shape[-1]
+        true, scale, weight, rest = y.tensor_split([n, 2 * n, 2 * n + 1], -1)
+        return self._user_nll(eta * scale.clone(), torch.cat([true, rest], -1), parameters) * weight.clone()
 
     def _user_nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
         dtype, n_members = self._dtype or eta.dtype, len(eta)
-        pred, y = eta.to(dtype), y.to(dtype).expand(n_members, -1, -1)
+        pred, y = eta.to(dtype), y.to(dtype)
         values = {name: parameters[name].to(dtype) for name in self._passed}
+        if n_members == 1:
+            own = {name: value.squeeze(0) for name, value in values.items()}
+            return self._terms_or_nan(pred.squeeze(0), y[0], own).unsqueeze(0).to(eta.dtype)
+        y = y.expand(n_members, -1, -1)
         values = {name: value.expand(n_members, *value.shape[1:]) for name, value in values.items()}
         if n_members >= _VMAP_FROM_MEMBERS:
             # What vmap cannot run, such as a branch on the data, is left to the loop.
@@ -321,11 +328,9 @@ class Custom(Family):
 
     def loss(self, eta: Tensor, y: Tensor, share: Tensor, parameters: Parameters) -> Tensor:
         """Members with equally many real rows go together, so that the function never sees padding."""
-        real = share.any(-1)
-        width = int(real.sum(1).max())
-        if width and real[:, :width].all():  # the usual case: all members are padded alike, at the end
+        if width := _common_width(share):
             return super().loss(eta[:, :width], y[:, :width], share[:, :width], parameters)
-        real = real.expand(len(eta), -1)
+        real = share.any(-1).expand(len(eta), -1)
         counts, losses = real.sum(1), eta.new_zeros(len(eta))
         for count in counts[counts > 0].unique().tolist():
             members = counts == count
@@ -337,6 +342,28 @@ class Custom(Family):
             losses = losses.index_put((members,), super().loss(eta_, y_, share_, own))
         return losses
 
+    def backward(
+        self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
+    ) -> Tensor:
+        """At a few rows a step, each operation that autograd records counts, so the sum stays out of it."""
+        width = _common_width(share)
+        if not width:
+            loss = self.backward_by_autograd(eta, y, share, raw, out, out_raw)
+        else:
+            shares = self._per_term(share[:, :width])
+            with torch.inference_mode(False), torch.enable_grad():
+                leaves = [each.clone().requires_grad_() for each in (eta[:, :width], raw) if each.numel()]
+                terms = self.nll(leaves[0], y[:, :width], self.parameters(leaves[-1]))
+                known = terms.requires_grad and torch.autograd.grad(
+                    terms, leaves, shares.expand_as(terms), materialize_grads=True
+                )
+            out.zero_()
+            out_raw.zero_()
+            for target, gradient in zip((out[:, :width], out_raw), known or (), strict=False):
+                target.copy_(gradient)
+            loss = (terms.detach() * shares).sum((1, 2))
+        return loss / y[:, 0, eta.shape[-1] + self._n_factors - 1] if self._n_factors else loss
+
     def observed(self, y: Values) -> np.ndarray:
         return to_numpy(y)[..., : len(self.link_names)]
 
@@ -346,6 +373,13 @@ class Custom(Family):
             return super()._scores(mean, y, weights)
         # Without the link, a class's outputs cannot be compared between rows, as an AUC would.
         return {"accuracy": class_metrics(mean, self.observed(y), weights)["accuracy"]}
+
+
+def _common_width(share: Tensor) -> int:
+    """The number of real rows if all members are padded alike, at the end, as is usual; else 0."""
+    real = np.logical_or.reduce(share.cpu().numpy(), -1)
+    width = np.count_nonzero(real) // len(real)
+    return width if real[:, :width].all() and not real[:, width:].any() else 0
 
 
 def _read_parameters(given: Mapping[str, Any] | None) -> dict[str, np.ndarray]:

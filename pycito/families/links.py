@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy
 import torch
-from scipy import special
 from torch import Tensor
 
 from pycito.families.numerics import average, constant, finite_exp, softplus
@@ -136,7 +136,7 @@ class Logit(ProbabilityLink):
         return eta.sigmoid()
 
     def quantile(self, probability: np.ndarray) -> np.ndarray:
-        return special.logit(probability)
+        return scipy.special.logit(probability)
 
 
 class Probit(ProbabilityLink):
@@ -151,7 +151,7 @@ class Probit(ProbabilityLink):
         return constant(math.sqrt(2 / math.pi), eta.dtype) / scaled_tail
 
     def quantile(self, probability: np.ndarray) -> np.ndarray:
-        return special.ndtri(probability)
+        return scipy.special.ndtri(probability)
 
 
 class Cauchit(ProbabilityLink):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -70,6 +70,13 @@ class SquaredError(Location):
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
     ) -> None:
         torch.sub(eta, y, out=out).mul_(self._per_term(share)).add_(out)
+
+    def bound_backward(self, *tensors: Tensor) -> Callable[[], Any]:
+        """NumPy's calls cost a third of torch's, which tells in a fit of one small network."""
+        if self.n_terms > 1 or not tensors[0].is_cpu:
+            return super().bound_backward(*tensors)
+        eta, y, share, out = (tensors[k].numpy()[..., 0] for k in (0, 1, 2, 4))
+        return lambda: np.add(np.multiply(np.subtract(eta, y, out), share, out), out, out)
 
     def residual_parameters(self, eta: Tensor, y: Tensor, weights: Values | None) -> Parameters:
         return {"sigma": self._mean_term(eta, y, weights).sqrt().clamp(min=torch.finfo(eta.dtype).tiny)}

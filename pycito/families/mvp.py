@@ -6,8 +6,8 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
+import scipy
 import torch
-from scipy import special
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -50,6 +50,7 @@ class MultivariateProbit(Bernoulli):
     name = "mvp"
     links: ClassVar[Mapping[str, Link]] = {"probit": _LogisticProbit()}
     support = Support("0 and 1", "Recode it as presence and absence.", 0, 1, closed=True, whole=True)
+    costly = True
     baseline_rows = 2000
     tolerance = 1e-7
 
@@ -154,15 +155,17 @@ class MultivariateProbit(Bernoulli):
 
     def backward(
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
-    ) -> None:
+    ) -> Tensor:
         (loadings, shrinkage), draws = self._loadings_and_shrinkage(raw), self.draws.to(eta)
         stretch, shifts = self._stretch(loadings), (loadings @ draws.T).unsqueeze(1)
-        by_shifts = torch.zeros_like(shifts)
+        by_shifts, loss = torch.zeros_like(shifts), eta.new_zeros(len(eta))
 
         def by_latent_of(latent: Tensor, y: Tensor, share: Tensor) -> Tensor:
             signs, logits = _signed_logits(latent, y, shifts)
-            chances, log_joint = _chances(logits)
-            posterior = log_joint.softmax(-1).mul_(share).unsqueeze(2)
+            chances, joint, log_unit = _chances(logits)
+            total = joint.sum(-1, keepdim=True)
+            loss.sub_((((total / _N_DRAWS).log() + log_unit) * share).sum((1, 2)))
+            posterior = joint.mul_(share / total).unsqueeze(2)
             slopes = chances.sub_(1).mul_(posterior).mul_(signs)
             by_shifts.add_(slopes.sum(1, keepdim=True))
             return slopes.sum(-1)
@@ -175,6 +178,7 @@ class MultivariateProbit(Bernoulli):
             outward = (by_loadings * loadings).sum(-1, keepdim=True)
             by_loadings.addcmul_(outward, loadings, value=-1 / _LONGEST_LOADINGS**2).mul_(shrinkage)
         out_raw.copy_(by_loadings.flatten(1))
+        return loss
 
     def _draw(
         self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: np.random.Generator
@@ -187,18 +191,20 @@ class MultivariateProbit(Bernoulli):
 
 def joint_nll(latent: Tensor, y: Tensor, shifts: Tensor) -> Tensor:
     """Minus the log of each row's probability, averaged over `shifts` (member, 1 or row, response, draw)."""
-    log_joint = _chances(_signed_logits(latent, y, shifts)[1])[1]
-    return math.log(shifts.shape[-1]) - log_joint.logsumexp(-1, keepdim=True)
+    _, joint, log_unit = _chances(_signed_logits(latent, y, shifts)[1])
+    return -(joint.mean(-1, keepdim=True).log() + log_unit)
 
 
-def _chances(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The chance of each response under each draw, and the log of their product over the responses."""
-    chances, tiny = logits.sigmoid(), torch.finfo(logits.dtype).tiny
+def _chances(logits: Tensor) -> tuple[Tensor, Tensor, Tensor | float]:
+    """The chance of each response under each draw, their product over the responses, and its unit's log."""
+    chances = logits.sigmoid()
     joint = chances.prod(2)
-    # A logarithm per response takes several times as long, and is only needed if the product underflows.
-    if (joint.amax(-1) > 1e18 * tiny).all():
-        return chances, joint.clamp(min=tiny).log()
-    return chances, logsigmoid(logits).sum(2)
+    # Logarithms take several times as long, and are only needed if the product underflows.
+    if logits.is_cpu and (joint.amax(-1) > 1e18 * torch.finfo(logits.dtype).tiny).all():
+        return chances, joint, 0.0
+    log_joint = logsigmoid(logits).sum(2)
+    log_unit = log_joint.amax(-1, keepdim=True).detach()
+    return chances, (log_joint - log_unit).exp(), log_unit
 
 
 def _signed_logits(latent: Tensor, y: Tensor, shifts: Tensor) -> tuple[Tensor, Tensor]:
@@ -210,7 +216,7 @@ def _signed_logits(latent: Tensor, y: Tensor, shifts: Tensor) -> tuple[Tensor, T
 def _balanced_normal_draws(n_factors: int) -> Tensor:
     """Sobol points and their mirror images, with a covariance of exactly 1 where they are enough for it."""
     sobol = torch.quasirandom.SobolEngine(n_factors, scramble=True, seed=0)
-    half = special.ndtri(sobol.draw(_N_DRAWS // 2, dtype=torch.float64).numpy().clip(1e-9, 1 - 1e-9))
+    half = scipy.special.ndtri(sobol.draw(_N_DRAWS // 2, dtype=torch.float64).numpy().clip(1e-9, 1 - 1e-9))
     left, _, right = np.linalg.svd(half, full_matrices=False)
     half = left @ right * math.sqrt(max(half.shape))
     return to_tensor(np.vstack([half, -half]))

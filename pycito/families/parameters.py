@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import scipy
 import torch
-from scipy import special
 from torch import Tensor
 
 from pycito.errors import ArgumentError
@@ -91,7 +91,7 @@ class Between:
         return above + constant(self.low, raw.dtype), torch.addcmul(above, above, part, value=-1)
 
     def raw(self, value: np.ndarray) -> np.ndarray:
-        return special.logit(np.clip((value - self.low) / (self.high - self.low), 1e-16, 1 - 1e-16))
+        return scipy.special.logit(np.clip((value - self.low) / (self.high - self.low), 1e-16, 1 - 1e-16))
 
 
 @dataclass(frozen=True)

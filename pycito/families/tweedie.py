@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 import torch
-from scipy import special
 from torch import Tensor
 
 from pycito.families.base import Family, Guess
@@ -131,10 +131,12 @@ class _CompoundPoisson:
         total = np.exp(-self.number) + 0 * values
         for step in range(_CDF_TERMS):
             n = first + step * stride
-            chance = stride * np.exp(special.xlogy(n, self.number) - self.number - special.gammaln(n + 1))
+            chance = stride * np.exp(
+                scipy.special.xlogy(n, self.number) - self.number - scipy.special.gammaln(n + 1)
+            )
             if not ((chance > 1e-17) | (n < self.number)).any():
                 break
-            total += chance * special.gammainc(n * self.shape, values / self.scale)
+            total += chance * scipy.special.gammainc(n * self.shape, values / self.scale)
         return np.minimum(total, 1)
 
     def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> np.ndarray:

@@ -53,6 +53,12 @@ def _large_products(members: list[tuple[Tensor, Tensor, Tensor]]) -> None:
             out.copy_(linear(right.T, left, None, "none", [], "").T[: len(out)])
 
 
+def copy(source: Tensor, out: Tensor) -> Op:
+    if out.is_cpu:
+        return partial(out.numpy().__setitem__, ..., source.numpy())
+    return partial(out.copy_, source)
+
+
 def tanh(source: Tensor, out: Tensor) -> Op:
     if out.is_cpu:
         return partial(np.tanh, source.numpy(), out.numpy())

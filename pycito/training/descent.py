@@ -33,7 +33,7 @@ class Descent:
         self._rngs = [member.rng for member in members]
         self._rows = [member.rows_per_epoch for member in members]
         gradients = torch.zeros_like(weights)
-        moments = problem.tensor(np.stack([member.moments for member in members], 1))
+        self._moments = moments = problem.tensor(np.stack([member.moments for member in members], 1))
         decays = problem.tensor(problem.net.decayed(spare_output=settings.automatic))
         self._buffers = Buffers(weights, gradients, moments, decays, members[0].steps)
         family = problem.family
@@ -50,6 +50,7 @@ class Descent:
             gradients,
             used=self._rows,
             stepwise=stepwise,
+            from_backward=family.costly,
             balance=self.balance,
         )
         self._penalty = penalty_ops(problem, [member.settings for member in members], weights, gradients)
@@ -104,6 +105,6 @@ class Descent:
         self._own_steps[k] = self._steps_before + steps_in_epoch
 
     def store(self) -> None:
-        moments = torch.stack(self._buffers.moments, 1).cpu().numpy()
-        for k, (member, own) in enumerate(zip(self._members, moments, strict=True)):
-            member.moments, member.steps = own.copy(), self._own_steps.get(k, self._buffers.steps)
+        moments = self._moments.cpu().numpy()
+        for k, member in enumerate(self._members):
+            member.moments, member.steps = moments[:, k].copy(), self._own_steps.get(k, self._buffers.steps)

@@ -21,7 +21,7 @@ from pycito.training.validation import Scorer
 from pycito.training.within_epoch import StepHook, WithinEpoch
 
 _EXPLOSION = 100
-_BRIEF = 0.1  # seconds; Ctrl-C waits for the end of a shorter epoch, which then needs no way back
+_BRIEF = 1.0  # seconds; Ctrl-C waits for the end of a shorter epoch, which then needs no way back
 
 
 class Engine:
@@ -133,7 +133,8 @@ class Engine:
             for member, last, best in zip(
                 members, self._weights.cpu().numpy(), self._best.cpu().numpy(), strict=True
             ):
-                member.weights, member.best_weights = last.copy(), best.copy()
+                member.weights = last.copy()
+                member.best_weights = member.weights if np.array_equal(last, best) else best.copy()
             self._unstored = False
         for member in members:
             if not member.epochs_left and _has_exploded(problem, member):
@@ -146,6 +147,6 @@ def _has_exploded(problem: Problem, member: Member) -> bool:
         return not member.best_epoch
     if not np.isfinite(member.weights).all():
         return True
-    one_unit = min(1.0, float(np.mean(problem.units([member.part]).scale)) ** 2)
+    one_unit = min(1.0, float(np.mean(problem.levels[member.part].scaling.units.scale)) ** 2)
     usual = max(abs(member.baseloss), abs(member.first_loss - member.baseloss), one_unit)
     return member.history[-1][0] - member.baseloss > _EXPLOSION * usual

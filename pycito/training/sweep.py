@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pycito.families import Parameters
-from pycito.nets.kernels import Op, gather
+from pycito.nets.kernels import Op, copy, gather
 from pycito.training.balance import Balance
 from pycito.training.problem import Problem
 
@@ -50,6 +50,8 @@ class Sweep:
         Make each step a window of its own.
     keep
         Keep the outputs for `predicted`.
+    from_backward
+        Take each step's loss from a costly family's `backward`, in the precision of the weights.
     balance
         Takes over the backward pass, for objectives whose weights move.
     """
@@ -67,12 +69,14 @@ class Sweep:
         used: Sequence[int] | None = None,
         stepwise: bool = False,
         keep: bool = False,
+        from_backward: bool = False,
         balance: Balance | None = None,
     ) -> None:
         rows = [
             own + problem.first_rows[part] if part else own for part, own in zip(parts, rows, strict=True)
         ]
         self.problem, self._rows, self._parts = problem, rows, parts
+        self._from_backward = from_backward
         self._etas: list[Tensor] | None = [] if keep else None
         sizes = np.array(used or [len(own) for own in rows])
         self._own_widths = np.minimum(sizes, batchsize)
@@ -114,7 +118,9 @@ class Sweep:
             weights.new_zeros(len(problem.targets), *shape),
             weights.new_zeros(terms, *shape),
         )
-        self._outputs = weights.new_zeros(self._length, *network.output.shape)
+        self._outputs = weights.new_zeros(
+            self._length, *network.output.shape[: 1 if self._from_backward else 3]
+        )
         raw = weights[:, problem.net.loss_parameters]
         self._raws = weights.new_zeros(self._length, *raw.shape)
         self._noise = torch.zeros(self._length, *network.noise.shape, dtype=torch.int16, device="cpu")
@@ -138,15 +144,16 @@ class Sweep:
             step += network.forward
             if len(problem.targets) > n_targets:
                 step.append(partial(output.add_, targets[k, ..., n_targets:]))
-            step.append(partial(kept.copy_, network.output))
-            if raw.numel():
-                step.append(partial(self._raws[k].copy_, raw))
+            if not self._from_backward:
+                step += [copy(network.output, kept), *[copy(raw, self._raws[k])] * bool(raw.numel())]
             if gradients is not None:
                 tensors = output, y, shares[k], raw, slope, gradients[:, problem.net.loss_parameters]
                 if balance:
                     step.append(partial(balance.backward, network, *tensors))
                 else:
-                    step += [partial(problem.family.backward, *tensors), *network.backward]
+                    backward = problem.family.bound_backward(*tensors)
+                    step += [partial(_keep, backward, kept) if self._from_backward else backward]
+                    step += network.backward
             self._steps.append(step)
 
     def shuffle(self, rngs: Sequence[np.random.Generator]) -> None:
@@ -253,6 +260,8 @@ class Sweep:
 
     def _window_losses(self, outputs: Tensor, raws: Tensor) -> np.ndarray:
         """The loss of each (step, member); steps are folded into the member axis."""
+        if self._from_backward:
+            return outputs.cpu().numpy().astype(float)
         family, count = self.problem.family, len(outputs)
         outputs, raws = outputs.flatten(0, 1).mT.cpu(), raws.flatten(0, 1).cpu().double()
         y, shares = (
@@ -265,3 +274,7 @@ class Sweep:
         if self._etas is not None:
             self._etas.append(eta.unflatten(0, (count, -1)))
         return family.loss(eta, y, shares, family.parameters(raws, units)).numpy().reshape(count, -1)
+
+
+def _keep(backward: Callable[[], Any], loss: Tensor) -> None:
+    loss.copy_(backward())
