@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 
+from pycito.nets.kernels import LARGE_BY_TORCH, LARGE_PRODUCT
 from pycito.threads import InnerThreads
 from pycito.training.cards import free_bytes
 from pycito.training.member import Member
@@ -20,7 +21,6 @@ _CARD_SHARE = 0.5  # of its free memory; the rest is for the temporaries of loss
 _CARD_COPIES = 10  # of the weights: best, predicting, gradients, moments and the penalty's
 _VALIDATED_ROWS = 512  # at once, unless the user names a number
 _STEP_PER_THREAD = 1e6  # multiplications; below it, threads wait for the interpreter more than they work
-_LARGE_PRODUCT = 4e6  # multiplications; above it, BLAS gains from threads of its own
 _UPDATE_COST = 16  # of one weight, in multiplications
 
 
@@ -105,10 +105,16 @@ def plan_chunks(stacks: Sequence[Stack], threads: int, one_at_a_time: bool = Fal
         if sum(chunk.step_cost for chunk in chunks) >= len(chunks) * workers * _STEP_PER_THREAD:
             break
     workers = 1 if one_at_a_time else workers
-    if groups[0].problem.running_bodies:
-        return Plan(chunks, workers, InnerThreads(torch=threads // workers))
+    return Plan(chunks, workers, _inner_threads(groups, threads // workers))
+
+
+def _inner_threads(groups: Sequence[Stack], threads: int) -> InnerThreads:
+    """Only one of the two pools gets them, as each would spin while the other works."""
     largest = max(g.width * (block.stop - block.start) for g in groups for block in g.problem.net.matrices)
-    return Plan(chunks, workers, InnerThreads(blas=threads // workers if largest > _LARGE_PRODUCT else 1))
+    precise = groups[0].members[0].settings.precise
+    if groups[0].problem.running_bodies or (largest > LARGE_PRODUCT and LARGE_BY_TORCH and not precise):
+        return InnerThreads(torch=threads)
+    return InnerThreads(blas=threads if largest > LARGE_PRODUCT else 1)
 
 
 def _dealt(chunks: Sequence[Stack], cards: Sequence[torch.device]) -> list[Stack]:
