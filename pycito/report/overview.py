@@ -1,4 +1,4 @@
-"""What `print(model)` shows: the model, the settings that were used, and how training ended."""
+"""What a model shows of itself: its network, the settings that were used, and how training ended."""
 
 import textwrap
 from collections import Counter
@@ -10,6 +10,8 @@ from pycito.formula import Embedding
 from pycito.nets.fused import FusedNet
 from pycito.nets.layers import Layer
 from pycito.nets.towers import ArrayTower, TableTower, Tower
+from pycito.report.advice import advice, epoch_in_use
+from pycito.report.tables import html_facts, html_title
 from pycito.training.fit import Fit
 from pycito.training.schedules import Schedule
 from pycito.tuning.search import OUTCOMES
@@ -18,6 +20,23 @@ _WIDTH = 100
 
 
 def overview(kind: str, fit: Fit, best: bool) -> str:
+    indent = " " * 12
+    wrapped = [
+        textwrap.fill(text, _WIDTH, initial_indent=f"  {label}:".ljust(len(indent)), subsequent_indent=indent)
+        for label, text in _facts(fit, best).items()
+    ]
+    return "\n".join([_heading(kind, fit), *wrapped])
+
+
+def html_overview(kind: str, fit: Fit, best: bool) -> str:
+    return html_title(_heading(kind, fit)) + html_facts(_facts(fit, best))
+
+
+def _heading(kind: str, fit: Fit) -> str:
+    return f"{kind}: {textwrap.shorten(fit.encoder.formula, 3 * _WIDTH, placeholder=' ...')}"
+
+
+def _facts(fit: Fit, best: bool) -> dict[str, str]:
     lines = {
         "Rows": describe_rows(fit),
         "Network": _network(fit),
@@ -30,14 +49,9 @@ def overview(kind: str, fit: Fit, best: bool) -> str:
         lines["Tuned"] = (
             f"{tuned}: the best of {len(fit.tuning)} candidates, held-out loss {fit.tuning['test'].min():.4g}"
         )
-    indent = " " * 12
-    wrapped = [
-        textwrap.fill(text, _WIDTH, initial_indent=f"  {label}:".ljust(len(indent)), subsequent_indent=indent)
-        for label, text in lines.items()
-    ]
-    return "\n".join(
-        [f"{kind}: {textwrap.shorten(fit.encoder.formula, 3 * _WIDTH, placeholder=' ...')}", *wrapped]
-    )
+    if notes := advice(fit, best):
+        lines["Advice"] = " ".join(notes)
+    return lines
 
 
 def describe_rows(fit: Fit) -> str:
@@ -69,7 +83,7 @@ def describe_loss(fit: Fit, best: bool) -> str:
     baseline = f"baseline {fit.baseloss:.4g}"
     if not members:
         return f"{fit.family.name}: not trained; {baseline}"
-    epochs = [member.best_epoch or len(member.history) if best else len(member.history) for member in members]
+    epochs = [epoch_in_use(member, best) for member in members]
     losses = np.array([member.history[epoch - 1][:2] for member, epoch in zip(members, epochs, strict=True)])
     medians = [
         f"{label} {np.nanmedian(values):.4g}"

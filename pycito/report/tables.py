@@ -65,12 +65,16 @@ def as_text(title: str, table: pd.DataFrame) -> list[str]:
 def as_html(title: str, table: pd.DataFrame) -> str:
     shown = leading_rows(table, _MOST_ROWS)
     body = pd.DataFrame(_cells(shown)).to_html(index=False, border=0)
-    return _inert(f"<p><strong>{escape(title)}</strong></p>{body}") + html_notes([_omission(table, shown)])
+    return html_title(title) + inert(body) + html_notes([_omission(table, shown)])
+
+
+def html_title(title: str) -> str:
+    return inert(f"<p><strong>{escape(title)}</strong></p>")
 
 
 def html_notes(notes: list[str]) -> str:
     lines = "<br>".join(escape(note) for note in notes if note)
-    return _inert(f"<p><small>{lines}</small></p>") if lines else ""
+    return inert(f"<p><small>{lines}</small></p>") if lines else ""
 
 
 def html_facts(facts: dict[str, str]) -> str:
@@ -79,9 +83,9 @@ def html_facts(facts: dict[str, str]) -> str:
         f"<tr>{cell.format('th', label)}{cell.format('td', escape(text))}</tr>"
         for label, text in facts.items()
     )
-    return _inert(f"<table>{rows}</table>")
+    return inert(f"<table>{rows}</table>")
 
 
-def _inert(html: str) -> str:
+def inert(html: str) -> str:
     """Notebooks would typeset text between two dollar signs."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'

@@ -1,11 +1,72 @@
-"""What the threads of one fit share: a progress bar, and the word to stop."""
+"""What the threads of one fit share: a meter of their progress, and the word to stop."""
 
 from __future__ import annotations
 
 import signal
 import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+from pycito.training.member import Member
+
+
+class Scene(NamedTuple):
+    """The members that are training at the moment, for a meter that draws their losses."""
+
+    members: Sequence[Member]
+    noun: str  # for them, in the plural
+    loss: str
+    baseloss: float
+
+
+class Stage(NamedTuple):
+    label: str
+    epochs: int
+    later: int = 0  # the epochs expected of a stage that follows on the same meter
+    scene: Callable[[], Scene] | None = None
+
+
+class Meter:
+    """Shows how far training is; this one shows nothing. Any thread may advance it, but one at a time."""
+
+    def begin(self, stage: Stage) -> None:
+        pass
+
+    def advance(self, epochs: int) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class Bar(Meter):
+    """One line of text, for all stages."""
+
+    _bar: Any = None
+
+    def begin(self, stage: Stage) -> None:
+        if self._bar is not None:
+            self._bar.total = self._bar.n + stage.epochs + stage.later
+            self._bar.set_description_str(stage.label)
+        elif stage.epochs:
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                total=stage.epochs + stage.later,
+                desc=stage.label,
+                miniters=1,  # else one burst of quick epochs would make it skip many slow ones
+                smoothing=0,
+                bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left",
+            )
+
+    def advance(self, epochs: int) -> None:
+        if self._bar is not None:
+            self._bar.update(epochs)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
 
 class Progress:
@@ -14,13 +75,15 @@ class Progress:
     def __init__(self, epochs: int, label: str, verbose: bool) -> None:
         self._cancelled = self._interrupted = self._defers = False
         self._lock = threading.Lock()
-        self._bar: Any = None
-        self._epochs, self._label = epochs * verbose, label
+        self._meter, self._stage = Bar() if verbose else Meter(), Stage(label, epochs)
+
+    def show_on(self, meter: Meter, scene: Callable[[], Scene], later: int = 0) -> None:
+        """In place of a bar of its own. With `later` epochs to come, the meter stays open for them."""
+        self._meter, self._stage = meter, self._stage._replace(scene=scene, later=later)
 
     def advance(self, epochs: int) -> None:
-        if self._bar is not None:
-            with self._lock:
-                self._bar.update(epochs)
+        with self._lock:
+            self._meter.advance(epochs)
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -37,14 +100,7 @@ class Progress:
         self._interrupted = True
 
     def __enter__(self) -> Self:
-        if self._epochs:
-            from tqdm import tqdm
-
-            self._bar = tqdm(
-                total=self._epochs,
-                desc=self._label,
-                bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left",
-            )
+        self._meter.begin(self._stage)
         in_main = threading.current_thread() is threading.main_thread()
         self._defers = in_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if self._defers:
@@ -54,7 +110,7 @@ class Progress:
     def __exit__(self, error: type | None, *details: object) -> None:
         if self._defers:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-        if self._bar is not None:
-            self._bar.close()
+        if error or self._interrupted or not self._stage.later:
+            self._meter.close()
         if self._interrupted and error is None:
             raise KeyboardInterrupt

@@ -1,0 +1,181 @@
+"""Fitted members as one module of plain torch layers, which runs without pycito."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.polynomial import legendre
+from torch import Tensor, fx, nn
+
+from pycito.nets.fused import FusedNet
+from pycito.nets.layers import NORM_EPS, Block, Trunk
+from pycito.nets.predictor import Predictor
+from pycito.nets.towers import ArrayTower, TableTower
+from pycito.nets.vision.convolutional import _ACTIVATION_MODULES
+from pycito.nets.waves import _POLYNOMIALS
+
+Value = Any  # stands for a tensor, and records what is done to it
+
+
+def as_module(predictor: Predictor) -> nn.Module:
+    """From `x`, `codes`, `offset` and the arrays, as far as the model has them, to the link scale."""
+    with torch.inference_mode(False):
+        return _Export(predictor).module()
+
+
+class _Export:
+    """Records the forward pass as a graph, so that the module needs no class of ours."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self._net = predictor, predictor.net
+        self._graph = fx.Graph()
+        self._tracer = fx.proxy.GraphAppendingTracer(self._graph)
+        self._parts: dict[str, Any] = {}
+        self._fixed_features: dict[int, Value] = {}
+
+    def module(self) -> nn.Module:
+        predictor, net, units = self._predictor, self._net, self._predictor.scaling.units
+        x = self._argument("x") if not isinstance(net, FusedNet) or net.on_tables else None
+        codes = self._argument("codes") if net.embeddings else None
+        offset = self._argument("offset") if predictor.encoder._inputs.offsets else None
+        arrays = [self._argument(f"array_{k}") for k in range(len(predictor.encoder.arrays))]
+
+        # Scaling is in float64, which keeps the digits of timestamps and coordinates.
+        inputs = None if x is None else self._inputs(x)
+        levels = [
+            torch.where(codes[:, j] == -1, table.rows - 1, codes[:, j])  # type: ignore[index]
+            for j, table in enumerate(net.tables)
+        ]
+        outputs = [
+            self._member(f"member_{k}", weights, inputs, levels, arrays)
+            for k, weights in enumerate(predictor.weights)
+        ]
+        scale, shift = self._buffer("output_scale", units.scale), self._buffer("output_shift", units.shift)
+        eta = torch.stack(outputs) * scale + shift
+        if offset is not None:
+            eta = eta + offset.reshape(-1, 1) * self._buffer("offset_mask", predictor.family.offset_mask)
+        self._graph.output(predictor.on_scale(eta, "link").mean(0).node)  # type: ignore[attr-defined]
+        return fx.GraphModule(self._parts, self._graph, "Net").eval()
+
+    def _inputs(self, x: Value) -> Value:
+        scaling, waves = self._predictor.scaling, self._predictor.scaling.waves
+        inputs = (x - self._buffer("center", scaling.center)) / self._buffer("spread", scaling.spread)
+        if waves.size:
+            distances = x[:, self._buffer("waved", waves.columns), None] - self._buffer("knots", waves.knots)
+            ranks = (distances * self._buffer("steepness", waves._steepness)).tanh().mean(-1, keepdim=True)
+            series = np.zeros_like(_POLYNOMIALS)
+            for column, own in zip(series.T, map(legendre.leg2poly, _POLYNOMIALS.T), strict=True):
+                column[: len(own)] = own
+            powers = ranks ** self._buffer("powers", np.arange(len(series)))
+            inputs = torch.cat([inputs, (powers @ self._buffer("series", series)).flatten(1)], 1)
+        return self._like_weights(inputs)
+
+    def _member(self, name: str, weights: Tensor, inputs: Value, levels: list, arrays: list) -> Value:
+        net = self._net
+        vectors = [
+            self._layer(f"{name}.e_{j + 1}", _embedding(table.of(weights), embedding.train))(levels[j])
+            for j, (table, embedding) in enumerate(zip(net.tables, net.embeddings, strict=True))
+        ]
+        joined = [] if isinstance(net, FusedNet) else [*vectors, inputs]
+        for k, (tower, cells, trunk, _) in enumerate(net.placed if isinstance(net, FusedNet) else ()):
+            if isinstance(tower, TableTower):
+                entering = _side_by_side([*(vectors[j] for j in tower.embedded), inputs[:, tower.columns]])
+            else:
+                assert isinstance(tower, ArrayTower)
+                entering = self._features(f"{name}.body_{k}", tower, weights[cells], arrays[tower.array])
+            joined.append(self._layer(f"{name}.tower_{k}", _sequence(trunk, weights))(entering))
+        output = self._layer(f"{name}.layers", _sequence(net.trunk, weights))(_side_by_side(joined))
+        if net.linear_path:
+            path = self._layer(f"{name}.linear_path", _linear(net.linear_path, weights))
+            output = output + path(inputs[:, : net.n_design])
+        return output
+
+    def _features(self, name: str, tower: ArrayTower, weights: Tensor, array: Value) -> Value:
+        """A body in which nothing trains is the same for all members, and runs once."""
+        if id(tower) in self._fixed_features:
+            return self._fixed_features[id(tower)]
+        shape = (-1, *[1] * (len(tower.body.input_shape) - 1))
+        center, spread = (
+            self._buffer(f"{name}_{label}", values.reshape(shape).astype(np.float32))
+            for label, values in (("center", tower.center), ("spread", tower.spread))
+        )
+        body = self._layer(name, _without_our_class(tower.body.as_module(weights.float())))
+        features = self._like_weights(body((array.type_as(center) - center) / spread))
+        if tower.body.fixed:
+            self._fixed_features[id(tower)] = features
+        return features
+
+    def _like_weights(self, value: Value) -> Value:
+        """Also after `net.float()` or `net.double()`."""
+        return value.type_as(self._buffer("precision", self._predictor.weights.new_zeros(()).numpy()))
+
+    def _argument(self, name: str) -> Value:
+        return self._tracer.create_proxy("placeholder", name, (), {})
+
+    def _buffer(self, name: str, values: np.ndarray) -> Value:
+        self._parts[name] = torch.from_numpy(np.array(values))
+        return self._tracer.create_proxy("get_attr", name, (), {})
+
+    def _layer(self, name: str, layer: nn.Module) -> Callable[[Value], Value]:
+        self._parts[name] = layer
+        return lambda value: self._tracer.create_proxy("call_module", name, (value,), {})
+
+
+def _side_by_side(values: list[Value]) -> Value:
+    return torch.cat(values, 1) if len(values) > 1 else values[0]
+
+
+def _copied(values: Tensor) -> nn.Parameter:
+    return nn.Parameter(values.clone(memory_format=torch.contiguous_format))
+
+
+def _embedding(table: Tensor, train: bool) -> nn.Module:
+    return nn.Embedding.from_pretrained(table.clone(), freeze=not train)
+
+
+def _linear(block: Block, weights: Tensor) -> nn.Module:
+    """Made on the meta device, where it draws no random weights, and not empty, of which torch warns."""
+    layer = nn.Linear(1, block.rows, block.bias, device="meta")
+    layer.in_features, layer.weight = block.columns, _copied(block.weight_of(weights))
+    if block.bias:
+        layer.bias = _copied(block.bias_of(weights))
+    return layer
+
+
+def _sequence(trunk: Trunk, weights: Tensor) -> nn.Module:
+    modules = []
+    for k, layer in enumerate(trunk.layers):
+        modules.append(_linear(trunk.maps[k], weights))
+        if k in trunk.norms:
+            norm, (scale, shift, mean, variance) = (
+                nn.BatchNorm1d(layer.width, NORM_EPS),
+                trunk.norms[k].of(weights),
+            )
+            norm.weight, norm.bias = _copied(scale), _copied(shift)
+            norm.running_mean, norm.running_var = mean.clone(), variance.clone()
+            modules.append(norm)
+        if layer.activation:
+            modules.append(_ACTIVATION_MODULES[layer.activation.replace("_", "")]())
+        if k in trunk.slopes:
+            modules[-1].weight = _copied(trunk.slopes[k].of(weights)[0])
+        if layer.dropout:
+            modules.append(nn.Dropout(layer.dropout))
+    return nn.Sequential(*modules)
+
+
+def _without_our_class(body: nn.Module) -> nn.Module:
+    """A backbone comes in a wrapper of ours. Its forward pass is recorded, and the backbone left whole."""
+
+    class Outermost(fx.Tracer):  # a pickle refers to its tracer, unless that is local
+        def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+            return True
+
+    if isinstance(body, nn.Sequential):
+        return body
+    graph = Outermost().trace(body)
+    for node in graph.nodes:
+        node.type = None  # annotations that are text would keep the module from being pickled
+    return fx.GraphModule(body, graph, "Backbone")

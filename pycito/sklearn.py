@@ -1,0 +1,239 @@
+"""``dnn`` as scikit-learn estimators, for pipelines, cross-validation and searches."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pycito.api.dnn import dnn
+from pycito.checks import check_choice
+from pycito.errors import ArgumentError, DataError
+from pycito.extras import require
+from pycito.formula import as_frame
+from pycito.models.predictions import predict_outputs
+from pycito.threads import with_own_threads
+
+require("sklearn", "sklearn", "pycito.sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_array, check_random_state, column_or_1d  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["DNNClassifier", "DNNRegressor"]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _DNN(BaseEstimator):
+    """The fields are the constructor's arguments, which scikit-learn reads from its signature."""
+
+    hidden: int | Sequence[int] | str | None = "auto"
+    activation: str | Sequence[str] | None = None
+    bias: bool | Sequence[bool] = True
+    dropout: float | Sequence[float] = 0.0
+    loss: Any = None
+    custom_parameters: Mapping[str, Any] | None = None
+    optimizer: Any = "auto"
+    lr: float | None = None
+    lr_scheduler: Any = None
+    epochs: int | None = None
+    batchsize: int | None = None
+    shuffle: bool = True
+    drop_last: bool = False
+    lambda_: float = 0.0
+    alpha: float = 0.5
+    validation: Any = None
+    metrics: Any = None
+    monitor: str | None = None
+    early_stopping: int | None = None
+    burnin: int | None = None
+    bootstrap: int | None = None
+    bootstrap_parallel: bool | int | None = None
+    ensemble: int | None = None
+    standardize: bool = True
+    callbacks: Any = None
+    device: str = "cpu"
+    na_action: str = "raise"
+    unseen: str = "error"
+    random_state: int | np.random.RandomState | None = None
+    verbose: bool = False
+    plot: bool | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.na_action == "impute"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        """The usual test would take `lambda_` for something learnt."""
+        return hasattr(self, "model_")
+
+    def _read(self, X: Any, y: Any = None, *, fitting: bool) -> pd.DataFrame:
+        """Numbers pass scikit-learn's checks. A table with text, categories or dates is left to pycito."""
+        check_choice("na_action", self.na_action, ("raise", "impute"))
+        check_choice("unseen", self.unseen, ("error", "average"))
+        if fitting:
+            if y is None:
+                raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+            kinds = as_frame(X, "X").dtypes if hasattr(X, "columns") else []
+            self._all_numbers = all(map(pd.api.types.is_numeric_dtype, kinds))
+        values = validate_data(
+            self,
+            X,
+            reset=fitting,
+            skip_check_array=not self._all_numbers,
+            dtype=np.float64,
+            ensure_all_finite="allow-nan" if self.na_action == "impute" else True,
+            ensure_min_samples=1 + fitting,
+        )
+        frame = as_frame(values, "X").reset_index(drop=True)
+        names = getattr(self, "feature_names_in_", [f"X{k + 1}" for k in range(frame.shape[1])])
+        return frame.set_axis(list(names), axis=1)
+
+    def _fit(self, X: pd.DataFrame, Y: Any, sample_weight: Any, **changed: Any) -> Self:
+        arguments = self.get_params(deep=False) | changed
+        seed = arguments.pop("random_state")
+        if not isinstance(seed, numbers.Integral | None):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        for name in ("unseen", "class_weight"):
+            arguments.pop(name, None)
+        weights = None if sample_weight is None else _row_weights(sample_weight, len(X))
+        self.model_ = dnn(X=X, Y=Y, weights=weights, seed=seed, **arguments)
+        return self
+
+    @with_own_threads
+    def _response(self, X: Any) -> np.ndarray:
+        """In float64, so that a row's prediction does not depend on the rows that come with it."""
+        check_is_fitted(self)
+        frame, predictor = self._read(X, fitting=False), self.model_._predictor
+        if self.na_action == "raise" and (gaps := frame.columns[frame.isna().any()]).size:
+            raise DataError(
+                f"Column {gaps[0]!r} of X has missing values (NaN). Fill them, or fit with na_action='impute'."
+            )
+        precise = replace(predictor, weights=predictor.weights.double())
+        columns = self.model_._columns(frame, self.unseen)
+        return predict_outputs(precise, columns, "response", "mean").to_numpy(copy=True)
+
+
+def _row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise DataError(f"sample_weight must be shaped ({n_rows},), one per row of X, not {weights.shape}.")
+    if not weights.any():
+        raise DataError("Every sample_weight is zero. Give at least one row a positive weight.")
+    return weights
+
+
+class DNNRegressor(RegressorMixin, _DNN):
+    """``dnn`` for one or several numeric responses.
+
+    Parameters
+    ----------
+    hidden, activation, loss, optimizer, lr, epochs, lambda_, bootstrap, ...
+        As in ``dnn``, with the same defaults. The loss is "mse" unless named.
+    na_action
+        "raise", or "impute" to fill missing predictors.
+    unseen
+        "error", or "average" to give factor levels that the fit has never met the average effect.
+    random_state
+        The ``seed`` of ``dnn``, or a ``RandomState`` to draw it from.
+    verbose
+        Off by default, as searches fit many times.
+
+    Attributes
+    ----------
+    model_
+        The fitted ``CitoDNN``, with its ``summary()``, effects and intervals.
+    n_features_in_, feature_names_in_
+        As in all of scikit-learn.
+
+    Examples
+    --------
+    >>> import plotly.data
+    >>> tips = plotly.data.tips()
+    >>> regressor = DNNRegressor(random_state=1).fit(tips[["total_bill", "day"]], tips["tip"])
+    >>> regressor.predict(tips[["total_bill", "day"]]).shape
+    (244,)
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to `X` (row, column) and `y` (row,) or (row, response). Rows pair by position."""
+        frame = self._read(X, y, fitting=True)
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=self)
+        self._flat = values.ndim == 1
+        names = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
+        Y = pd.DataFrame(values, columns=names) if all(isinstance(name, str) for name in names) else values
+        return self._fit(frame, Y, sample_weight)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """On the response scale: shaped like `y`, or (row, output) for a loss such as ``quantile``."""
+        predicted = self._response(X)
+        return predicted[:, 0] if self._flat and predicted.shape[1] == 1 else predicted
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DNNClassifier(ClassifierMixin, _DNN):
+    """``dnn`` for class labels.
+
+    Parameters
+    ----------
+    hidden, activation, loss, optimizer, lr, epochs, lambda_, bootstrap, ...
+        As in ``DNNRegressor``. The loss is "cross-entropy" unless named.
+    class_weight
+        "balanced", or a dict by class.
+
+    Attributes
+    ----------
+    model_
+        The fitted ``CitoDNN``.
+    classes_
+        The labels, in the order of the columns of ``predict_proba``.
+
+    Examples
+    --------
+    >>> import plotly.data
+    >>> iris = plotly.data.iris()
+    >>> DNNClassifier(random_state=1).fit(iris.iloc[:, :4], iris["species"]).predict(iris.iloc[:1, :4])
+    array(['setosa'], dtype=object)
+    """
+
+    class_weight: str | Mapping[Any, float] | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to `X` (row, column) and the labels `y` (row,). Rows pair by position."""
+        frame = self._read(X, y, fitting=True)
+        labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        name = getattr(y, "name", None)
+        Y = pd.Series(
+            pd.Categorical.from_codes(codes, self.classes_.tolist()),
+            name=name if isinstance(name, str) else None,
+        )
+        return self._fit(frame, Y, sample_weight, class_weights=self.class_weight)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Shaped (row, class)."""
+        shares = self._response(X)
+        if self.model_._fit.family.classes is None:
+            raise ArgumentError(
+                f"loss={self.loss!r} gives no class probabilities. Use 'cross-entropy' or 'binomial'."
+            )
+        return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
