@@ -93,7 +93,12 @@ class _DNN(BaseEstimator):
         )
         frame = as_frame(values, "X").reset_index(drop=True)
         names = getattr(self, "feature_names_in_", [f"X{k + 1}" for k in range(frame.shape[1])])
-        return frame.set_axis(list(names), axis=1)
+        frame = frame.set_axis(list(names), axis=1)
+        if self.na_action == "raise" and (gaps := frame.columns[frame.isna().any()]).size:
+            raise DataError(
+                f"Column {gaps[0]!r} of X has missing values. Fill them, or fit with na_action='impute'."
+            )
+        return frame
 
     def _fit(self, X: pd.DataFrame, Y: Any, sample_weight: Any, **changed: Any) -> Self:
         arguments = self.get_params(deep=False) | changed
@@ -111,10 +116,6 @@ class _DNN(BaseEstimator):
         """In float64, so that a row's prediction does not depend on the rows that come with it."""
         check_is_fitted(self)
         frame, predictor = self._read(X, fitting=False), self.model_._predictor
-        if self.na_action == "raise" and (gaps := frame.columns[frame.isna().any()]).size:
-            raise DataError(
-                f"Column {gaps[0]!r} of X has missing values (NaN). Fill them, or fit with na_action='impute'."
-            )
         precise = replace(predictor, weights=predictor.weights.double())
         columns = self.model_._columns(frame, self.unseen)
         return predict_outputs(precise, columns, "response", "mean").to_numpy(copy=True)

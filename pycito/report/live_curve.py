@@ -46,7 +46,8 @@ def curve_svg(scene: Scene) -> str:
         ends = axes.points(np.array([1, axes.epochs]), np.full(2, scene.baseloss))
         parts += [_line(ends, f'stroke="{_INK}" stroke-width="1.5" stroke-dasharray="6 4"')]
         parts += [_text(_RIGHT, 16, f"- - baseline {scene.baseloss:.4g}", "end")]
-    note = f"median of {len(drawn)} {scene.noun}, with the middle 80%" * (len(drawn) > 1)
+    counted = f"{len(drawn)} of " * (len(drawn) < len(scene.members)) + f"{len(scene.members):,} {scene.noun}"
+    note = f"median of {counted}, with the middle 80%" * (len(drawn) > 1)
     parts += [
         _text(_LEFT, HEIGHT - 6, f"{shorten(scene.loss, 28)} by epoch{'; ' * bool(note)}{note}", "start")
     ]

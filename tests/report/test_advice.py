@@ -53,7 +53,7 @@ def test_still_improving_and_more_epochs_help():
 
 
 def test_overfitted_and_the_best_epoch_helps():
-    settings = {"hidden": (50, 50), "optimizer": "adam", "epochs": 60, "validation": 0.4}
+    settings = {"hidden": (50, 50), "optimizer": "adam", "epochs": 150, "validation": 0.4}
     model = quick("y ~ .", table(150, 0, noise=2), **settings)
     assert re.search("overfitted.*uses its best epoch.*early_stopping", said(model))
     best = model.score(NEW)["loss"]
