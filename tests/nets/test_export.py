@@ -9,6 +9,7 @@ import torch
 from numpy.testing import assert_allclose
 
 from pycito import cnn, conv, create_architecture, linear, max_pool, mmn, quantile, simulate_shapes
+from pycito.families import objectives
 from pycito.nets.activations import ACTIVATIONS
 from pycito.nets.vision import transfer
 from tests.fitting import quick
@@ -52,6 +53,7 @@ def test_the_recipe_with_waves_embeddings_and_an_offset(rows):
         ("y ~ a + g", {"hidden": None, "epochs": None}),
         ("y ~ 1", {"optimizer": "sgd"}),
         ("cbind(y, count) ~ a", {"loss": quantile([0.45, 0.5, 0.55]), "optimizer": "sgd", "ensemble": 2}),
+        ("~ a", {"loss": objectives({"y": quantile([0.4, 0.6]), "label": "softmax", "count": "poisson"})}),
         ("y ~ a + b", {"loss": "heteroscedastic", "bias": False, "dropout": 0.3}),
         ("y ~ a", {"hidden": [4] * len(ACTIVATIONS), "activation": list(ACTIVATIONS), "optimizer": "adam"}),
     ],

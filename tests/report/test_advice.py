@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pycito import dnn
+from pycito import dnn, load
+from pycito.families import objectives
 from tests.fitting import quick
 
 
@@ -39,10 +40,12 @@ def test_a_healthy_fit_gets_none(settings):
     assert not said(dnn("y ~ a + b", table(300, 0), seed=1, verbose=False, **settings))
 
 
-def test_above_the_baseline():
+def test_above_the_baseline(tmp_path):
     model = quick("y ~ .", table(200, 0), optimizer="sgd", lr=1e-6)
     assert re.search("above the baseline.*lr", said(model))
     assert model.score()["loss"] > model.baseloss
+    model.save(tmp_path / "model")
+    assert said(load(tmp_path / "model")) == said(model)
     assert not said(quick("y ~ 1", table(200, 0), optimizer="sgd", lr=1e-6))
 
 
@@ -74,3 +77,11 @@ def test_names_stay_text_in_a_models_display(rows):
     assert "<script" not in shown + model.analyze_training().to_json()
     assert "e(&lt;script&gt;: 3 x 1)" in shown
     assert "$" not in re.sub('<div class="tex2jax_ignore mathjax_ignore">.*?</div>', "", shown)
+
+
+def test_the_names_of_objectives_stay_text(rows):
+    data = rows.rename(columns={"y": "<script>", "count": "$n$"})
+    model = quick("~ a", data, loss=objectives({"<script>": "mse", "$n$": "poisson"}), metrics="rmse")
+    figure = str(model.analyze_training().to_dict())
+    assert "$" not in figure
+    assert "<script" not in figure + model._repr_html_() + model.pareto_front._repr_html_()
