@@ -53,7 +53,7 @@ class Training(TypedDict, total=False):
     device: Annotated[str, "cpu"]
     NGPU: Annotated[int, 1]
     verbose: Annotated[bool, True]
-    plot: Annotated[bool, False]
+    plot: Annotated[bool | None, None]
     ce: Annotated[bool, True]
 
 
@@ -122,7 +122,7 @@ _DOCUMENTATION = """\
     device, NGPU
         "cpu", "cuda", "cuda:<number>" or "mps"; and how many cards, from that one on, share the members.
     verbose, plot
-        Show a progress bar; in a notebook, draw the loss curves when training ends.
+        Show the progress, and in a notebook the live loss curve. Left unnamed, ``plot`` follows ``verbose``.
     ce
         Keep the conditional effects once they have been computed.
 """

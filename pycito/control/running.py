@@ -12,7 +12,7 @@ from pycito.control.checkpoints import Checkpointer
 from pycito.control.options import Control
 from pycito.control.supervisor import Supervisor
 from pycito.errors import warn
-from pycito.report.history_figure import show_in_notebook
+from pycito.report.live import meter_for, scene_of
 from pycito.training.fit import Fit
 from pycito.training.job import Job
 from pycito.training.loop import UNSTEERED, Steering
@@ -35,6 +35,7 @@ def finish(
     if watched:  # each member's every epoch is to be seen, so none takes over a pilot's work
         job.pilot = replace(job.pilot, reused=False)
     progress, steering, supervisor = job.progress(), UNSTEERED, None
+    progress.show_on(meter_for(job.fit.options.run), lambda: scene_of(job))
     if watched:
         supervisor = Supervisor(control, job.fit, lambda fit: kind(fit, "last"), progress)
         steering = Steering(supervisor.after_step, supervisor.after_round, every_iteration=True)
@@ -60,7 +61,6 @@ def finish(
                 "A callback said 'stop_and_save', but there is no checkpoint folder, so nothing was saved. "
                 "Call model.save(path), or return pycito.stop_and_save(path)."
             )
-    show_in_notebook(job.fit)
     return model
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import html
-import sys
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from pycito.report.history import history_table
+from pycito.report.panels import as_label
 from pycito.training.fit import Fit
 from pycito.training.member import DIVERGED, LOSS_COLUMNS
 from pycito.training.metrics import objective_columns
@@ -43,7 +42,7 @@ def history_figure(fit: Fit) -> Figure:
     for row, name in enumerate(further, 2):
         label, color = _CURVES["valid_l" if fit.has_validation else "train_l"]
         _draw(figure, history, name, members, label, color, row)
-        figure.update_yaxes(title=html.escape(name), row=row)
+        figure.update_yaxes(title=as_label(name), row=row)
 
     ends = [1, max(2, *(len(member.history) for member in fit.members))]
     dashed = {"color": "#555", "dash": "dash", "width": 1.5}
@@ -76,7 +75,7 @@ def history_figure(fit: Fit) -> Figure:
         template="plotly_white",
         title={"text": "Loss by epoch", "subtitle": {"text": _subtitle(members, len(diverged))}},
         yaxis={
-            "title": f"loss ({html.escape(fit.family.name)})",
+            "title": f"loss ({as_label(fit.family.name)})",
             "type": "log" if logarithmic else "linear",
             "range": [low - margin, high + margin],
             "tickvals": _log_ticks(low, high) if logarithmic else None,
@@ -122,10 +121,3 @@ def _subtitle(members: int, diverged: int) -> str:
     )
     notes = [f"Median of {members} members, with {spread}."] * (members > 1)
     return " ".join(notes + [f"Left out: {diverged} diverged."] * (diverged > 0))
-
-
-def show_in_notebook(fit: Fit) -> None:
-    """What `plot=True` does. A script never opens a window."""
-    ipython = sys.modules.get("IPython")
-    if fit.options.run.plot and ipython and hasattr(ipython.get_ipython(), "kernel"):
-        ipython.display.display(history_figure(fit))

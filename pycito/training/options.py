@@ -180,7 +180,7 @@ class RunOptions:
     device: torch.device
     bootstrap_parallel: int | None
     verbose: bool
-    plot: bool
+    plot: bool | None  # None follows verbose
     NGPU: int = 1
 
     def __post_init__(self) -> None:
@@ -188,7 +188,7 @@ class RunOptions:
         object.__setattr__(self, "NGPU", check_count("NGPU", self.NGPU))
         cards_from(self.device, self.NGPU)
         _settle(self, {"bootstrap_parallel": check_parallel})
-        for name in ("verbose", "plot"):
+        for name in ("verbose",) if self.plot is None else ("verbose", "plot"):
             value = getattr(self, name)
             object.__setattr__(self, name, check_flag(name, bool(value) if value in (0, 1) else value))
 
