@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pycito.nets.layers import NORM_EPS
 
-_MOMENTUM = 0.1
+MOMENTUM = 0.1
 
 
 class BatchNorm:
@@ -26,8 +26,8 @@ class BatchNorm:
             self._share = self._real * several / count
             mean = torch.where(several, (units * self._share).sum(2, keepdim=True), mean)
             variance = torch.where(several, ((units - mean).square() * self._share).sum(2, True), variance)
-            self._mean.lerp_(mean, _MOMENTUM)
-            self._variance.lerp_(variance * count / (count - 1).clamp_min(1), _MOMENTUM)
+            self._mean.lerp_(mean, MOMENTUM)
+            self._variance.lerp_(variance * count / (count - 1).clamp_min(1), MOMENTUM)
         self._inverse = (variance + NORM_EPS).rsqrt()
         self._normal = (units - mean) * self._inverse
         torch.addcmul(self._shift, self._normal, self._scale, out=units)

@@ -51,12 +51,17 @@ class ArrayTower(Tower):
     augmentation: Augmentation | None
 
     def standardized(self, batch: Tensor) -> Tensor:
-        if not self.center.any() and (self.spread == 1).all():
+        if self._shift_and_factor is None:
             return batch
-        shape = (-1, *[1] * (batch.ndim - 2))
-        return (batch - batch.new_tensor(self.center).view(shape)).mul_(
-            batch.new_tensor(1 / self.spread).view(shape)
-        )
+        shift, factor = (torch.from_numpy(each).to(batch) for each in self._shift_and_factor)
+        return (batch - shift).mul_(factor)
+
+    @cached_property
+    def _shift_and_factor(self) -> np.ndarray | None:
+        if not self.center.any() and (self.spread == 1).all():
+            return None
+        both = np.array([self.center, 1 / self.spread], np.float32)
+        return both.reshape(2, -1, *[1] * (len(self.body.input_shape) - 1))
 
     def features(self, weights: Tensor, source: Source) -> Tensor:
         """For the bodies' `weights` (member, body size), shaped (member, row, feature)."""

@@ -10,11 +10,14 @@ from pycito.nets.fused import FusedNet
 from pycito.nets.vision import Architecture, conv, create_architecture, linear, max_pool
 from pycito.nets.vision.layers import LayerSpec
 
-PEAK_LR, FINE_TUNING_LR, WEIGHT_DECAY = 0.01, 0.0005, 0.05
+PEAK_LR, FINE_TUNING_LR = 0.01, 0.0005
+WIDEST_AT_PEAK = 4000  # features; steps on more of them add up, and switch ReLUs off for good
+MOST_DECAY, LEAST_DECAY, ROWS_AT_MOST_DECAY = 0.5, 0.05, 2000
 BATCH, FEWEST_BATCHES = 32, 4
-STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 1500, 10, 100
-ENSEMBLE_WORK = 2e11  # multiplications of all forward passes, up to which there are several members
-_KERNELS, _SMALLEST_MAP = (16, 32, 64, 64, 64), 4
+FEWEST_EPOCHS, MOST_EPOCHS = 10, 100
+ENSEMBLE_WORK = 3e11  # multiplications of the forward passes of all members
+_COST_OF_A_VALUE = 100  # in multiplications: moving a large activation takes longer than computing it
+_KERNELS, _SMALLEST_MAP = (16, 32, 64), 4
 
 
 class Course(NamedTuple):
@@ -25,30 +28,39 @@ class Course(NamedTuple):
 
 
 def choose_architecture(shape: tuple[int, ...]) -> Architecture:
-    """Blocks that halve every long axis, until the feature map is small."""
+    """Blocks that halve every long axis, until the feature map is small.
+
+    That map is flattened, not averaged: in spectra and maps, it matters where a feature lies.
+    """
     sizes = list(shape[1:])
     layers: list[LayerSpec] = []
     for block in range(max(2, math.ceil(math.log2(max(sizes) / _SMALLEST_MAP)))):
-        layers.append(conv(_KERNELS[min(block, len(_KERNELS) - 1)], padding=1, normalization=True))
+        layers.append(
+            conv(_KERNELS[min(block, len(_KERNELS) - 1)], padding=1, bias=False, normalization=True)
+        )
         pool = [2 if size > _SMALLEST_MAP else 1 for size in sizes]
-        layers += [max_pool(pool)] * (max(pool) > 1)
-        sizes = [size // step for size, step in zip(sizes, pool, strict=True)]
+        odd = [size % step for size, step in zip(sizes, pool, strict=True)]  # padded, to keep the last value
+        layers += [max_pool(pool, padding=odd)] * (max(pool) > 1)
+        sizes = [math.ceil(size / step) for size, step in zip(sizes, pool, strict=True)]
     return create_architecture(*layers, linear(64))
 
 
 def choose_course(net: FusedNet, n_rows: int, batchsize: int | None) -> Course:
     batchsize = batchsize or min(BATCH, math.ceil(n_rows / FEWEST_BATCHES))
-    epochs = min(max(round(STEPS / math.ceil(n_rows / batchsize)), FEWEST_EPOCHS), MOST_EPOCHS)
-    fine_tunes = any(not tower.body.fixed and not tower.body.fresh for tower, _ in net.on_arrays)
-    return Course(
-        FINE_TUNING_LR if fine_tunes else PEAK_LR,
-        FEWEST_EPOCHS if fine_tunes else epochs,
-        batchsize,
-        WEIGHT_DECAY,
-    )
+    if any(not tower.body.fixed and not tower.body.fresh for tower, _ in net.on_arrays):
+        return Course(FINE_TUNING_LR, FEWEST_EPOCHS, batchsize, LEAST_DECAY)
+    # The number of steps grows with the root of the number of batches.
+    batches = max(math.ceil(n_rows / batchsize), FEWEST_BATCHES)
+    epochs = max(round(MOST_EPOCHS * math.sqrt(FEWEST_BATCHES / batches)), FEWEST_EPOCHS)
+    widest = max((tower.body.n_features for tower, _ in net.on_arrays), default=1)
+    lr = PEAK_LR * min(1, math.sqrt(WIDEST_AT_PEAK / widest))
+    decay = max(MOST_DECAY * min(1, ROWS_AT_MOST_DECAY / n_rows), LEAST_DECAY)
+    return Course(float(f"{lr:.2g}"), epochs, batchsize, round(decay, 2))
 
 
 def count_members(net: FusedNet, n_rows: int) -> int:
+    """As many of the folds as take a few seconds, and at least one."""
     running = [tower.body for tower, _ in net.on_arrays if tower.augmentation or not tower.body.fixed]
-    rows = FOLDS * n_rows * choose_course(net, n_rows, None).epochs
-    return FOLDS if rows * sum(body.multiplications for body in running) <= ENSEMBLE_WORK else 1
+    per_row = sum(body.multiplications + _COST_OF_A_VALUE * body.widest for body in running)
+    work = n_rows * choose_course(net, n_rows, None).epochs * per_row
+    return max(1, min(FOLDS, int(ENSEMBLE_WORK / max(work, 1))))

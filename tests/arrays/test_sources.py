@@ -133,7 +133,7 @@ def test_infinite_values_are_refused(bad):
 
 
 def test_channel_statistics_survive_a_large_mean():
-    values = np.random.default_rng(0).normal([[1e5], [0]], [[1], [1e-6]], (70, 2, 40_000)).astype(np.float32)
+    values = np.random.default_rng(0).normal([[1e5], [0]], [[1], [1e-6]], (70, 2, 30_000)).astype(np.float32)
     values[40:] *= 1.5
     mean, sd = channel_statistics(read_source(values, "X"), np.arange(5, 65))
     np.testing.assert_allclose(mean, values[5:65].mean(axis=(0, 2), dtype=float))

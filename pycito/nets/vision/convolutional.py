@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from torch.nn import functional
 from pycito.nets.activations import ACTIVATIONS, PRELU_START, RRELU_SLOPES, leaky
 from pycito.nets.vision.body import Body, Bound
 from pycito.nets.vision.layers import Conv, Spatial
+from pycito.nets.vision.pooled_norm import pays, pooled_norm
 from pycito.nets.vision.steps import STATISTICS, Shape, Step, as_text, trace, window
 
 Operation = Callable[[Tensor, np.random.Generator], Tensor]
@@ -129,11 +131,24 @@ class _BoundConvolutions(Bound):
         self._n_axes = len(body.input_shape) - 1
         self._layout = torch.channels_last_3d if self._n_axes == 3 else torch.channels_last
         steps = body.steps[:-1]
-        self._operations = [
-            self._operation(steps[k], {name: self.tensors[f"l_{k + 1}.{name}"] for name in steps[k].weights})
-            for k in _running_order(steps)
-            if self.training or steps[k].role != "dropout"
-        ]
+        order = [k for k in _running_order(steps) if self.training or steps[k].role != "dropout"]
+        pending = deque(
+            (steps[k], {name: self.tensors[f"l_{k + 1}.{name}"] for name in steps[k].weights}) for k in order
+        )
+        self._operations: list[Operation] = []
+        while pending:
+            step, own = pending.popleft()
+            pair = step.role, pending[0][0].role if pending and self.training else None
+            if pair == ("conv", "batch_norm") and "bias" in own and math.prod(step.shape[1:]) > 1:
+                own["bias"] = own["bias"].detach()  # the norm cancels it, so its gradient is zero
+            if pair == ("conv", "max_pool") and "bias" in own:  # added after pooling, to fewer numbers
+                bias = own.pop("bias")
+                pool = self._operation(*pending.popleft())
+                self._operations += [self._operation(step, own), pool, partial(_add_to_channels, bias)]
+            elif pair == ("batch_norm", "max_pool") and self._n_axes < 3:
+                self._operations.append(partial(_norm_and_pool, own, self._window(pending.popleft()[0])))
+            else:
+                self._operations.append(self._operation(step, own))
 
     def _forward(self, x: Tensor, rng: np.random.Generator) -> Tensor:
         if self._operations:
@@ -142,6 +157,12 @@ class _BoundConvolutions(Bound):
         for operation in self._operations:
             x = operation(x, rng)
         return x.flatten(1).to(self._dtype).contiguous()
+
+    def _window(self, step: Step) -> dict[str, Any]:
+        sizes = window(step.layer, self._n_axes)
+        if self._n_axes == 1:
+            return {name: (int(name != "padding"), *value) for name, value in sizes.items()}
+        return sizes
 
     def _operation(self, step: Step, own: dict[str, Tensor]) -> Operation:
         if step.role == "batch_norm":
@@ -155,9 +176,7 @@ class _BoundConvolutions(Bound):
         if step.role == "activation":
             activate = ACTIVATIONS[step.operation].function
             return lambda x, _: activate(x)
-        sizes = window(step.layer, self._n_axes)
-        if self._n_axes == 1:
-            sizes = {name: (int(name != "padding"), *value) for name, value in sizes.items()}
+        sizes = self._window(step)
         function = getattr(functional, f"{step.role}{max(2, self._n_axes)}d")
         if step.role != "conv":
             return lambda x, _: function(x, **sizes)
@@ -168,6 +187,18 @@ class _BoundConvolutions(Bound):
 def _batch_norm(own: dict[str, Tensor], training: bool, x: Tensor, _: np.random.Generator) -> Tensor:
     """One value per channel has no variance, so it takes the running statistics."""
     return functional.batch_norm(x, **own, training=training and x.numel() > x.shape[1])  # type: ignore[arg-type]
+
+
+def _norm_and_pool(
+    own: dict[str, Tensor], sizes: dict[str, Any], x: Tensor, rng: np.random.Generator
+) -> Tensor:
+    if pays(x, own):
+        return pooled_norm(x, own, sizes)
+    return functional.max_pool2d(_batch_norm(own, True, x, rng), **sizes)
+
+
+def _add_to_channels(bias: Tensor, x: Tensor, _: np.random.Generator) -> Tensor:
+    return x + bias.view(-1, *[1] * (x.ndim - 2))
 
 
 def _drop_channels(rate: float, x: Tensor, rng: np.random.Generator) -> Tensor:

@@ -7,7 +7,7 @@ from torch import nn
 
 from pycito import CitoError
 from pycito.nets.activations import ACTIVATIONS
-from pycito.nets.vision import avg_pool, conv, create_architecture, max_pool, read_architecture
+from pycito.nets.vision import avg_pool, conv, create_architecture, max_pool, pooled_norm, read_architecture
 from tests import recordings
 
 
@@ -55,6 +55,15 @@ def test_features_are_citos(case):
 @pytest.mark.parametrize("activation", sorted(ACTIVATIONS.keys() - {"rrelu"}))
 def test_every_activation_trains_as_in_torch_when_pooled(activation):
     assert_trains_like_its_module(*built((2, 7, 6), conv(3, activation=activation), max_pool()))
+
+
+@pytest.mark.parametrize("shape", [(2, 11), (2, 7, 6), (1, 4, 4)])
+@pytest.mark.parametrize("lowest", [0.5, -1])
+def test_a_norm_that_is_pooled_in_one_step_trains_as_in_torch(shape, lowest, monkeypatch):
+    monkeypatch.setattr(pooled_norm, "FEWEST_VALUES", 1)
+    body, flat, gradient = built(shape, conv(3, normalization=True), max_pool(3, 2, 1))
+    body.named(flat)["l_2.weight"][:] = torch.linspace(lowest, 2, 3)
+    assert_trains_like_its_module(body, flat, gradient)
 
 
 @pytest.mark.parametrize("seed", range(60))
