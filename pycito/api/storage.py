@@ -16,6 +16,7 @@ from pycito.models.dnn import CitoDNN
 from pycito.models.fitted import Fitted
 from pycito.models.mmn import CitoMMN
 from pycito.nets.fused import FusedNet
+from pycito.storage.container import as_damage
 from pycito.storage.documents import Passed, read_record
 from pycito.storage.folder import SUFFIX, Folder
 from pycito.storage.functions import FUNCTION_ARGUMENTS, NEEDED_TO_PREDICT
@@ -90,7 +91,8 @@ def load(
 
 def _standing(folder: Folder, passed: Passed, snapshot: Any) -> SavedModel:
     run, job, _ = folder.read(passed, snapshot)
-    return SavedModel(job.standing() if job.epochs_left else job.fit, run.epoch)
+    with as_damage(folder.path):
+        return SavedModel(job.standing() if job.epochs_left else job.fit, run.epoch)
 
 
 @checked_keywords

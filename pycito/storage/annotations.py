@@ -47,4 +47,6 @@ def checker(annotation: Any) -> Callable[[Any], bool]:
 
 def _all_fit(annotation: Any) -> Callable[[Any], bool]:
     fits = checker(annotation)
+    if annotation in (float, int, str):  # of which there may be millions
+        return lambda values: set(map(type, values)) <= {annotation} or all(map(fits, values))
     return lambda values: all(map(fits, values))

@@ -210,6 +210,8 @@ def fields_of(value: Any) -> dict[str, Any]:
 
 
 def assemble(kind: type, fields: dict[str, Any]) -> Any:
+    if kind is mapped.MappedStore and np.dtype(fields["dtype"]).kind not in "biuf":
+        raise ValueError("a memory map holds no numbers")
     if kind is options.RunOptions:
         try:
             return kind(**fields)

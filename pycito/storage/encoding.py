@@ -16,7 +16,8 @@ from pycito.storage.annotations import checker
 from pycito.storage.classes import declared_fields, fields_of
 from pycito.storage.container import Contents
 from pycito.storage.functions import ARGUMENT_OF_FIELD, Absent, Slot, is_ours
-from pycito.storage.values import FORMS, form_of
+from pycito.storage.values import FORMS, as_patch, form_of
+from pycito.training.member import Member
 
 AS_IN_JSON = frozenset({str, int, bool, type(None)})
 _LONG = 32  # entries; a longer tuple is written once, and longer whole numbers in fewer bytes
@@ -109,6 +110,8 @@ class Encoding:
         for name, own in fields.items():
             if name not in declared or not checker(declared[name])(own):  # such a file would not load
                 raise StorageError(f"{kind.__name__}.{name} cannot be saved as a {type(own).__name__}.")
+            if isinstance(value, Member) and name == "completed":  # only the linear path differs
+                own = {best: as_patch(value.network_weights(best), weights) for best, weights in own.items()}
             argument = place.argument or (_CALL if name == _CALL else ARGUMENT_OF_FIELD.get(name))
             encoded[name] = self._value(own, _Place(argument, labels))
         return {"object": [self._names[kind], encoded]}

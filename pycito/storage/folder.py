@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pycito.errors import StorageError, warn
-from pycito.storage.container import PARTIAL, NewerFileError
+from pycito.storage.container import PARTIAL, NewerFileError, as_damage
 from pycito.storage.documents import Passed, read_record, write_record
 from pycito.storage.records import Run, Snapshot
 from pycito.storage.rows import Packing, check_same_rows, with_candidates
@@ -101,7 +101,8 @@ class Folder:
             raise StorageError(
                 f"The files in {str(self.path)!r} come from different runs. Keep each run in its own folder."
             )
-        check_same_rows(run.task, run.census.fingerprints)  # files of samples may have changed since
+        with as_damage(self.path / _RUN):
+            check_same_rows(run.task, run.census.fingerprints)  # files of samples may have changed since
         fit = with_candidates(
             saved.fit, lambda own: replace(own, data=run.task) if own.data == run.census else own
         )

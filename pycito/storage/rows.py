@@ -148,8 +148,10 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
     check_same_rows(task, fingerprints(fit.data) if isinstance(fit.data, Task) else census.fingerprints)
 
     def attached(own: Fit) -> Fit:
-        if own.census.fingerprints != census.fingerprints:  # a candidate from before the rows were changed
-            return own
+        if own.data is not fit.data and (
+            isinstance(own.data, Task) or own.data.fingerprints != census.fingerprints
+        ):
+            return own  # a candidate with other rows, or with its own
         options = replace(own.options, rows=replace(own.options.rows, **given))
         lacks = [name for name in given if isinstance(own.call.get(name), Withheld)]
         call = own.call | {name: getattr(plain_row_options(rows), name) for name in lacks}

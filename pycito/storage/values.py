@@ -94,6 +94,25 @@ def _objects(entries: list, shape: tuple[int, ...]) -> np.ndarray:
     return np.fromiter(entries, object, len(entries)).reshape(shape)
 
 
+class Patched(NamedTuple):
+    """An array that differs from another in few entries."""
+
+    base: np.ndarray
+    positions: np.ndarray
+    entries: np.ndarray
+
+
+def as_patch(base: np.ndarray, changed: np.ndarray) -> Patched:
+    positions = np.flatnonzero((changed != base) | (np.signbit(changed) != np.signbit(base)))
+    return Patched(base, positions, changed[positions])
+
+
+def _patched(base: np.ndarray, positions: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    changed = base.astype(entries.dtype)
+    changed[positions] = entries
+    return changed
+
+
 def _times(ticks: np.ndarray, dtype: str) -> np.ndarray:
     if np.dtype(dtype).kind not in "mM":
         raise ValueError(f"{dtype} is no type of time")
@@ -105,6 +124,7 @@ FORMS: dict[str, Form] = {
     "numpy scalar": Form(np.generic, lambda x: [np.asarray(x)], lambda array: array[()]),
     "bytes": Form(bytes, lambda x: [x.hex()], bytes.fromhex),
     "complex": Form(complex, lambda x: [x.real, x.imag], complex),
+    "patched": Form(Patched, list, _patched),
     "slice": Form(slice, lambda x: [x.start, x.stop, x.step], slice),
     "frozenset": Form(frozenset, lambda x: [list(x)], frozenset),
     "decimal": Form(Decimal, lambda x: [str(x)], Decimal),

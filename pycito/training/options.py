@@ -145,8 +145,8 @@ class StepOptions:
         object.__setattr__(self, "metrics", read_metrics(self.metrics))
         check_flag("drop_last", self.drop_last)
         check_flag("shuffle", self.shuffle)
-        check_number("lambda_", self.lambda_, 0)
-        check_number("alpha", self.alpha, 0, 1)
+        object.__setattr__(self, "lambda_", check_number("lambda_", self.lambda_, 0))
+        object.__setattr__(self, "alpha", check_number("alpha", self.alpha, 0, 1))
 
 
 def _check_optimizer(name: str, value: Any) -> Optimizer | None:

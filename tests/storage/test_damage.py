@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import pickle
+import shutil
 import sys
 import warnings
 
@@ -31,7 +32,7 @@ FUZZ = settings(
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
     quick("count ~ poly(a, 2) + e(site)", table(), loss="nbinom", ensemble=1).save(folder / "dnn", True)
-    fit_mmn(ensemble=1).save(folder / "mmn")
+    fit_mmn(ensemble=1, checkpoint={"folder": folder / "run", "keep": 1}).save(folder / "mmn")
     return [folder / "dnn", folder / "mmn"]
 
 
@@ -76,7 +77,9 @@ def places_in(value):
 @FUZZ
 @given(st.data())
 def test_a_changed_document_with_a_right_checksum_gives_a_model_or_a_cito_error(files, data):
-    document, arrays = read_file(data.draw(st.sampled_from(files)))
+    run = shutil.copytree(files[0].with_name("run"), files[0].with_name("forged"), dirs_exist_ok=True)
+    source = data.draw(st.sampled_from([*files, *sorted(run.glob("*.checkpoint"))]))
+    document, arrays = read_file(source)
     places = list(places_in(document))
     (holder, key), (other, its_key) = (places[data.draw(st.integers(0, len(places) - 1))] for _ in range(2))
     match data.draw(st.sampled_from(["delete", "copy", "replace"])):
@@ -86,11 +89,11 @@ def test_a_changed_document_with_a_right_checksum_gives_a_model_or_a_cito_error(
             holder[key] = copy.deepcopy(other[its_key])
         case "replace":
             holder[key] = data.draw(JSON)
-    write_file(path := files[0].with_name("forged"), Contents(document, arrays))
+    write_file(run / source.name, Contents(document, arrays))
     modules = set(sys.modules)
     with warnings.catch_warnings(action="ignore"):
         try:
-            outcome = pycito.load(path)
+            outcome = pycito.load(run if source.parent == run else run / source.name)
         except CitoError as error:
             outcome = error
     assert isinstance(outcome, CitoError | pycito.CitoDNN | pycito.CitoMMN)

@@ -112,7 +112,7 @@ def test_folds_and_like_candidates_are_one_stack_and_threads_change_nothing(rows
     [
         ({"validation": tune()}, "validation cannot be tuned"),
         ({"tuning": config_tuning()}, "nothing is to be tuned"),
-        ({"lr": tune(), "tuning": {"CV": 3}}, "config_tuning"),
+        ({"lr": tune(), "tuning": 3}, "config_tuning"),
         ({"lr": tune(), "tuning": config_tuning(CV=4, blocking="g")}, "at least 4 blocks"),
         ({"lr": tune(values=[0.1, -1])}, "lr must be above 0"),
         ({"activation": tune(values=["rellu"])}, "Did you mean 'relu'"),
