@@ -163,7 +163,9 @@ CHECKPOINT_CLASSES = CLASSES | {
 # Families are ordinary classes. Each has some of these attributes.
 _FAMILY_ATTRIBUTES: dict[str, Any] = {
     **dict.fromkeys(["name", "link_name"], str),
-    **dict.fromkeys(["link_names", "response_names", "sample_names", "_cdf_names"], tuple[str, ...]),
+    **dict.fromkeys(
+        ["link_names", "response_names", "sample_names", "_cdf_names", "term_names"], tuple[str, ...]
+    ),
     **dict.fromkeys(["n_terms", "n_parameters", "n_factors", "_n_factors"], int),
     **dict.fromkeys(["as_cito", "sample_is_class", "wants_weights", "runs_user_code", "needs_trials"], bool),
     **dict.fromkeys(["_labelled", "_proportions", "_one_choice", "_marginal", "_per_row"], bool),
