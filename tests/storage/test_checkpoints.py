@@ -109,6 +109,14 @@ def test_callbacks_hooks_and_functions_are_passed_again(tmp_path):
     pd.testing.assert_frame_equal(resumed.hooks_result, model.hooks_result)
 
 
+def test_a_callback_stops_and_saves(tmp_path, path):
+    model = dense()(callbacks=lambda state: pycito.stop_and_save(path))
+    assert_same(pycito.load(path), model, table())
+    model = dense()(callbacks=lambda state: "stop_and_save", checkpoint=tmp_path)
+    assert_same(pycito.load(tmp_path), model)
+    assert set(model.status) == {"callback"}
+
+
 def test_a_checkpoint_refers_to_image_files_and_notices_a_change(tmp_path):
     image = pytest.importorskip("PIL.Image")
     files = [tmp_path / f"{k}.png" for k in range(12)]
