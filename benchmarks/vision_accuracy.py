@@ -49,6 +49,14 @@ def photos(n: int, seed: int, size: int = 48):
     return np.array(crops), pd.Series(labels, dtype="category")
 
 
+def grey_photos(n: int, seed: int):
+    """Which of the two photos a crop is from, without colour, brightness or contrast to go by."""
+    crops, halves = photos(n, seed)
+    grey = crops.mean(1, keepdims=True)
+    grey -= grey.min((2, 3), keepdims=True)
+    return grey / grey.max((2, 3), keepdims=True), (halves.astype(int) // 2).astype("category")
+
+
 TASKS = {
     "Digits, 1,347 of 8 x 8: accuracy": (digits, OWN),
     "Shapes, 300 of 28 x 28: accuracy": (partial(shapes, 300, 28), OWN),
@@ -56,6 +64,7 @@ TASKS = {
     "Spectra, 300 of 128: R²": (partial(spectra, 300), OWN),
     "Spectra, 3,000 of 128: R²": (partial(spectra, 3000), OWN),
     "Photo crops, 300 of 48 x 48: accuracy": (partial(photos, 300), RESNETS),
+    "Photo crops in grey, 300 of 48 x 48: accuracy": (partial(grey_photos, 300), RESNETS),
 }
 
 
@@ -103,7 +112,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", default="")
     arguments = parser.parse_args()
-    seeds = range(11, 11 + arguments.seeds)
+    seeds = range(21, 21 + arguments.seeds)
     print_machine()
     print_table(["Task", "Architecture", "Held-out score", "CPU time"], rows(seeds, arguments.only))
     if arguments.only in "mmn":

@@ -11,8 +11,9 @@ from pycito.report.summary import NetworkSummary
 class CitoCNN(OnArrays):
     """Convolutional networks fitted to arrays, as ``cnn`` returns them."""
 
-    def summary(self) -> NetworkSummary:  # type: ignore[override]
-        """Each layer's output shape and parameter count, under a header that describes the fit."""
+    def _summary(self, importance: str | None, scale: str, n_permute: int) -> NetworkSummary:
+        if importance is not None:
+            self._need_variables("importance")
         return NetworkSummary(self._fit, self._uses_best)
 
     def _backbone(self) -> tuple[Body, np.ndarray, np.ndarray, np.ndarray]:

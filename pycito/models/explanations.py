@@ -66,10 +66,15 @@ class Explanations(Diagnostics):
         Returns
         -------
         An object that prints both tables, and has them as the DataFrames ``importance`` and ``effects``.
+        That of an mmn also has ``inputs``, from ``input_importance``. That of a cnn lists its layers instead.
         """
         if importance is not None:
             check_choice("importance", importance, IMPORTANCE_TITLES)
-        return Summary(self._fit, self._uses_best, **self._summarised(importance, type, n_permute))
+        check_choice("type", type, _SCALES)
+        return self._summary(importance, type, n_permute)
+
+    def _summary(self, importance: str | None, scale: str, n_permute: int) -> Summary:
+        return Summary(self._fit, self._uses_best, **self._summarised(importance, scale, n_permute))
 
     def _summarised(self, importance: str | None, scale: str, n_permute: int) -> dict[str, Result]:
         return {

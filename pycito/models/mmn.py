@@ -3,45 +3,35 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from pycito.checks import check_choice, check_count, check_seed
+from pycito.checks import check_count, check_seed
 from pycito.explain.input_importance import by_input
 from pycito.explain.population import held_out, new_rows
 from pycito.explain.selection import blocks_in
 from pycito.models.explanations import MOST_POINTS
 from pycito.models.on_arrays import OnArrays
-from pycito.report.notes import IMPORTANCE_TITLES, SEEN_ROWS, uncertainty_note
+from pycito.report.notes import SEEN_ROWS, uncertainty_note
 from pycito.report.results import Importance
 from pycito.report.summary import Summary
 from pycito.threads import with_own_threads
+
+_FUSION_NAMES = {name: f"fusion_{name}" for name in ("hidden", "activation", "bias", "dropout")}
 
 
 class CitoMMN(OnArrays):
     """Networks fitted to tables and arrays together, as ``mmn`` returns them."""
 
-    def summary(self, importance: str | None = None, type: str = "response", n_permute: int = 10) -> Summary:
-        """The importance of each input, and the importance and average effect of each table variable.
+    @property
+    def tuning(self) -> pd.DataFrame | None:
+        """One row per candidate of a tuned fit: ``train`` and ``test`` loss, ``status``, and its settings."""
+        table = super().tuning
+        return None if table is None else table.rename(columns=_FUSION_NAMES)
 
-        Parameters
-        ----------
-        importance
-            A method of ``importance``. By default "ale", or "conditional" after a bootstrap.
-        type
-            The scale: "response" or "link".
-        n_permute
-            How often the importances that shuffle do so.
-
-        Returns
-        -------
-        An object that prints the tables, and has them as the DataFrames ``inputs``, ``importance`` and
-        ``effects``.
-        """
-        if importance is not None:
-            check_choice("importance", importance, IMPORTANCE_TITLES)
-        of_tables = self._summarised(importance, type, n_permute) if self._fit.encoder.variables else {}
-        return Summary(
-            self._fit, self._uses_best, inputs=self.input_importance(n_permute=n_permute), **of_tables
-        )
+    def _summary(self, importance: str | None, scale: str, n_permute: int) -> Summary:
+        of_tables = self._summarised(importance, scale, n_permute) if self._fit.encoder.variables else {}
+        inputs = self.input_importance(n_permute=n_permute)
+        return Summary(self._fit, self._uses_best, inputs=inputs, **of_tables)
 
     @with_own_threads
     def input_importance(self, data: Any = None, n_permute: int = 10, seed: int | None = None) -> Importance:

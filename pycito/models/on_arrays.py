@@ -42,8 +42,8 @@ class OnArrays(Fitted):
         Parameters
         ----------
         data, samples
-            New inputs as for ``predict``, and positions among their rows. By default all rows of ``data``,
-            or the first 8 that the model was fitted to.
+            New inputs as for ``predict``, and positions or flags of their rows. By default all rows of
+            ``data``, or the first 8 that the model was fitted to.
         response
             A column of ``predict``, by name or position. By default each sample's most probable class, or
             the first column.
@@ -96,6 +96,8 @@ def _chosen(columns: Columns, samples: Any, own_rows: bool, tower: ArrayTower) -
     if samples is None:
         samples = range(min(len(columns), _FIRST_SAMPLES) if own_rows else len(columns))
     listed = list(samples) if pd.api.types.is_list_like(samples) else [samples]
+    if len(listed) == len(columns) and all(isinstance(each, bool | np.bool_) for each in listed):
+        listed = np.flatnonzero(listed).tolist()
     most = max(1, MOST_MAPPED // int(np.prod(tower.body.input_shape)))
     if not 0 < len(listed) <= most:
         raise ArgumentError(

@@ -21,7 +21,9 @@ _SEE_MAPS = "See gradient_maps() for what matters within a sample."
 _NO_VARIABLES = f"the model has only array inputs. {_SEE_MAPS}"
 
 
-class _Summary:
+class Summary:
+    """The tables ``importance`` and ``effects``, and for an mmn ``inputs``, under a header."""
+
     def __init__(self, fit: Fit, best: bool, **results: Result) -> None:
         self._results = results
         self._facts = {
@@ -41,23 +43,6 @@ class _Summary:
         """The same columns, with one row per numeric variable and per level beside the reference."""
         return self._table("effects", _NO_VARIABLES)
 
-    def _table(self, name: str, why_not: str) -> pd.DataFrame:
-        if name not in self._results:
-            raise NotInResult(f"This summary has no {name}: {why_not}")
-        return self._results[name].to_frame()
-
-    def _text(self, lines: list[str], notes: list[str]) -> str:
-        header = [
-            textwrap.fill(text, WIDTH, initial_indent=f"{label}:".ljust(10), subsequent_indent=" " * 10)
-            for label, text in self._facts.items()
-        ]
-        rule = "=" * max(map(len, "\n".join([*header, *lines]).splitlines()))
-        return "\n".join([*header, rule, *lines, rule, *wrapped(notes)])
-
-
-class Summary(_Summary):
-    """The tables ``importance`` and ``effects``, and for an mmn ``inputs``, under a header."""
-
     @property
     def inputs(self) -> pd.DataFrame:
         """The columns of ``importance``, with one row per term of an mmn."""
@@ -72,6 +57,19 @@ class Summary(_Summary):
         """The average effects with their intervals; without variables, the importance of the inputs."""
         return (self._results.get("effects") or self._results["inputs"]).plot()
 
+    def _table(self, name: str, why_not: str) -> pd.DataFrame:
+        if name not in self._results:
+            raise NotInResult(f"This summary has no {name}: {why_not}")
+        return self._results[name].to_frame()
+
+    def _text(self, lines: list[str], notes: list[str]) -> str:
+        header = [
+            textwrap.fill(text, WIDTH, initial_indent=f"{label}:".ljust(10), subsequent_indent=" " * 10)
+            for label, text in self._facts.items()
+        ]
+        rule = "=" * max(map(len, "\n".join([*header, *lines]).splitlines()))
+        return "\n".join([*header, rule, *lines, rule, *wrapped(notes)])
+
     def __repr__(self) -> str:
         tables = ["\n".join(as_text(result.title, result._shown)) for result in self._results.values()]
         return self._text(["\n\n".join(tables)], footnotes(*self._results.values()))
@@ -81,7 +79,7 @@ class Summary(_Summary):
         return html_facts(self._facts) + tables + html_notes(footnotes(*self._results.values()))
 
 
-class NetworkSummary(_Summary):
+class NetworkSummary(Summary):
     """The layers of a cnn, under a header."""
 
     def __init__(self, fit: Fit, best: bool) -> None:

@@ -12,11 +12,12 @@ from pycito.nets.vision.layers import LayerSpec
 
 PEAK_LR, FINE_TUNING_LR = 0.01, 0.0005
 WIDEST_AT_PEAK = 4000  # features; steps on more of them add up, and switch ReLUs off for good
-MOST_DECAY, LEAST_DECAY, ROWS_AT_MOST_DECAY = 0.5, 0.05, 2000
+MOST_DECAY, LEAST_DECAY, ROWS_AT_MOST_DECAY = 0.3, 0.05, 2000
 BATCH, FEWEST_BATCHES = 32, 4
 FEWEST_EPOCHS, MOST_EPOCHS = 10, 100
 ENSEMBLE_WORK = 3e11  # multiplications of the forward passes of all members
-_COST_OF_A_VALUE = 100  # in multiplications: moving a large activation takes longer than computing it
+SMALL_WORK, MOST_STRETCH = 1.5e11, 2  # small networks learn slowly, and can afford more epochs
+_COST_OF_A_VALUE, _COST_OF_A_STEP = 100, 100_000  # in multiplications: moving an activation, and a call
 _KERNELS, _SMALLEST_MAP = (16, 32, 64), 4
 
 
@@ -52,6 +53,8 @@ def choose_course(net: FusedNet, n_rows: int, batchsize: int | None) -> Course:
     # The number of steps grows with the root of the number of batches.
     batches = max(math.ceil(n_rows / batchsize), FEWEST_BATCHES)
     epochs = max(round(MOST_EPOCHS * math.sqrt(FEWEST_BATCHES / batches)), FEWEST_EPOCHS)
+    if work := FOLDS * n_rows * epochs * _work_per_row(net):
+        epochs = round(epochs * min(max(SMALL_WORK / work, 1), MOST_STRETCH))
     widest = max((tower.body.n_features for tower, _ in net.on_arrays), default=1)
     lr = PEAK_LR * min(1, math.sqrt(WIDEST_AT_PEAK / widest))
     decay = max(MOST_DECAY * min(1, ROWS_AT_MOST_DECAY / n_rows), LEAST_DECAY)
@@ -60,7 +63,13 @@ def choose_course(net: FusedNet, n_rows: int, batchsize: int | None) -> Course:
 
 def count_members(net: FusedNet, n_rows: int) -> int:
     """As many of the folds as take a few seconds, and at least one."""
-    running = [tower.body for tower, _ in net.on_arrays if tower.augmentation or not tower.body.fixed]
-    per_row = sum(body.multiplications + _COST_OF_A_VALUE * body.widest for body in running)
-    work = n_rows * choose_course(net, n_rows, None).epochs * per_row
+    work = n_rows * choose_course(net, n_rows, None).epochs * _work_per_row(net)
     return max(1, min(FOLDS, int(ENSEMBLE_WORK / max(work, 1))))
+
+
+def _work_per_row(net: FusedNet) -> int:
+    running = [tower.body for tower, _ in net.on_arrays if tower.augmentation or not tower.body.fixed]
+    return sum(
+        body.multiplications + _COST_OF_A_VALUE * body.widest + _COST_OF_A_STEP * len(body.steps)
+        for body in running
+    )

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import pycito
 from pycito import CitoError, avg_pool, conv, create_architecture, linear, max_pool
 from pycito.nets.vision import transfer
 from tests.recordings import assert_close
@@ -60,6 +61,7 @@ def test_the_map_of_a_linear_network_is_weight_times_distance_from_the_mean():
     mean, sd = (coef[name][:, None, None] for name in ("input.mean", "input.sd"))
     expected = coef["l_3.weight"].reshape(2, 4, 6) * (data["images"][[5, 2]] - mean) / sd
     assert_close(model.gradient_maps(samples=[5, 2]).values, expected, 1e-5)
+    assert model.gradient_maps(samples=np.arange(42) == 7).to_frame()["sample"].tolist() == [7]
     assert model.gradient_maps().to_frame()["sample"].tolist() == list(range(8))
     assert "more rows" in repr(model.gradient_maps(np.tile(data["images"], (2, 1, 1, 1))))
 
@@ -189,7 +191,8 @@ def test_models_without_a_table_show_their_layers_and_refuse_the_rest():
     data = inputs()
     alone, joined = quick_cnn(data), quick_mmn(data, "y ~ cnn(images, arch)")
     assert all("max_pool2d" in shown for shown in (repr(alone.summary()), alone.summary()._repr_html_()))
-    assert joined.summary().inputs["variable"].tolist() == ["images"]
+    assert repr(pycito.summary(alone)) == repr(alone.summary())
+    assert pycito.summary(joined).inputs["variable"].tolist() == ["images"]
     for model in (alone, joined):
         assert "Architecture" in model.plot().layout.title.text
         assert model.summary().plot().data

@@ -143,7 +143,7 @@ def test_tuning_keeps_the_rate_that_learns(fit):
 def test_the_fusion_layers_can_be_tuned():
     tuned = {"fusion_hidden": tune(values=[(3, 1), (7, 1)]), "fusion_dropout": tune(0, 0.2)}
     model = quick_mmn(inputs(), **tuned, tuning=config_tuning(CV=2, steps=2))
-    best = model.tuning.loc[model.tuning["test"].idxmin()].filter(like="hidden").item()
+    best = model.tuning.loc[model.tuning["test"].idxmin(), "fusion_hidden"]
     assert len(model.coef(0)["net_parameters"]["l_1.bias"]) == best[0]
 
 
