@@ -1,5 +1,8 @@
 """Neural networks as statistical models, compatible with the R package cito."""
 
+import importlib
+from types import ModuleType
+
 from pycito.api.cnn import cnn
 from pycito.api.dnn import dnn
 from pycito.api.functions import (
@@ -78,3 +81,10 @@ __all__ = [
     "summary",
     "tune",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`pycito.sklearn` loads on first use, as scikit-learn is optional."""
+    if name == "sklearn":
+        return importlib.import_module("pycito.sklearn")
+    raise AttributeError(f"module 'pycito' has no attribute {name!r}")

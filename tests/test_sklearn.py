@@ -102,7 +102,5 @@ def test_random_state(rows):
 
 def test_scikit_learn_loads_on_use_and_its_absence_names_the_extra():
     code = "import sys, pycito; assert 'sklearn' not in sys.modules; sys.modules['sklearn'] = None\n"
-    done = subprocess.run(
-        [sys.executable, "-c", code + "import pycito.sklearn"], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", code + "pycito.sklearn"], capture_output=True, text=True)
     assert "pip install 'pycito[sklearn]'" in done.stderr

@@ -10,6 +10,7 @@ from pycito.control.checkpoints import claim_for_new_run
 from pycito.control.options import Control
 from pycito.control.running import Model, finish
 from pycito.errors import ArgumentError, ArgumentTypeError, warn
+from pycito.report.live import meter_for
 from pycito.training.first_fit import Given, Table
 from pycito.training.options import Options
 from pycito.tuning.config import Tuning, config_tuning
@@ -26,14 +27,15 @@ def fit_model(
     options = Options.from_arguments(arguments | {name: defaults[name] for name in tuned})
     control = Control.from_arguments(arguments)
     table = Table.read(given, options, arguments)
+    meter = meter_for(options.run)
     with claim_for_new_run(control.checkpoint):
         job = (
-            tuned_job(table, options, tuned, arguments["tuning"] or config_tuning())
+            tuned_job(table, options, tuned, arguments["tuning"] or config_tuning(), meter)
             if tuned
             else table.job(options)
         )
         job.fit = replace(job.fit, call=describe_call(own, arguments, options, table.task.sample.columns))
-        return finish(job, control, kind)
+        return finish(job, control, kind, meter=meter)
 
 
 def _tuned(arguments: dict[str, Any]) -> dict[str, Tune]:

@@ -16,6 +16,7 @@ from pycito.report.live import meter_for, scene_of
 from pycito.training.fit import Fit
 from pycito.training.job import Job
 from pycito.training.loop import UNSTEERED, Steering
+from pycito.training.progress import Meter
 
 Model = TypeVar("Model", bound=Any)
 
@@ -26,6 +27,7 @@ def finish(
     kind: type[Model],
     epoch: str | None = None,
     keeper: Checkpointer | None = None,
+    meter: Meter | None = None,
 ) -> Model:
     """Train, and return a model of class `kind` that uses the best or last `epoch`.
 
@@ -35,7 +37,7 @@ def finish(
     if watched:  # each member's every epoch is to be seen, so none takes over a pilot's work
         job.pilot = replace(job.pilot, reused=False)
     progress, steering, supervisor = job.progress(), UNSTEERED, None
-    progress.show_on(meter_for(job.fit.options.run), lambda: scene_of(job))
+    progress.show_on(meter or meter_for(job.fit.options.run), lambda: scene_of(job))
     if watched:
         supervisor = Supervisor(control, job.fit, lambda fit: kind(fit, "last"), progress)
         steering = Steering(supervisor.after_step, supervisor.after_round, every_iteration=True)

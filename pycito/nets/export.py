@@ -14,8 +14,8 @@ from pycito.nets.fused import FusedNet
 from pycito.nets.layers import NORM_EPS, Block, Trunk
 from pycito.nets.predictor import Predictor
 from pycito.nets.towers import ArrayTower, TableTower
-from pycito.nets.vision.convolutional import _ACTIVATION_MODULES
-from pycito.nets.waves import _POLYNOMIALS
+from pycito.nets.vision.convolutional import ACTIVATION_MODULES
+from pycito.nets.waves import POLYNOMIALS
 
 Value = Any  # stands for a tensor, and records what is done to it
 
@@ -66,8 +66,8 @@ class _Export:
         if waves.size:
             distances = x[:, self._buffer("waved", waves.columns), None] - self._buffer("knots", waves.knots)
             ranks = (distances * self._buffer("steepness", waves._steepness)).tanh().mean(-1, keepdim=True)
-            series = np.zeros_like(_POLYNOMIALS)
-            for column, own in zip(series.T, map(legendre.leg2poly, _POLYNOMIALS.T), strict=True):
+            series = np.zeros_like(POLYNOMIALS)
+            for column, own in zip(series.T, map(legendre.leg2poly, POLYNOMIALS.T), strict=True):
                 column[: len(own)] = own
             powers = ranks ** self._buffer("powers", np.arange(len(series)))
             inputs = torch.cat([inputs, (powers @ self._buffer("series", series)).flatten(1)], 1)
@@ -158,7 +158,7 @@ def _sequence(trunk: Trunk, weights: Tensor) -> nn.Module:
             norm.running_mean, norm.running_var = mean.clone(), variance.clone()
             modules.append(norm)
         if layer.activation:
-            modules.append(_ACTIVATION_MODULES[layer.activation.replace("_", "")]())
+            modules.append(ACTIVATION_MODULES[layer.activation.replace("_", "")]())
         if k in trunk.slopes:
             modules[-1].weight = _copied(trunk.slopes[k].of(weights)[0])
         if layer.dropout:

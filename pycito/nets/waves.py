@@ -17,8 +17,8 @@ from numpy.polynomial import legendre
 PER_COLUMN, KNOTS = 6, 15
 _DEGREES = np.arange(2, 2 + PER_COLUMN)
 _AMPLITUDE = 0.27  # low, so that the network turns to the waves only where they pay
-_POLYNOMIALS = np.eye(_DEGREES[-1] + 1)[:, _DEGREES] * _AMPLITUDE
-_DERIVATIVES = legendre.legder(_POLYNOMIALS)
+POLYNOMIALS = np.eye(_DEGREES[-1] + 1)[:, _DEGREES] * _AMPLITUDE
+_DERIVATIVES = legendre.legder(POLYNOMIALS)
 _SHARPNESS = 0.567  # of each knot's step, per distance to its neighbours
 _NARROWEST = 1 / 30  # of the range; steeper steps at crowded knots would make slopes noisy
 _EDGE = 0.002
@@ -61,7 +61,7 @@ class Waves:
         """
         waves = np.empty((*x.shape, PER_COLUMN))
         knots, steepness = self.knots[which].T[..., None], self._steepness[which].T[..., None]
-        series, block = _DERIVATIVES if slope else _POLYNOMIALS, max(1, _BLOCK_CELLS // max(x.shape[1], 1))
+        series, block = _DERIVATIVES if slope else POLYNOMIALS, max(1, _BLOCK_CELLS // max(x.shape[1], 1))
         for start in range(0, len(x), block):
             steps = x[start : start + block].T - knots
             np.tanh(np.multiply(steps, steepness, out=steps), out=steps)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 from itertools import combinations
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pycito.errors import ArgumentError
+from pycito.report.panels import as_label
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -56,7 +56,7 @@ def front_figure(front: pd.DataFrame, history: pd.DataFrame, names: list[str], r
                 **panel,
             )
         for update, name in zip((figure.update_xaxes, figure.update_yaxes), pair, strict=True):
-            update(title=f"loss of {html.escape(name)}", range=_around(front[f"{name}_l"]), **panel)
+            update(title=f"loss of {as_label(name)}", range=_around(front[f"{name}_l"]), **panel)
     title = {"text": "Pareto front", "subtitle": {"text": f"On {rows}. Lower is better."}}
     return figure.update_layout(
         template="plotly_white", title=title, height=140 + 340 * height, width=300 + 330 * max(columns, 1.3)

@@ -34,6 +34,7 @@ class Job:
         """Run the members' remaining epochs, and report those that failed."""
         fit, run = self.fit, self.fit.options.run
         problem = fit.problem(run.device, self.design)
+        problem.cards = run.cards
         with progress:
             train([Stack(problem, self.pilot.members)], run.bootstrap_parallel, progress, of_pilot)
             self.pilot.hand_over(fit.members)

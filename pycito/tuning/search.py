@@ -14,10 +14,11 @@ from pycito.data.resampling import CANDIDATES, CROSS_VALIDATION, Split, stream
 from pycito.data.weights import read_blocks
 from pycito.errors import ArgumentError, DataError, TrainingError
 from pycito.nets.scaling import Scaling
+from pycito.training import recipe
 from pycito.training.first_fit import MOST_WEIGHTS, Table
 from pycito.training.job import Job
 from pycito.training.options import Options
-from pycito.training.progress import Progress
+from pycito.training.progress import Meter, Progress, Scene
 from pycito.tuning.candidate import Candidate, Fold, Trial
 from pycito.tuning.config import Tuning
 from pycito.tuning.folds import assign_folds
@@ -27,7 +28,7 @@ from pycito.tuning.space import Tune, draw_candidates
 OUTCOMES = ["train", "test", "status", "models"]  # the columns of the table that are not settings
 
 
-def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config: Tuning) -> Job:
+def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config: Tuning, meter: Meter) -> Job:
     """`options` holds all that is not tuned. The fit's `tuning` lists the candidates."""
     options = options.with_settings({"NGPU": max(config.NGPU, options.run.NGPU)})
     drawn = draw_candidates(tuned, config.steps, len(table.shared.train), stream(options.seed, CANDIDATES))
@@ -41,14 +42,21 @@ def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config:
         [len(fold.test) if weights is None else weights[fold.test].sum() for fold in folds]
     )
     epochs = sum(trial.epochs_to_come for candidate in distinct for trial in candidate.trials)
-    with Progress(
-        epochs, f"Tuning {len(distinct)} candidates on {config.CV} folds", options.run.verbose
-    ) as progress:
+    progress = Progress(epochs, f"Tuning {len(distinct)} candidates on {config.CV} folds", verbose=False)
+    trials = [trial for candidate in distinct for trial in candidate.trials]
+    first = trials[0].fit
+    scene = Scene(
+        [trial.member for trial in trials], "candidates' networks", first.family.name, first.baseloss
+    )
+    refit = recipe.count_members(final, first.net, len(table.task.y), None) * (epochs // len(trials))
+    progress.show_on(meter, lambda: scene, later=refit)
+    with progress:
         best = Race(distinct, fold_weights, _parallel(config.parallel, options)).run(config.cancel, progress)
-    if best.test == math.inf:
-        raise TrainingError(
-            f"All {len(distinct)} candidates diverged. Tune over smaller values of lr, or name a smaller lr."
-        )
+        if best.test == math.inf:
+            raise TrainingError(
+                f"All {len(distinct)} candidates diverged. Tune over smaller values of lr, or name a "
+                "smaller lr."
+            )
 
     outcomes = [{"train": each.train, "test": each.test, "status": each.status} for each in candidates]
     tuning = pd.DataFrame([outcome | settings for outcome, settings in zip(outcomes, drawn, strict=True)])

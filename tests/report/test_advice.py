@@ -82,6 +82,6 @@ def test_names_stay_text_in_a_models_display(rows):
 def test_the_names_of_objectives_stay_text(rows):
     data = rows.rename(columns={"y": "<script>", "count": "$n$"})
     model = quick("~ a", data, loss=objectives({"<script>": "mse", "$n$": "poisson"}), metrics="rmse")
-    figure = str(model.analyze_training().to_dict())
+    figure = str([model.analyze_training().to_dict(), model.pareto_front.plot().to_dict()])
     assert "$" not in figure
     assert "<script" not in figure + model._repr_html_() + model.pareto_front._repr_html_()

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from pycito import config_tuning, tune
 from pycito.report import live
 from pycito.report.live_curve import curve_svg
 from pycito.training.progress import Scene
@@ -104,3 +105,21 @@ def test_any_losses_give_a_small_valid_picture(rows, seed):
     assert len(svg) < 15_000
     assert "<script" not in svg
     assert all(((points >= 0) & (points <= [600, 240])).all() for points in lines_of(svg))
+
+
+TUNED = {"lr": tune(0.001, 0.1), "tuning": config_tuning(CV=2, steps=2), "verbose": True}
+
+
+def test_tuning_and_the_final_fit_share_one_display(rows, displays):
+    quick("y ~ a", rows, **TUNED)
+    (frames,) = displays
+    assert "Tuning" in frames[1]
+    assert "<polyline" in frames[1]
+    assert ["done in" in frame for frame in frames] == [False] * (len(frames) - 1) + [True]
+
+
+def test_a_script_shows_one_bar_for_a_tuned_fit(rows, capsys):
+    quick("y ~ a", rows, **TUNED)
+    printed = capsys.readouterr().err
+    assert printed.count("\n") == 1
+    assert re.search("Tuning.*Training.*100%.*left", printed, re.DOTALL)

@@ -185,6 +185,12 @@ def test_chunks_are_sized_to_the_free_memory(rows, counts, engines, monkeypatch)
     assert sizes(0) == [1] * 12
 
 
+def test_a_bootstrap_spreads_over_cards(rows, counts, engines):
+    settings = {"optimizer": "adam", "epochs": 2, "bootstrap": 4, "NGPU": 2}
+    assert_placed(counts, lambda device: quick("y ~ a", rows, **settings, device=device), "cuda")
+    assert sorted((card.index, members) for card, _, members in engines[:2]) == [(0, 2), (1, 2)]
+
+
 def test_tuning_spreads_over_cards(rows, counts, engines):
     def fit(device):
         tuning = config_tuning(CV=2, steps=2, NGPU=2, cancel=False)

@@ -24,7 +24,7 @@ Operation = Callable[[Tensor, np.random.Generator], Tensor]
 
 # These fall somewhere, or may, so they do not commute with a maximum.
 _NOT_MONOTONE = {"gelu", "silu", "mish", "prelu", "rrelu"}
-_ACTIVATION_MODULES = {kind.lower(): getattr(nn, kind) for kind in nn.modules.activation.__all__}
+ACTIVATION_MODULES = {kind.lower(): getattr(nn, kind) for kind in nn.modules.activation.__all__}
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _module(step: Step) -> nn.Module:
         case "batch_norm":
             return getattr(nn, f"BatchNorm{n_axes}d")(step.shape[0], device="meta")
         case "activation":
-            return _ACTIVATION_MODULES[step.operation.replace("_", "")]()
+            return ACTIVATION_MODULES[step.operation.replace("_", "")]()
         case "dropout":
             return getattr(nn, f"Dropout{n_axes}d")(layer.dropout)
     return nn.Flatten()
