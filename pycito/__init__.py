@@ -26,11 +26,11 @@ from pycito.arrays import simulate_shapes
 from pycito.control.callbacks import Callback, TrainingState, each_batch, log_csv, stop_and_save, stop_at
 from pycito.control.checkpoints import config_checkpoint
 from pycito.errors import CitoError, CitoWarning
-from pycito.families import quantile
+from pycito.families import anneal, objective, objectives, quantile
 from pycito.models.cnn import CitoCNN
 from pycito.models.dnn import CitoDNN
 from pycito.models.mmn import CitoMMN
-from pycito.nets.vision import avg_pool, conv, create_architecture, linear, max_pool
+from pycito.nets.vision import avg_pool, conv, create_architecture, linear, max_pool, transfer
 from pycito.training.metrics import metric
 from pycito.training.optimizers import config_optimizer
 from pycito.training.schedules import config_lr_scheduler
@@ -48,6 +48,7 @@ __all__ = [
     "CitoWarning",
     "TrainingState",
     "analyze_training",
+    "anneal",
     "avgPool",
     "avg_pool",
     "cnn",
@@ -70,6 +71,8 @@ __all__ = [
     "max_pool",
     "metric",
     "mmn",
+    "objective",
+    "objectives",
     "plot",
     "predict",
     "quantile",
@@ -79,6 +82,7 @@ __all__ = [
     "stop_and_save",
     "stop_at",
     "summary",
+    "transfer",
     "tune",
 ]
 

@@ -16,6 +16,7 @@ from pycito.explain.rows import Means, PopulationMeans, Rows
 from pycito.explain.slopes import exact_slopes
 from pycito.explain.subject import Subject, runs
 from pycito.explain.uncertainty import spread
+from pycito.families import Joint
 from pycito.training.task import Task
 
 Shuffle = Callable[[str], np.ndarray]  # a variable's replaced values, shaped (repeat, row)
@@ -163,6 +164,8 @@ def _losses(subject: Subject, task: Task, patch: Patch, setting: Setting) -> np.
 
 def term_names(subject: Subject, task: Task) -> Sequence[str]:
     family = subject.predictor.family
+    if isinstance(family, Joint):
+        return family.term_names
     if family.n_terms == 1:
         return family.response_names if len(family.response_names) == 1 else [task.sample.response.label]
     if family.n_terms == len(family.sample_names):

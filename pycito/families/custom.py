@@ -378,7 +378,7 @@ class Custom(Family):
 def _common_width(share: Tensor) -> int:
     """The number of real rows if all members are padded alike, at the end, as is usual; else 0."""
     real = np.logical_or.reduce(share.cpu().numpy(), -1)
-    width = np.count_nonzero(real) // len(real)
+    width = int(np.count_nonzero(real)) // len(real)
     return width if real[:, :width].all() and not real[:, width:].any() else 0
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from pycito.families import Joint
 from pycito.formula import Design
 from pycito.training.chunks import Stack
 from pycito.training.failures import report_failures
@@ -40,7 +41,9 @@ class Job:
             self.pilot.hand_over(fit.members)
             self.pilot = Pilot()
             train([Stack(problem, fit.members)], run.bootstrap_parallel, progress, steering)
-        report_failures(fit.members, fit.options, fit.family.classes is not None)
+        report_failures(
+            fit.members, fit.options, fit.family.classes is not None and not isinstance(fit.family, Joint)
+        )
         fit.complete([fit.members[k] for k in fit.used], fit.has_validation, problem)
 
     def standing(self) -> Fit:
