@@ -75,6 +75,8 @@ def compared(job: str, racers: dict[str, Callable], runs: int) -> list[str]:
 
 
 def speeds(runs: int):
+    warm_up = contenders(architecture(True), partial(network, 1, 8, True), simulate_shapes(64, 8, seed=1), 1)
+    race(warm_up, 1)  # torch imports parts of itself on first use
     for n, channels, size, normalization, epochs in WORKLOADS:
         data = simulate_shapes(n, size, channels, seed=1)
         racers = contenders(

@@ -3,9 +3,10 @@ from typing import ClassVar
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_sample_images
 from torch import nn
 
-from pycito import config_tuning, create_architecture, linear, tune
+from pycito import cnn, config_tuning, create_architecture, linear, tune
 from pycito.nets.fused_pass import FusedPass
 from pycito.nets.vision import transfer
 from tests.recordings import assert_close
@@ -65,3 +66,23 @@ def test_a_fitted_cnn_passes_on_its_features(freeze):
         same = np.allclose(second.predict(data["images"], return_embeddings=True), features, atol=1e-4)
         assert same == (freeze or not epochs)
     assert_close(first.predict(data["images"], return_embeddings=True), features)
+
+
+def test_a_pretrained_resnet18_beats_an_untrained_one_on_photos():
+    timm = pytest.importorskip("timm")
+    try:
+        timm.create_model("resnet18.a1_in1k", pretrained=True)
+    except OSError:
+        pytest.skip("Hugging Face cannot be reached")
+    # Grey tiles of full contrast leave only texture to tell the two photos apart.
+    photos = np.array(load_sample_images().images)[:, :400, :640].mean(-1)
+    tiles = photos.reshape(2, 10, 40, 16, 40).swapaxes(2, 3).reshape(320, 1, 40, 40)
+    tiles = (tiles - tiles.min((2, 3), keepdims=True)) / np.ptp(tiles, (2, 3), keepdims=True)
+    photo, held = np.repeat(["china", "flower"], 160), np.arange(320) % 2 == 1
+
+    def accuracy(pretrained):
+        architecture = create_architecture(transfer("resnet18", pretrained))
+        model = cnn(tiles[~held], photo[~held], architecture, seed=1, verbose=False)
+        return model.score(tiles[held], Y=photo[held])["accuracy"]
+
+    assert accuracy(True) > accuracy(False) + 0.1
