@@ -20,8 +20,7 @@ from PIL import Image
 from timing import print_machine, print_table, race
 from torch import nn
 
-from pycito import cnn, conv, create_architecture, linear, max_pool, simulate_shapes
-from pycito.nets.vision import transfer
+from pycito import cnn, conv, create_architecture, linear, max_pool, simulate_shapes, transfer
 
 BATCH, LR, TRANSFER_EPOCHS = 32, 0.001, 20
 SETTINGS = {"optimizer": "adam", "lr": LR, "batchsize": BATCH, "seed": 1, "verbose": False}

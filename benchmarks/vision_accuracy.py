@@ -9,8 +9,7 @@ import pandas as pd
 from sklearn.datasets import load_digits, load_sample_images
 from timing import print_machine, print_table
 
-from pycito import cnn, conv, create_architecture, dnn, linear, max_pool, mmn, simulate_shapes
-from pycito.nets.vision import transfer
+from pycito import cnn, conv, create_architecture, dnn, linear, max_pool, mmn, simulate_shapes, transfer
 
 TEST = 450
 OWN = {"Default": None, "conv, max_pool, linear": create_architecture(conv(), max_pool(), linear())}

@@ -6,9 +6,8 @@ import torch
 from sklearn.datasets import load_sample_images
 from torch import nn
 
-from pycito import cnn, config_tuning, create_architecture, linear, tune
+from pycito import cnn, config_tuning, create_architecture, linear, transfer, tune
 from pycito.nets.fused_pass import FusedPass
-from pycito.nets.vision import transfer
 from tests.recordings import assert_close
 from tests.vision.examples import inputs, quick_cnn, quick_mmn
 

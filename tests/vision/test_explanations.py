@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import pycito
-from pycito import CitoError, avg_pool, conv, create_architecture, linear, max_pool
-from pycito.nets.vision import transfer
+from pycito import CitoError, avg_pool, conv, create_architecture, linear, max_pool, transfer
 from tests.recordings import assert_close
 from tests.vision.examples import inputs, quick_cnn, quick_mmn, rows_of
 
