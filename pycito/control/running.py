@@ -47,8 +47,10 @@ def finish(
             for each in control.callbacks
         ]
         keeper = Checkpointer.begin(control.checkpoint, job, epoch, names, list(control.hooks))
+    # Watched L-BFGS pauses within its members' runs, and a snapshot there would lack its memory.
+    resumable = not (watched and job.fit.settings.optimizer is None)
     try:
-        job.run(progress, _kept(steering, keeper), _kept(UNSTEERED, keeper))
+        job.run(progress, _kept(steering, keeper if resumable else None), _kept(UNSTEERED, keeper))
     except KeyboardInterrupt as interrupt:
         _attach_model(interrupt, job.standing(), lambda fit: kind(fit, epoch))
         raise

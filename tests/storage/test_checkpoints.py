@@ -80,6 +80,13 @@ def test_the_pilot_of_a_default_fit_is_resumed_too(tmp_path, bootstrap):
     assert_same(pycito.resume(folder), expected)
 
 
+def test_a_watched_linear_model_is_not_resumed_between_iterations(tmp_path):
+    checkpoint, watch = config_checkpoint(tmp_path, every=1, keep=100), {"callbacks": lambda state: None}
+    expected = FITS["glm"](checkpoint=checkpoint, **watch)
+    unfinished = Folder(tmp_path).snapshots()[-2]
+    assert_same(pycito.resume(as_if_ended_at(unfinished, tmp_path / "again"), **watch), expected)
+
+
 def test_the_interval_and_what_is_kept(tmp_path):
     checkpoint = {"folder": tmp_path, "every": 2, "keep": 3}
     model = dense(optimizer="sgd", epochs=7, validation=0.2)(checkpoint=checkpoint)
