@@ -21,6 +21,7 @@ from pycito.nets.predictor import Predictor
 from pycito.report.history import checks_table, history_table, hooks_table
 from pycito.report.history_figure import history_figure
 from pycito.report.overview import overview
+from pycito.storage.pickles import from_pickle, to_pickle
 from pycito.threads import with_own_threads
 from pycito.training.continuation import continue_fit
 from pycito.training.fit import Fit
@@ -30,6 +31,10 @@ from pycito.training.terms import channel_entries
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
+
+
+class MissingAttributeError(ArgumentError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and tools that list a model's attributes work."""
 
 
 class Model:
@@ -44,7 +49,10 @@ class Model:
         return overview(type(self).__name__, self._fit, self._uses_best)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_cache": {}}
+        return self.__dict__ | {"_fit": to_pickle(self._fit), "_cache": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state | {"_fit": from_pickle(state["_fit"])}
 
     @property
     def use_model_epoch(self) -> str:

@@ -1,13 +1,8 @@
 """The trade-offs of a model with several objectives."""
 
-from pycito.errors import ArgumentError
 from pycito.families import Joint
-from pycito.models.base import Model
+from pycito.models.base import MissingAttributeError, Model
 from pycito.report.front import ParetoFront
-
-
-class NoFrontError(ArgumentError, AttributeError):
-    """Also an AttributeError, so that `hasattr` and tools that list a model's attributes work."""
 
 
 class Fronts(Model):
@@ -15,7 +10,7 @@ class Fronts(Model):
     def pareto_front(self) -> ParetoFront:
         """The best trade-offs between the objectives, with ``to_frame()``, ``plot()`` and ``[entry]``."""
         if not isinstance(self._fit.family, Joint):
-            raise NoFrontError(
+            raise MissingAttributeError(
                 f"A Pareto front needs several objectives, and this model has the one loss "
                 f"{self._fit.family.name!r}. Fit with loss=objectives({{...}})."
             )

@@ -7,7 +7,7 @@ from typing import Any
 
 from pycito.checks import check_flag, check_path
 from pycito.errors import warn
-from pycito.models.base import Model
+from pycito.models.base import MissingAttributeError, Model
 from pycito.storage.model_file import save_model
 from pycito.threads import with_own_threads
 from pycito.training.call import as_lists
@@ -29,6 +29,11 @@ class Saving(Model):
         >>> pycito.dnn(data=tips, **model.settings).predict().equals(model.predict())
         True
         """
+        if not self._fit.call:
+            raise MissingAttributeError(
+                "This model has no record of its arguments, as it is a candidate of a tuned fit or was "
+                "pickled by an early release. print(model) shows what was used."
+            )
         withheld: list[str] = []
         settings = as_lists(self._fit.call, withheld)
         if withheld:

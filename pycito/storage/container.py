@@ -22,10 +22,6 @@ PARTIAL = ".pycito-partial-"  # leads the name of the folder in which a file is 
 _FORMAT, _DOCUMENT = "pycito", "document"
 
 
-class NewerFileError(StorageError):
-    """A file is whole, but from a later release."""
-
-
 class Contents(NamedTuple):
     document: Any
     arrays: dict[str, np.ndarray]
@@ -92,14 +88,8 @@ def as_damage(path: Path) -> Iterator[None]:
 def _version(path: Path, metadata: Mapping[str, str]) -> int:
     if metadata.get("format") != _FORMAT:
         raise StorageError(f"{str(path)!r} is a safetensors file, but not one that pycito wrote.")
-    version, current = int(metadata["version"]), migrations.current_version()
-    if version > current:
-        raise NewerFileError(
-            f"{str(path)!r} has the format version {version}, and this pycito reads up to {current}. "
-            "Upgrade with: pip install --upgrade pycito"
-        )
-    if version < 1:
-        raise ValueError(f"there is no version {version}")
+    version = int(metadata["version"])
+    migrations.check_known(repr(str(path)), version)
     return version
 
 

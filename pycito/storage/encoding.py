@@ -24,7 +24,7 @@ _LONG = 32  # entries; a longer tuple is written once, and longer whole numbers 
 _CALL = "call"  # the field that repeats the fit's arguments, whose functions need no slots of their own
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     """Where the walk is: what a function found here was passed as."""
 
     argument: str | None = None
@@ -44,11 +44,11 @@ class Encoding:
         self.as_text: set[str] = set()
 
     def contents(self, root: Any) -> Contents:
-        encoded = self._value(root, _Place())
+        encoded = self._value(root, Place())
         slots = [slot._asdict() for slot in self._slots]
         return Contents({"root": encoded, "objects": self._objects, "functions": slots}, self._arrays)
 
-    def _value(self, value: Any, place: _Place) -> Any:
+    def _value(self, value: Any, place: Place) -> Any:
         kind = type(value)
         if kind in AS_IN_JSON:
             return value
@@ -66,6 +66,10 @@ class Encoding:
             return self._shared(value, self._object(value, place))
         if kind is tuple:
             return self._shared(value, {"tuple": self._list(value, place)})
+        return self._unlisted(value, place)
+
+    def _unlisted(self, value: Any, place: Place) -> Any:
+        kind = type(value)
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.itemsize <= 8:
             return self._shared(value, self._array(value))
         if name := form_of(value):
@@ -84,11 +88,11 @@ class Encoding:
         self.as_text.add(kind.__name__)
         return "".join(level_key(value))  # by which levels are matched
 
-    def _entry(self, key: Any, value: Any, place: _Place) -> list:
-        inner = _Place(place.argument, (*place.labels, key)) if type(key) is str else place
+    def _entry(self, key: Any, value: Any, place: Place) -> list:
+        inner = Place(place.argument, (*place.labels, key)) if type(key) is str else place
         return [self._value(key, place), self._value(value, inner)]
 
-    def _list(self, values: list | tuple, place: _Place) -> Any:
+    def _list(self, values: list | tuple, place: Place) -> Any:
         kinds = set(map(type, values))
         if kinds <= AS_IN_JSON:
             return list(values)
@@ -103,7 +107,7 @@ class Encoding:
         self._written[id(value)] = value, reference
         return reference
 
-    def _object(self, value: Any, place: _Place) -> Any:
+    def _object(self, value: Any, place: Place) -> Any:
         kind: type = type(value)
         fields, declared, encoded = fields_of(value), declared_fields(kind), {}
         labels = (*place.labels, *(fields[key] for key in ("name", "entry") if type(fields.get(key)) is str))
@@ -113,7 +117,7 @@ class Encoding:
             if isinstance(value, Member) and name == "completed":  # only the linear path differs
                 own = {best: as_patch(value.network_weights(best), weights) for best, weights in own.items()}
             argument = place.argument or (_CALL if name == _CALL else ARGUMENT_OF_FIELD.get(name))
-            encoded[name] = self._value(own, _Place(argument, labels))
+            encoded[name] = self._value(own, Place(argument, labels))
         return {"object": [self._names[kind], encoded]}
 
     def _array(self, array: np.ndarray) -> Any:

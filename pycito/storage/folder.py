@@ -12,8 +12,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pycito.errors import StorageError, warn
-from pycito.storage.container import PARTIAL, NewerFileError, as_damage
+from pycito.storage.container import PARTIAL, as_damage
 from pycito.storage.documents import Passed, read_record, write_record
+from pycito.storage.migrations import NewerFileError
 from pycito.storage.records import Run, Snapshot
 from pycito.storage.rows import Packing, check_same_rows, with_candidates
 from pycito.training.job import Job

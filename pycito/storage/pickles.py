@@ -1,0 +1,58 @@
+"""A fit inside a pickle. It takes the form of a file's document, so that the same migrations serve both."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pycito.storage import migrations
+from pycito.storage.bare_pickles import upgrade_bare
+from pycito.storage.classes import CHECKPOINT_CLASSES
+from pycito.storage.container import Contents
+from pycito.storage.decoding import decode
+from pycito.storage.encoding import Encoding, Place
+from pycito.storage.values import Patched
+from pycito.training.fit import Fit
+
+
+class _ForPickle(Encoding):
+    """Leaves to pickle, in `foreign`, all that cannot hold a listed class. So nothing becomes text."""
+
+    def __init__(self) -> None:
+        super().__init__(CHECKPOINT_CLASSES)
+        self.foreign: list[Any] = []
+        self._tunings: set[int] = set()
+
+    def _object(self, value: Any, place: Place) -> Any:
+        if isinstance(value, Fit):
+            self._tunings.add(id(value.tuning))
+        return super()._object(value, place)
+
+    def _unlisted(self, value: Any, place: Place) -> Any:
+        is_array = type(value) is np.ndarray and value.dtype.kind in "biufO"
+        if is_array or type(value) is Patched or id(value) in self._tunings:
+            return super()._unlisted(value, place)
+        self.foreign.append(value)
+        return {"function": len(self.foreign) - 1}
+
+    def _array(self, array: np.ndarray) -> Any:
+        """The array itself, so that models that share it are pickled with one copy."""
+        name = str(len(self._arrays))
+        self._arrays[name] = array
+        return {"array": [name, array.dtype.name, False]}
+
+
+def to_pickle(fit: Fit) -> dict[str, Any]:
+    encoding = _ForPickle()
+    contents = encoding.contents(fit)
+    return {"version": migrations.current_version(), **contents._asdict(), "foreign": encoding.foreign}
+
+
+def from_pickle(state: dict[str, Any] | Fit) -> Fit:
+    if isinstance(state, Fit):
+        upgrade_bare(state)
+        return state
+    migrations.check_known("This pickle", state["version"])
+    migrations.upgrade(state["document"], state["arrays"], state["version"])
+    return decode(Contents(state["document"], state["arrays"]), CHECKPOINT_CLASSES, state["foreign"])

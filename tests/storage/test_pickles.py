@@ -1,0 +1,66 @@
+"""Pickles open in later releases, and lose nothing."""
+
+import enum
+import pickle
+
+import numpy as np
+import pytest
+
+from pycito import CitoError
+from pycito.storage import migrations
+from tests.fitting import quick
+from tests.storage.bare_pickle import FILE, results_of
+from tests.storage.examples import assert_same, fit_mmn, table
+
+
+class Side(enum.Enum):
+    low, high = 0, 1
+
+
+@pytest.mark.parametrize("name", ["bootstrap", "glm", "custom", "tuned"])
+def test_a_pickle_from_before_the_file_format_predicts_explains_and_trains_on(name, reloaded):
+    models, expected = pickle.loads(FILE.read_bytes())
+    model = models[name]
+    for found, values in zip(results_of(model), expected[name], strict=True):
+        np.testing.assert_allclose(found, values, rtol=1e-4, atol=1e-4)
+    assert_same(reloaded(model, keep_data=True), model)
+    assert_same(pickle.loads(pickle.dumps(model)), model)
+    for candidates in model.tuning["models"] if name == "tuned" else ():
+        assert all(np.isfinite(each.score(table())["loss"]) for each in candidates)
+    with pytest.raises(CitoError, match="no record of its arguments"):
+        _ = model.settings
+
+
+def test_a_pickle_names_none_of_the_classes_that_may_change():
+    pickled = pickle.dumps(fit_mmn(optimizer="adam", lr_scheduler="newbob", metrics="rmse"))
+    assert pickled.count(b"pycito.") == pickled.count(b"pycito.models.") == 1
+
+
+def test_a_pickle_goes_through_the_migrations_of_files(monkeypatch):
+    def rename(document, arrays):
+        for entry in document["objects"]:
+            if entry.get("object", [None])[0] == "member":
+                entry["object"][1]["status"] = "converged"
+
+    older = pickle.dumps(quick("y ~ a", table(), epochs=1))
+    monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, rename])
+    model = pickle.loads(older)
+    assert set(model.status) == {"converged"}
+    newer = pickle.dumps(model)
+    monkeypatch.undo()
+    with pytest.raises(CitoError, match="This pickle has the format version"):
+        pickle.loads(newer)
+
+
+def test_a_pickle_keeps_the_objects_that_a_file_cannot():
+    rows = table().assign(side=lambda rows: [Side[label] for label in rows["label"]])
+    model = quick("side ~ a", rows, epochs=1, hooks=lambda: {Side.low})
+    model.note = "mine"
+    twin = pickle.loads(pickle.dumps(model))
+    assert twin.predict(type="class").equals(model.predict(type="class"))
+    assert (twin.hooks_result["hook_1"][0], twin.note) == ({Side.low}, "mine")
+
+
+def test_models_that_share_rows_are_pickled_with_one_copy():
+    model = quick("y ~ a + b", table(3000), epochs=1, hidden=2, ensemble=4)
+    assert len(pickle.dumps(model.models)) < 1.3 * len(pickle.dumps(model))
