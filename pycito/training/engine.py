@@ -55,7 +55,7 @@ class Engine:
 
     def epoch(self) -> None:
         """Train, validate, record, keep the best, and go back if a schedule says so."""
-        members, began = self._stack.members, time.perf_counter()
+        (problem, members), began = self._stack, time.perf_counter()
         self._progress.check()
         with torch.inference_mode():
             train_losses, rates, scores = self._whole_epoch() if self._brief else self._epoch_or_nothing()
@@ -67,7 +67,9 @@ class Engine:
             stopped = self._within.stopped if self._within else {}
             improved = [
                 member.end_epoch(
-                    (loss, score[0], rate, *score[1:]), stopped[k].batches if k in stopped else steps
+                    (loss, score[0], rate, *score[1:]),
+                    stopped[k].batches if k in stopped else steps,
+                    failed=bool(member.recovery) and _is_absurd(problem, member, loss),  # never to be kept
                 )
                 for k, (member, loss, rate, score) in enumerate(
                     zip(members, train_losses, rates, scores, strict=True)
@@ -118,12 +120,17 @@ class Engine:
 
     def _keep_or_recover(self) -> None:
         self.store()
-        for member in self._stack.members:
+        problem, members = self._stack
+        for member, at_start in zip(members, self._method.sweep.first_losses.tolist(), strict=True):
             if member.position.keeps:
                 member.recovery = Recovery(member.weights, member.moments, member.steps)
             elif member.position.recovers and member.recovery:
                 member.weights, member.moments, member.steps = member.recovery
                 self._recovered = True
+                # The kept epoch may have exploded in its last step, which its training loss does not show.
+                valid_l = member.history[member.best_epoch - 1][1]
+                if all(_is_absurd(problem, member, loss, _EXPLOSION**2) for loss in (at_start, valid_l)):
+                    member.stop(DIVERGED)
 
     def store(self) -> None:
         """Bring the members' own arrays up to date."""
@@ -145,8 +152,10 @@ def _has_exploded(problem: Problem, member: Member) -> bool:
     """Whether the weights overflowed in the last step, or the loss ended finite but absurd."""
     if member.position.recovers:
         return not member.best_epoch
-    if not np.isfinite(member.weights).all():
-        return True
+    return not np.isfinite(member.weights).all() or _is_absurd(problem, member, member.history[-1][0])
+
+
+def _is_absurd(problem: Problem, member: Member, loss: float, times: float = _EXPLOSION) -> bool:
     one_unit = min(1.0, float(np.mean(problem.levels[member.part].scaling.units.scale)) ** 2)
     usual = max(abs(member.baseloss), abs(member.first_loss - member.baseloss), one_unit)
-    return member.history[-1][0] - member.baseloss > _EXPLOSION * usual
+    return math.isnan(loss) or loss - member.baseloss > times * usual

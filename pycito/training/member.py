@@ -147,13 +147,16 @@ class Member:
         self.checks.append((epoch, step, record))
         return self._is_new_best(record, self._monitor(), epoch)
 
-    def end_epoch(self, record: Record, batches: int) -> bool:
-        """Record an epoch, move the schedule and decide whether to stop. Returns whether it is the best."""
+    def end_epoch(self, record: Record, batches: int, failed: bool = False) -> bool:
+        """Record an epoch, move the schedule and decide whether to stop. Returns whether it is the best.
+
+        An epoch that `failed` counts as one whose loss is not finite.
+        """
         settings, monitor, train_loss = self.settings, self._monitor(), record[0]
         self.history.append(record)
         self.epochs_left -= 1
         self.batches += batches
-        epoch, finite = len(self.history), math.isfinite(train_loss)
+        epoch, finite = len(self.history), math.isfinite(train_loss) and not failed
         column, higher_is_better = settings.schedule_monitor or monitor
         self.position = position = settings.schedule.advance(
             self.position,
