@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import inspect
 import math
 import os
 from collections.abc import Callable
@@ -41,12 +42,20 @@ class TrainingState:
     lr: float
     metrics: dict[str, float]
     seconds: float
-    _model: Callable[[], Any] = field(repr=False)
+    _model: Callable[[], Any] | None = field(repr=False)
 
     @cached_property
     def model(self) -> Any:
         """A copy of this member as a model that predicts from its last weights. Take it within the call."""
+        if self._model is None:
+            raise ArgumentError(
+                "Training has moved on since this state. Take state.model or state.losses within the "
+                "callback, and keep that."
+            )
         return self._model()
+
+    def _expire(self) -> None:
+        object.__setattr__(self, "_model", None)
 
     @property
     def losses(self) -> pd.DataFrame:
@@ -107,9 +116,20 @@ class Function(Callback):
 
 def each_batch(function: Callable[[TrainingState], Any]) -> Callback:
     """Have a function called after each batch. A plain function in ``callbacks`` is called each epoch."""
-    if not callable(function):
+    if not takes(function, 1):
         raise ArgumentTypeError(f"each_batch() takes a function of the training state, not {function!r}.")
     return Function(function, "on_batch")
+
+
+def takes(function: Any, count: int) -> bool:
+    """Whether it can be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # some built-in functions do not say
+        pass
+    return True
 
 
 @dataclass(frozen=True)

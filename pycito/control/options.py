@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from pycito.control.callbacks import Callback, Function
+from pycito.control.callbacks import Callback, Function, StopAndSave, log_csv, stop_and_save, stop_at, takes
 from pycito.control.checkpoints import Checkpoint, read_checkpoint
 from pycito.errors import ArgumentTypeError
+
+_METHODS = ("on_start", "on_batch", "on_epoch")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +36,22 @@ def _listed(value: Any) -> list:
 
 def _read_callback(value: Any) -> Callback:
     if isinstance(value, Callback):
+        if not any(map(value.calls, _METHODS)):
+            raise ArgumentTypeError(
+                f"The callback {type(value).__name__} would never be called. Give it one of the methods "
+                f"{', '.join(_METHODS)}."
+            )
         return value
-    if isinstance(value, type) or not callable(value):
+    if value is stop_at or value is log_csv:
         raise ArgumentTypeError(
-            f"callbacks takes functions of the training state and pycito.Callback objects, not {value!r}."
+            f"{value.__name__} makes a callback. Call it, as in stop_at(seconds=60) or log_csv('log.csv')."
+        )
+    if value is stop_and_save or isinstance(value, StopAndSave):
+        raise ArgumentTypeError("stop_and_save(path) is a callback's answer. Return it from a function.")
+    if isinstance(value, type) or not takes(value, 1):
+        raise ArgumentTypeError(
+            "callbacks takes pycito.Callback objects, and functions whose one argument is the training "
+            f"state, not {value!r}."
         )
     return Function(value)
 
@@ -51,8 +65,11 @@ def _read_hooks(value: Any) -> dict[str, Callable[..., Any]]:
     )
     hooks: dict[str, Callable[..., Any]] = {}
     for position, (name, hook) in enumerate(named, 1):
-        if not callable(hook):
-            raise ArgumentTypeError(f"hooks takes functions, in a list or in a dict by name, not {hook!r}.")
+        if not (takes(hook, 0) or takes(hook, 1)):
+            raise ArgumentTypeError(
+                "hooks takes functions of the training state or of nothing, in a list or in a dict by name, "
+                f"not {hook!r}."
+            )
         taken = name in ("", "<lambda>", "member", "epoch", *hooks)
         hooks[f"hook_{position}" if taken else str(name)] = hook
     return hooks

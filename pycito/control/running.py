@@ -11,7 +11,7 @@ from pycito.control.callbacks import Function
 from pycito.control.checkpoints import Checkpointer
 from pycito.control.options import Control
 from pycito.control.supervisor import Supervisor
-from pycito.errors import warn
+from pycito.errors import CitoError, TrainingError, warn
 from pycito.report.live import meter_for, scene_of
 from pycito.training.fit import Fit
 from pycito.training.job import Job
@@ -51,15 +51,20 @@ def finish(
     resumable = not (watched and job.fit.settings.optimizer is None)
     try:
         job.run(progress, _kept(steering, keeper if resumable else None), _kept(UNSTEERED, keeper))
-    except KeyboardInterrupt as interrupt:
-        _attach_model(interrupt, job.standing(), lambda fit: kind(fit, epoch))
+    except (KeyboardInterrupt, Exception) as error:
+        # Neither Ctrl-C nor a slip in a callback is to cost the epochs so far.
+        if isinstance(error, KeyboardInterrupt) or (watched and not isinstance(error, TrainingError)):
+            _attach_model(error, job.standing(), lambda fit: kind(fit, epoch))
         raise
     if keeper:
         keeper.write(final=True)
     model = kind(job.fit, epoch)
     for path in supervisor.saves if supervisor else ():
         if path:
-            model.save(path)
+            try:
+                model.save(path)
+            except CitoError as error:
+                warn(f"stop_and_save failed, so call model.save(path) yourself. {error}")
         elif not control.checkpoint:
             warn(
                 "A callback said 'stop_and_save', but there is no checkpoint folder, so nothing was saved. "
@@ -81,14 +86,16 @@ def _kept(steering: Steering, keeper: Checkpointer | None) -> Steering:
     return replace(steering, after_round=after_round)
 
 
-def _attach_model(interrupt: Any, fit: Fit, as_model: Callable[[Fit], Any]) -> None:
-    """It stays a plain KeyboardInterrupt, for which alone Python ends a script as the shell expects."""
-    if not any(member.history for member in fit.members):
-        interrupt.model, interrupt.args = None, ("Training was interrupted before its first epoch ended.",)
-        return
-    interrupt.model = as_model(fit)
-    interrupt.args = (
-        "Training was interrupted. The model as of the last whole epoch is this exception's .model: "
-        "in a notebook, `import sys; model = sys.last_value.model`; in a script, "
-        "`except KeyboardInterrupt as stop: model = stop.model`. Go on with model.continue_training().",
+def _attach_model(error: Any, fit: Fit, as_model: Callable[[Fit], Any]) -> None:
+    """Ctrl-C stays a plain KeyboardInterrupt, for which alone Python ends a script as the shell expects."""
+    model = error.model = as_model(fit) if any(member.history for member in fit.members) else None
+    how = (
+        "The model as of the last whole epoch is this exception's .model: in a notebook, "
+        f"`import sys; model = sys.last_value.model`; in a script, `except {type(error).__name__} as stop: "
+        "model = stop.model`. Go on with model.continue_training()."
     )
+    if isinstance(error, KeyboardInterrupt):
+        when = " before its first epoch ended." if model is None else f". {how}"
+        error.args = (f"Training was interrupted{when}",)
+    elif model is not None:
+        error.add_note(how)

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from pycito.checks import check_choice
-from pycito.control.callbacks import StopAndSave, TrainingState
+from pycito.control.callbacks import StopAndSave, TrainingState, stop_and_save, takes
 from pycito.control.options import Control
 from pycito.report.history import history_table
 from pycito.training.fit import Fit
@@ -91,9 +91,14 @@ class Supervisor:
     def _ask(self, callbacks: Sequence[Callable[[TrainingState], Any]], state: TrainingState) -> bool:
         """Whether any says stop. All are called, so that a log after a stopper still gets its last row."""
         answers = [self._means_stop(callback(state)) for callback in callbacks]
+        state._expire()
         return any(answers)
 
     def _means_stop(self, answer: Any) -> bool:
+        if answer is stop_and_save:
+            answer = "stop_and_save"
+        if isinstance(answer, torch.Tensor) and answer.numel() == 1:
+            answer = answer.item()
         if isinstance(answer, str):
             word = check_choice("A callback's answer", answer.replace("-", "_"), ("stop", "stop_and_save"))
             answer = True if word == "stop" else StopAndSave(None)
@@ -104,9 +109,5 @@ class Supervisor:
 
 
 def _taking_state(hook: Callable[..., Any]) -> Callable[[TrainingState], Any]:
-    """cito's hooks take no argument."""
-    try:
-        inspect.signature(hook).bind(None)
-    except (TypeError, ValueError):
-        return lambda _: hook()
-    return hook
+    """cito's hooks take no argument, and neither does a built-in one such as `time.time`."""
+    return hook if takes(hook, 1) and not (inspect.isbuiltin(hook) and takes(hook, 0)) else lambda _: hook()

@@ -230,6 +230,10 @@ def direction_of_column(column: str) -> bool | None:
     return False if column.endswith("_l") else _HIGHER_IS_BETTER.get(_split(column)[0])
 
 
+def is_metric_name(name: Any) -> bool:
+    return _split(str(name).lower())[0] in _HIGHER_IS_BETTER
+
+
 def _read_one(value: Any) -> Metric:
     if isinstance(value, Metric):
         return value

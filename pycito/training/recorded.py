@@ -9,7 +9,7 @@ from pycito.checks import check_choice
 from pycito.errors import ArgumentError
 from pycito.families import Family, Joint
 from pycito.training.member import LOSS_COLUMNS, Member, Monitor
-from pycito.training.metrics import Metric, measures, objective_columns
+from pycito.training.metrics import Metric, is_metric_name, measures, objective_columns
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Recorded:
             return None
         known, settings = measures(self.metrics, self.family), ("lr", *objective_columns(self.family)[1])
         found = next((each for each in known if each.name.casefold() == str(name).casefold()), None)
+        if not found and is_metric_name(name):
+            raise ArgumentError(
+                f"monitor={name!r} is none of the recorded columns, {', '.join(self.names)}. "
+                f"Pass metrics={name!r} to record it; with several responses, name one of its columns."
+            )
         name = check_choice(
             "monitor", found.name if found else name, [n for n in self.names if n not in settings]
         )

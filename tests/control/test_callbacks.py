@@ -1,10 +1,14 @@
 """Callbacks and hooks see each member's course, and stop it where they say."""
 
+import pickle
+import shutil
 import threading
+import time
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import pycito
 from pycito import Callback, CitoError, CitoWarning, each_batch, log_csv, stop_at
@@ -130,9 +134,41 @@ def test_a_subclass_gets_both_calls(rows):
     assert (count.batches, count.epochs) == (20, 5)
 
 
-def test_stop_and_save_without_a_place_keeps_the_model(rows):
+@pytest.mark.parametrize("answer", ["stop_and_save", pycito.stop_and_save])
+def test_stop_and_save_without_a_place_keeps_the_model(rows, answer):
     with pytest.warns(CitoWarning, match="nothing was saved"):
-        assert len(quick("y ~ a", rows, callbacks=lambda state: "stop_and_save", **PLAIN).losses) == 1
+        assert len(quick("y ~ a", rows, callbacks=lambda state: answer, **PLAIN).losses) == 1
+
+
+def test_stop_and_save_writes_the_model_and_keeps_it_if_that_fails(rows, tmp_path):
+    (folder := tmp_path / "models").mkdir()
+    answer = pycito.stop_and_save(folder / "model.pycito")
+    model = quick("y ~ a", rows, callbacks=lambda state: answer)
+    assert pycito.load(answer.path).predict(rows).equals(model.predict(rows))
+    shutil.rmtree(folder)
+    with pytest.warns(CitoWarning, match="stop_and_save failed"):
+        same_predictions(quick("y ~ a", rows, callbacks=lambda state: answer), model, 0)
+
+
+def test_a_comparison_of_tensors_stops(rows):
+    assert (
+        len(quick("y ~ a", rows, callbacks=lambda state: torch.tensor(state.epoch) > 1, **PLAIN).losses) == 2
+    )
+
+
+def test_a_state_that_is_kept_does_not_show_a_later_model(rows):
+    model = quick("y ~ a", rows, hooks=[lambda state: state, time.time], **PLAIN)
+    state = pickle.loads(pickle.dumps(model)).hooks_result["hook_1"][1]
+    assert state.epoch == 2
+    with pytest.raises(CitoError, match="within the callback"):
+        _ = state.losses
+
+
+@pytest.mark.parametrize(("wrap", "epochs"), [(lambda function: function, 3), (each_batch, 2)])
+def test_an_error_in_a_callback_carries_the_epochs_so_far(rows, wrap, epochs):
+    with pytest.raises(ZeroDivisionError) as caught:
+        quick("y ~ a", rows, callbacks=wrap(lambda state: 1 / (3 - state.epoch)), **PLAIN)
+    same_predictions(caught.value.model, quick("y ~ a", rows, epochs=epochs, **PLAIN), 0)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +176,13 @@ def test_stop_and_save_without_a_place_keeps_the_model(rows):
     [
         (lambda: {"callbacks": "stop"}, "callbacks takes"),
         (lambda: {"callbacks": Callback}, "callbacks takes"),
+        (lambda: {"callbacks": lambda epoch, logs: None}, "whose one argument"),
+        (lambda: {"callbacks": each_batch(lambda: None)}, "function of the training state"),
+        (lambda: {"callbacks": stop_at}, "Call it"),
+        (lambda: {"callbacks": pycito.stop_and_save("model.pycito")}, "Return it"),
+        (lambda: {"callbacks": type("Keras", (Callback,), {"on_epoch_end": print})()}, "never be called"),
         (lambda: {"hooks": [3]}, "hooks takes"),
+        (lambda: {"hooks": lambda epoch, logs: None}, "hooks takes"),
         (lambda: {"callbacks": lambda state: "Stop"}, "Did you mean 'stop'"),
         (lambda: {"callbacks": stop_at()}, "needs a limit"),
         (lambda: {"callbacks": pycito.log_csv("no/such/folder.csv")}, "does not exist"),
