@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Unpack
 
 from pycito.api.arguments import Training, defaults_of, with_training_arguments
 from pycito.api.fitting import fit_model
 from pycito.arrays import read_augmentation
+from pycito.arrays.files import FOLDERS_BY_CLASS
 from pycito.errors import ArgumentError
 from pycito.formula import Encoder
 from pycito.models.cnn import CitoCNN
 from pycito.nets.vision import Architecture, read_architecture
+from pycito.nets.vision.layers import LayerSpec
 from pycito.training.first_fit import Given
 from pycito.training.terms import ArrayTerm
 
@@ -23,7 +26,7 @@ _ONLY_THE_OUTPUT = {"hidden": None, "activation": None, "bias": True, "dropout":
 def cnn(
     X: Any = None,
     Y: Any = None,
-    architecture: Architecture | Mapping[str, Any] | None = None,
+    architecture: Architecture | Mapping[str, Any] | LayerSpec | Sequence[LayerSpec] | None = None,
     *,
     data_augmentation: Any = None,
     image_transformation_functions: Any = None,
@@ -42,7 +45,8 @@ def cnn(
     Y
         The response of each sample: a vector, a matrix or a table. Text and categories are classes.
     architecture
-        From ``create_architecture(...)``, or its dict. By default one that suits the size of the samples.
+        From ``create_architecture(...)``, or its dict, or its layers. By default one that suits the size of
+        the samples.
     data_augmentation
         "rotate90", "flip", "noise", a function of a batch, or a list of those. Only training batches get it.
     image_transformation_functions
@@ -58,7 +62,8 @@ def cnn(
     (3, 2)
     """
     if X is None or Y is None:
-        raise ArgumentError("cnn() needs the samples as X and their responses as Y.")
+        by_class = f" {FOLDERS_BY_CLASS}" * isinstance(X, str | os.PathLike)
+        raise ArgumentError(f"cnn() needs the samples as X and their responses as Y.{by_class}")
     layers = None if architecture is None else read_architecture(architecture)
     term = ArrayTerm("", "X", layers, read_augmentation(data_augmentation))
     fit_encoder = partial(Encoder.fit_array, X, Y, transform=image_transformation_functions, opened={})

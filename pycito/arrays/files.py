@@ -14,6 +14,11 @@ from pycito.arrays.shapes import Shape, check_sample
 from pycito.arrays.stores import SampleStore
 from pycito.errors import DataError
 
+FOLDERS_BY_CLASS = (
+    "With a subfolder per class, use X = sorted(Path(folder).glob('*/*.png')) and "
+    "Y = [file.parent.name for file in X]."
+)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileStore(SampleStore):
@@ -48,7 +53,7 @@ def images_in(folder: str, name: str) -> list[str]:
     images = [entry for entry in visible if entry.name.lower().endswith(SUFFIXES) and not entry.is_dir()]
     if not images:
         nested = any(entry.is_dir() for entry in visible)
-        fix = " Its subfolders are not searched: give a list of files, in the order of the rows." * nested
+        fix = f" Its subfolders are not searched: give a list of files. {FOLDERS_BY_CLASS}" * nested
         raise DataError(f"The folder {folder!r} of {name} has no PNG, JPEG or TIFF file.{fix}")
     return [entry.path for entry in sorted(images, key=lambda entry: _natural(entry.name))]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -54,9 +55,10 @@ def _as_files(value: Any, name: str) -> list[str | None] | None:
     if isinstance(value, pd.DataFrame) or not (
         isinstance(value, list | tuple) or hasattr(value, "__array__")
     ):
+        fix = " Make it a list with sorted() or list()." * isinstance(value, Iterator)
         raise ArgumentTypeError(
             f"{name} must be an array, a tensor, a folder, or a list or Series of arrays or image files, "
-            f"not {type(value).__name__}."
+            f"not {type(value).__name__}.{fix}"
         )
     if not isinstance(value, list | tuple) and len(getattr(value, "shape", ())) != 1:
         return None
@@ -123,6 +125,9 @@ def _is_list_of_arrays(value: Any) -> bool:
 
 
 def _stacked(entries: list[np.ndarray], name: str) -> np.ndarray:
+    shapes = [entry.shape for entry in entries]
+    if len(shapes) == 2 and len(shapes[0]) > 2 >= len(shapes[1]) and shapes[0][:1] == shapes[1][:1]:
+        raise DataError(f"{name} seems to be a pair of samples and responses. Give the responses as Y=.")
     for row, entry in enumerate(entries):
         if entry.shape != entries[0].shape:
             raise DataError(

@@ -58,6 +58,11 @@ def _as_trained(array: np.ndarray, name: str, trained: Shape) -> np.ndarray:
     fix = ""
     if last in (array.shape[1:], array.shape):
         fix = f" Its channels come last: use np.moveaxis({name}, -1, {array.ndim - len(last)})."
+    elif array.shape[1:] == (1, *trained):
+        fix = (
+            f" The fit's samples had no channel axis, so it took them as {trained[0]} channels. "
+            "For one channel, fit again with X[:, None]."
+        )
     raise DataError(
         f"{name} has the shape {array.shape}, but the model takes "
         f"(sample, {', '.join(map(str, trained))}).{fix}"

@@ -72,7 +72,7 @@ class Source:
 
     def fingerprint(self) -> str:
         """A digest of the size and of some evenly spaced samples, however they are stored."""
-        rows = _some(np.arange(len(self)), self.shape, _FINGERPRINTED_ROWS, _FINGERPRINTED_VALUES)
+        rows = some_rows(np.arange(len(self)), self.shape, _FINGERPRINTED_ROWS, _FINGERPRINTED_VALUES)
         return digest(len(self), self.shape, *(digest(self.read(row)) for row in rows[:, None]))
 
     def in_memory(self) -> Source:
@@ -96,7 +96,7 @@ def join(first: Source, second: Source) -> Source:
 
 def channel_statistics(source: Source, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each channel's mean and standard deviation, from evenly spaced `rows`. A constant channel has sd 0."""
-    rows = _some(np.asarray(rows), source.shape, _SUMMARISED_ROWS, _SUMMARISED_VALUES)
+    rows = some_rows(np.asarray(rows), source.shape, _SUMMARISED_ROWS, _SUMMARISED_VALUES)
     sizes, means, variances = [], [], []
     for block in in_blocks(rows, source.shape):
         values = source.read(block).reshape(len(block), source.shape[0], -1).astype(np.float64)
@@ -107,5 +107,5 @@ def channel_statistics(source: Source, rows: np.ndarray) -> tuple[np.ndarray, np
     return mean, np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=sizes))
 
 
-def _some(rows: np.ndarray, shape: Shape, most_rows: int, most_values: int) -> np.ndarray:
+def some_rows(rows: np.ndarray, shape: Shape, most_rows: int, most_values: int) -> np.ndarray:
     return evenly_spaced(rows, min(most_rows, max(_FEWEST_ROWS, most_values // math.prod(shape))))

@@ -15,15 +15,36 @@ from pycito.models.fitted import Fitted
 from pycito.models.predictions import predict_outputs
 from pycito.nets.fused import FusedNet
 from pycito.nets.towers import ArrayTower
-from pycito.nets.vision.backbone import Backbone
 from pycito.report.maps import GradientMaps
 from pycito.threads import with_own_threads
+from pycito.training.task import Task
 
 _FIRST_SAMPLES = 8
 MOST_MAPPED = 2**29  # values
 
 
 class OnArrays(Fitted):
+    @property
+    def _array_towers(self) -> list[ArrayTower]:
+        assert isinstance(self._fit.net, FusedNet)
+        return [tower for tower, _ in self._fit.net.on_arrays]
+
+    def _columns(self, data: Any, unseen: str = "error") -> Columns:
+        columns = super()._columns(data, unseen)
+        if data is not None:
+            self._check_ranges(columns)
+        return columns
+
+    def _task(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Task:
+        task = super()._task(data, Y, weights, unseen)
+        self._check_ranges(task.sample.columns)
+        return task
+
+    def _check_ranges(self, columns: Columns) -> None:
+        sources = [columns.arrays[name] for name in self._fit.encoder.arrays]
+        for tower in self._array_towers:
+            tower.check_range(sources[tower.array])
+
     @with_own_threads
     def gradient_maps(
         self,
@@ -68,8 +89,7 @@ class OnArrays(Fitted):
         (2, 1, 12, 12)
         """
         scale, predictor = check_choice("type", type, ("response", "link")), self._predictor
-        assert isinstance(predictor.net, FusedNet)
-        towers = [tower for tower, _ in predictor.net.on_arrays]
+        towers = self._array_towers
         if not towers:
             raise ArgumentError("Gradient maps are for the arrays of cnn() terms. See conditional_effects().")
         inputs = [tower.name or "X" for tower in towers]
@@ -117,9 +137,9 @@ def _response(given: Any, names: tuple[str, ...]) -> int:
 
 
 def _baseline(given: Any, tower: ArrayTower) -> np.ndarray:
-    body, shape = tower.body, tower.body.input_shape
+    shape = tower.body.input_shape
     if given is None:
-        given = tower.center + tower.spread * (body.mean if isinstance(body, Backbone) else 0)
+        given = tower.input_statistics[0]
     try:
         values = np.asarray(given).astype(float)
     except (TypeError, ValueError):

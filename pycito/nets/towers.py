@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.arrays import Augmentation, Source
+from pycito.arrays import Augmentation, Source, warn_of_other_range
 from pycito.nets.layers import Layer
 from pycito.nets.vision import Body
+from pycito.nets.vision.backbone import Backbone
 from pycito.threads import on_all_cores
 
 _BATCH_CELLS = 2**21  # of a body's largest activation
@@ -49,6 +50,18 @@ class ArrayTower(Tower):
     center: np.ndarray
     spread: np.ndarray
     augmentation: Augmentation | None
+
+    @property
+    def input_statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        """What is subtracted from each channel and what it is divided by, here and within the body."""
+        mean, sd = (self.body.mean, self.body.sd) if isinstance(self.body, Backbone) else (0, 1)
+        return self.center + self.spread * mean, self.spread * sd
+
+    def check_range(self, source: Source) -> None:
+        """Only a tower that scales its input knows what to expect."""
+        mean, sd = self.input_statistics
+        if mean.any() or (sd != 1).any():
+            warn_of_other_range(source, math.sqrt(np.mean(mean**2 + sd**2)))
 
     def standardized(self, batch: Tensor) -> Tensor:
         if self._shift_and_factor is None:

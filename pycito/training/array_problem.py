@@ -35,6 +35,8 @@ class ArrayProblem(Problem):
         self._stored: dict[Tower, slice] = {}
         columns, start = [], self.net.n_inputs
         for tower, _ in self.net.on_arrays:
+            for source in by_input[tower.array]:
+                tower.check_range(source)
             features = [tower.remember(source, device) for source in by_input[tower.array]]
             if len(known := [each for each in features if each is not None]) == len(features):
                 columns.append(torch.cat(known * len(parts)).to(self.x))

@@ -163,8 +163,8 @@ default_dilation, default_bias, default_activation, default_normalization, defau
     return Architecture(tuple(_resolved(k, layer, defaults) for k, layer in enumerate(layers, 1)))
 
 
-def read_architecture(value: Architecture | Mapping[str, Any]) -> Architecture:
-    """An architecture as it is, or from a dict like that of `Architecture.to_dict`.
+def read_architecture(value: Any) -> Architecture:
+    """An architecture as it is, from its layers, or from a dict like that of `Architecture.to_dict`.
 
     The dict may leave settings out, and may hold the `default_` arguments of `create_architecture`.
 
@@ -177,6 +177,12 @@ def read_architecture(value: Architecture | Mapping[str, Any]) -> Architecture:
     """
     if isinstance(value, Architecture):
         return value
+    if isinstance(value, LayerSpec | list | tuple):
+        return create_architecture(*([value] if isinstance(value, LayerSpec) else value))
+    if isinstance(value, str):
+        raise ArgumentTypeError(
+            f"architecture is the text {value!r:.60}. For a published network, give transfer({value!r:.60})."
+        )
     if not isinstance(value, Mapping) or not isinstance(value.get("layers"), list | tuple):
         raise ArgumentTypeError(
             "architecture must come from create_architecture(conv(), ...), or be a dict with a list of "

@@ -85,7 +85,7 @@ def test_displays_show_shapes_and_counts(capsys):
         (lambda: conv(activation="Relu"), "Did you mean 'relu'"),
         (lambda: conv(kernel_size=(3, 0)), "kernel_size must be at least 1"),
         (lambda: linear(2.5), "whole number"),
-        (lambda: read_architecture(conv()), "must come from create_architecture"),
+        (lambda: read_architecture(3), "must come from create_architecture"),
         (lambda: read_architecture({"layers": [{"type": "convv"}]}), "Did you mean 'conv'"),
         (lambda: read_architecture({"layers": [{"type": "conv", "kernels": 3}]}), "mean 'n_kernels'"),
         (lambda: read_architecture({"layers": ["conv"]}), "Layer 1 must be a dict"),
