@@ -15,8 +15,8 @@ from pycito.errors import CitoError, TrainingError, warn
 from pycito.report.live import meter_for, scene_of
 from pycito.training.fit import Fit
 from pycito.training.job import Job
-from pycito.training.loop import UNSTEERED, Steering
 from pycito.training.progress import Meter
+from pycito.training.runs import UNSTEERED, Steering
 
 Model = TypeVar("Model", bound=Any)
 

@@ -1,9 +1,8 @@
-"""A user's function as a loss. It is written for one network, and is run for each member of a stack."""
+"""A user's function as a loss: what it takes and returns, its parameters and its baseline."""
 
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,8 @@ from torch import Tensor
 
 from pycito.checks import check_names, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError, CitoError, warn
-from pycito.families.base import Baseline, Family, Guess, Units
+from pycito.families.base import Baseline, Guess, Units
+from pycito.families.function_loss import FunctionLoss
 from pycito.families.metrics import class_metrics
 from pycito.families.numerics import Values, average, robust_spread, to_numpy, to_tensor
 from pycito.families.parameters import Parameters, check_values
@@ -21,7 +21,6 @@ from pycito.families.responses import encode_classes, find_classes, one_hot
 from pycito.formula.response import Response
 
 _PROBE_ROWS = (11, 16)  # two batch sizes tell a value per row from a fixed number of values
-_VMAP_FROM_MEMBERS = 3
 _TRIAL_ROWS = 500
 _FAR_OFF = 1.0  # a first value that costs more than this per row is taken to be in other units
 
@@ -40,15 +39,13 @@ def wants_weights(loss: object) -> bool:
     return callable(loss) and "weights" in _arguments(loss)
 
 
-class Custom(Family):
+class Custom(FunctionLoss):
     """A function that returns one value for a batch has that value as the term of every row.
 
     The function always sees the user's units. For the automatic recipe, whose steps suit values near 1, a
     function of `pred - true` still gets a standardised output: the targets then have a further column per
     output and one for the loss. These hold 1, and once standardised, the factors that `nll` applies.
     """
-
-    runs_user_code = costly = True
 
     def __init__(
         self,
@@ -196,16 +193,6 @@ class Custom(Family):
     def loss_unit(self, units: Units) -> np.ndarray:
         return units.target_scale[[2 * len(self.link_names)]] if self._n_factors else np.ones(1)
 
-    def _failure(self, error: Exception, n_rows: int) -> CitoError:
-        if isinstance(error, CitoError):
-            return error
-        keywords = [*self._passed, *self._extra, *self.arguments, *["weights"] * self.wants_weights]
-        return ArgumentError(
-            f"The loss {self.name!r} failed with {type(error).__name__}: {error}\nIt was called as "
-            f"loss({', '.join(['pred', 'true', *(f'{name}=...' for name in keywords)])}) with torch tensors "
-            f"shaped ({n_rows}, {len(self.link_names)}). Further trainable arguments go in custom_parameters."
-        )
-
     def check_weights(self) -> None:
         if not self._per_row and not self.wants_weights:
             raise ArgumentError(
@@ -263,107 +250,6 @@ class Custom(Family):
         # The function may compare rows, so equal ones cannot be merged.
         return y, share, offset
 
-    # Running the function
-
-    def _call(self, pred: Tensor, y: Tensor, values: Parameters) -> Any:
-        n_outputs = len(self.link_names)
-        values = values | {name: y[:, k : k + 1].clone() for k, name in enumerate(self._extra, n_outputs)}
-        if self.wants_weights:
-            given = y[:, n_outputs + len(self._extra) :]
-            weights = given.clone() if given.shape[1] else torch.ones_like(y[:, :1])
-            values = {**values, "weights": weights}
-        # Copies, because the function may work in place or call view().
-        pred, true = (x.clone(memory_format=torch.contiguous_format) for x in (pred, y[:, :n_outputs]))
-        return self.function(pred, true, **values, **self.arguments)
-
-    def _terms_of_member(self, pred: Tensor, y: Tensor, values: Parameters) -> Tensor:
-        result = self._call(pred, y, values)
-        if not self._per_row:
-            return (result.mean() if result.ndim else result).expand(len(pred), 1)
-        return result if result.ndim == 2 else result.reshape(len(pred), -1)
-
-    def _terms_or_nan(self, pred: Tensor, y: Tensor, values: Parameters) -> Tensor:
-        try:
-            return self._terms_of_member(pred, y, values)
-        except Exception as error:
-            # Argument checks, such as those of torch.distributions, refuse a member that has diverged.
-            refused = isinstance(error, ValueError | torch.linalg.LinAlgError)
-            if refused or not all(x.isfinite().all() for x in (pred, y, *values.values())):
-                return (pred[:, :1] * math.nan).expand(-1, self.n_terms)
-            raise self._failure(error, len(pred)) from error
-
-    def nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
-        if not self._n_factors:
-            return self._user_nll(eta, y, parameters)
-        n = eta.shape[-1]
-        true, scale, weight, rest = y.tensor_split([n, 2 * n, 2 * n + 1], -1)
-        return self._user_nll(eta * scale.clone(), torch.cat([true, rest], -1), parameters) * weight.clone()
-
-    def _user_nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
-        dtype, n_members = self._dtype or eta.dtype, len(eta)
-        pred, y = eta.to(dtype), y.to(dtype)
-        values = {name: parameters[name].to(dtype) for name in self._passed}
-        if n_members == 1:
-            own = {name: value.squeeze(0) for name, value in values.items()}
-            return self._terms_or_nan(pred.squeeze(0), y[0], own).unsqueeze(0).to(eta.dtype)
-        y = y.expand(n_members, -1, -1)
-        values = {name: value.expand(n_members, *value.shape[1:]) for name, value in values.items()}
-        if n_members >= _VMAP_FROM_MEMBERS:
-            # What vmap cannot run, such as a branch on the data, is left to the loop.
-            with suppress(Exception):
-                return torch.func.vmap(self._terms_of_member)(pred, y, values).to(eta.dtype)
-        terms = [
-            self._terms_or_nan(own, y[member], {name: value[member] for name, value in values.items()})
-            for member, own in enumerate(pred.unbind())
-        ]
-        return torch.stack(terms).to(eta.dtype)
-
-    def row_losses(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
-        if not self._per_row:
-            raise ArgumentError(
-                f"The loss {self.name!r} returns one number for a whole batch, so rows have no loss of their "
-                "own. Have it return a value per row."
-            )
-        return super().row_losses(eta, y, parameters)
-
-    def loss(self, eta: Tensor, y: Tensor, share: Tensor, parameters: Parameters) -> Tensor:
-        """Members with equally many real rows go together, so that the function never sees padding."""
-        if width := _common_width(share):
-            return super().loss(eta[:, :width], y[:, :width], share[:, :width], parameters)
-        real = share.any(-1).expand(len(eta), -1)
-        counts, losses = real.sum(1), eta.new_zeros(len(eta))
-        for count in counts[counts > 0].unique().tolist():
-            members = counts == count
-            rows = real & members.unsqueeze(1)
-            eta_, y_, share_ = (
-                x.expand(len(eta), -1, -1)[rows].unflatten(0, (-1, count)) for x in (eta, y, share)
-            )
-            own = {name: x.expand(len(eta), *x.shape[1:])[members] for name, x in parameters.items()}
-            losses = losses.index_put((members,), super().loss(eta_, y_, share_, own))
-        return losses
-
-    def backward(
-        self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
-    ) -> Tensor:
-        """At a few rows a step, each operation that autograd records counts, so the sum stays out of it."""
-        width = _common_width(share)
-        if not width:
-            loss = self.backward_by_autograd(eta, y, share, raw, out, out_raw)
-        else:
-            shares = self._per_term(share[:, :width])
-            with torch.inference_mode(False), torch.enable_grad():
-                leaves = [each.clone().requires_grad_() for each in (eta[:, :width], raw) if each.numel()]
-                terms = self.nll(leaves[0], y[:, :width], self.parameters(leaves[-1]))
-                known = terms.requires_grad and torch.autograd.grad(
-                    terms, leaves, shares.expand_as(terms), materialize_grads=True
-                )
-            out.zero_()
-            out_raw.zero_()
-            for target, gradient in zip((out[:, :width], out_raw), known or (), strict=False):
-                target.copy_(gradient)
-            loss = (terms.detach() * shares).sum((1, 2))
-        return loss / y[:, 0, eta.shape[-1] + self._n_factors - 1] if self._n_factors else loss
-
     def observed(self, y: Values) -> np.ndarray:
         return to_numpy(y)[..., : len(self.link_names)]
 
@@ -373,13 +259,6 @@ class Custom(Family):
             return super()._scores(mean, y, weights)
         # Without the link, a class's outputs cannot be compared between rows, as an AUC would.
         return {"accuracy": class_metrics(mean, self.observed(y), weights)["accuracy"]}
-
-
-def _common_width(share: Tensor) -> int:
-    """The number of real rows if all members are padded alike, at the end, as is usual; else 0."""
-    real = np.logical_or.reduce(share.cpu().numpy(), -1)
-    width = int(np.count_nonzero(real)) // len(real)
-    return width if real[:, :width].all() and not real[:, width:].any() else 0
 
 
 def _read_parameters(given: Mapping[str, Any] | None) -> dict[str, np.ndarray]:

@@ -9,10 +9,11 @@ from pycito.formula import Design
 from pycito.training.chunks import Stack
 from pycito.training.failures import report_failures
 from pycito.training.fit import Fit
-from pycito.training.loop import UNSTEERED, Steering, train
+from pycito.training.loop import train
 from pycito.training.member import INTERRUPTED, Member
 from pycito.training.pilot import Pilot
 from pycito.training.progress import Progress
+from pycito.training.runs import UNSTEERED, Steering
 
 
 @dataclass(eq=False)

@@ -14,6 +14,7 @@ from torch import Tensor
 from pycito.families import Parameters
 from pycito.nets.kernels import Op, copy, gather
 from pycito.training.balance import Balance
+from pycito.training.batches import Batches
 from pycito.training.problem import Problem
 
 _WINDOW_CELLS = 2**18
@@ -21,9 +22,8 @@ _CARD_WINDOW_CELLS = 2**24
 _WINDOW_STEPS = 64
 _VECTOR = 4  # BLAS takes a third longer over 15 rows than over 16
 
-LossHook = Callable[
-    [int, np.ndarray, np.ndarray], bool
-]  # the step, its losses and their means so far; ends if true
+# Takes the step, its losses and their means so far, and says whether to end.
+LossHook = Callable[[int, np.ndarray, np.ndarray], bool]
 
 
 class Predicted(NamedTuple):
@@ -36,11 +36,11 @@ class Predicted(NamedTuple):
 
 
 class Sweep:
-    """Cuts each member's rows into batches and runs them, with `gradients` also backwards.
+    """Runs each member's batches, with `gradients` also backwards.
 
-    A short batch is padded with the member's own first row at share 0. Steps run in windows: the targets of
-    a window are gathered at once, and its losses computed at once from the outputs that its steps left.
-    On a card those outputs wait there until the last step, so that no step waits for a read.
+    Steps run in windows: the targets of a window are gathered at once, and its losses computed at once from
+    the outputs that its steps left. On a card those outputs wait there until the last step, so that no step
+    waits for a read.
 
     Parameters
     ----------
@@ -75,33 +75,22 @@ class Sweep:
         rows = [
             own + problem.first_rows[part] if part else own for part, own in zip(parts, rows, strict=True)
         ]
-        self.problem, self._rows, self._parts = problem, rows, parts
+        self.problem, self._parts = problem, parts
         self._from_backward = from_backward
         self._etas: list[Tensor] | None = [] if keep else None
         sizes = np.array(used or [len(own) for own in rows])
         self._own_widths = np.minimum(sizes, batchsize)
         members, width = len(rows), int(self._own_widths.max())
-        self.steps = math.ceil(sizes.max() / width)
         self._pass = problem.make_pass(weights, gradients, width + -width % _VECTOR)
 
         cells = members * width * (len(problem.targets) + problem.net.n_outputs + self._pass.noise.shape[1])
         room = _WINDOW_CELLS if weights.is_cpu else _CARD_WINDOW_CELLS
         longest = 1 if stepwise else min(max(room // cells, 1), _WINDOW_STEPS)
-        windows = math.ceil(self.steps / longest)
-        self._length = math.ceil(self.steps / windows)
-        self._order = np.empty((members, windows * self._length, width), np.int32)
-        self._own_orders = [order.reshape(-1)[:size] for order, size in zip(self._order, sizes, strict=True)]
-        for order, own_order, own in zip(self._order, self._own_orders, rows, strict=True):
-            order[...], own_order[...] = own[0], own[: len(own_order)]
-
-        self._filled = np.clip(sizes - np.arange(windows * self._length)[:, None] * width, 0, width)
-        weight_in_epoch = self._filled if by_rows else self._filled > 0
-        self._portions = weight_in_epoch / weight_in_epoch.sum(0)
-        self._row_share = 1 / np.maximum(self._filled, 1)
-        if problem.row_weights is not None:
-            self._row_share /= [problem.row_weights.numpy()[:, own].mean() for own in rows]
+        row_weights = None if problem.row_weights is None else problem.row_weights.numpy()
+        self._batches = batches = Batches(rows, sizes, width, longest, by_rows, row_weights)
+        self.steps, self._length = batches.steps, batches.per_window
         self.first_losses = np.full(members, np.nan)
-        counts = {self._length, self.steps - (windows - 1) * self._length}
+        counts = {self._length, batches.in_last_window}
         self._units = {count: problem.units([*parts] * count) for count in counts}
         self._allocate(weights, gradients, balance)
         self._loaded = self._shared = -1  # the first step of the window whose rows, and shares, are loaded
@@ -111,7 +100,7 @@ class Sweep:
         members, width = network.x.shape[:2]
         shape = (self._length, members, width)
         terms = 1 if problem.row_weights is None else len(problem.row_weights)
-        self._window_rows = torch.from_numpy(np.full(shape, self._order[:, :1, 0], np.int64))
+        self._window_rows = torch.from_numpy(np.full(shape, self._batches.order[:, :1, 0], np.int64))
         self._user_targets = problem.user_targets.new_zeros(len(problem.user_targets), *shape)
         self._user_shares = problem.user_targets.new_zeros(terms, *shape)
         self._targets, self._shares = (
@@ -157,10 +146,7 @@ class Sweep:
             self._steps.append(step)
 
     def shuffle(self, rngs: Sequence[np.random.Generator]) -> None:
-        for order, own, rng in zip(self._own_orders, self._rows, rngs, strict=True):
-            shuffled = own.astype(np.intp)  # NumPy shuffles this type fastest
-            rng.shuffle(shuffled)
-            order[...] = shuffled[: len(order)]
+        self._batches.shuffle(rngs)
         self._loaded = -1
 
     def run(
@@ -172,7 +158,7 @@ class Sweep:
         """Each member's loss over its rows, in the user's units."""
         if self._etas:
             self._etas.clear()
-        with self._pass.feeding(self._order[:, : self.steps], self._filled, rngs):
+        with self._pass.feeding(self._batches.order[:, : self.steps], self._batches.filled, rngs):
             return self._run(after_step, rngs, after_loss)
 
     def _run(
@@ -184,15 +170,18 @@ class Sweep:
         windows: Iterable[tuple[int, Tensor, Tensor]] = self._windows(after_step, rngs)
         if not self._outputs.is_cpu and not after_loss:
             windows = [(start, outputs.clone(), raws.clone()) for start, outputs, raws in windows]
-        total = np.zeros(len(self._rows))
+        total, all_portions = np.zeros(len(self._parts)), self._batches.portions
         for start, outputs, raws in windows:
             if self._loaded != start:
                 self._load_window(start)
-            losses, portions = self._window_losses(outputs, raws), self._portions[start : start + len(raws)]
+            losses, portions = (
+                self._window_losses(outputs, raws),
+                all_portions[start : start + len(raws)],
+            )
             total += np.add.reduce(losses * portions, where=portions > 0)
             if start == 0:
                 self.first_losses = losses[0]
-            if after_loss and after_loss(start, losses[0], total / self._portions[: start + 1].sum(0)):
+            if after_loss and after_loss(start, losses[0], total / all_portions[: start + 1].sum(0)):
                 break
         return total
 
@@ -215,10 +204,10 @@ class Sweep:
 
     def predicted(self) -> list[Predicted]:
         """From the latest run, which must not have been shuffled."""
-        problem, width, each = self.problem, self._order.shape[2], []
+        problem, width, each = self.problem, self._batches.width, []
         etas = torch.cat(self._etas or [])[:, :, :width].transpose(0, 1).flatten(1, 2)
         parameters = problem.family.parameters(self._raws[0].cpu().double(), problem.units(self._parts))
-        for k, rows in enumerate(self._rows):
+        for k, rows in enumerate(self._batches.rows):
             own = {name: value[k : k + 1] for name, value in parameters.items()}
             weights = None if problem.row_weights is None else problem.row_weights.numpy().T[rows]
             each.append(
@@ -233,18 +222,12 @@ class Sweep:
         return family.loss(self._outputs[0].mT, y, shares, family.parameters(self._raws[0]))
 
     def _load_window(self, start: int) -> None:
-        length, _, width = self._window_rows.shape
-        rows = self._order[:, start : start + length].swapaxes(0, 1)
+        rows = self._batches.order[:, start : start + self._length].swapaxes(0, 1)
         self._window_rows.numpy()[..., : rows.shape[2]] = rows
         for op in self._load:
             op()
-        row_weights = self.problem.row_weights
-        if row_weights is not None or start != self._shared:
-            window = slice(start, start + length)
-            shares = (np.arange(width) < self._filled[window, :, None]) * self._row_share[window, :, None]
-            if row_weights is not None:
-                shares = shares * row_weights.numpy().take(self._window_rows.numpy(), 1)
-            self._user_shares.numpy()[...] = shares
+        if self.problem.row_weights is not None or start != self._shared:
+            self._user_shares.numpy()[...] = self._batches.shares(start, self._window_rows.numpy())
             self._shares.copy_(self._user_shares.to(self._shares.dtype))
         self._loaded = self._shared = start
 

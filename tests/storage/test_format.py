@@ -23,7 +23,7 @@ from tests.storage.released import FIELDS, HERE, OWN_ROWS, results_of, stored_fi
 VERSIONS = [HERE / f"version_{version}" for version in range(1, current_version() + 1)]
 ONLY_BASES = {
     *["Family", "Location", "Count", "ZeroInflated", "Softmax", "ProbabilityLink", "Transform"],
-    *["Optimizer", "Cycle", "Tower"],
+    *["Optimizer", "Cycle", "Tower", "FunctionLoss"],
 }
 
 

@@ -10,7 +10,7 @@ import torch
 import pycito
 from pycito import CitoError, config_tuning, tune
 from pycito.families.objectives import objectives
-from pycito.training import chunks, loop, sweep
+from pycito.training import chunks, loop, runs, sweep
 from pycito.training.chunks import Stack
 from pycito.training.engine import Engine
 from pycito.training.optimizers import OPTIMIZERS
@@ -43,7 +43,7 @@ def test_a_card_gives_the_model_of_the_cpu(rows, device, settings):
 @pytest.fixture
 def counts(monkeypatch):
     """Two cards of each kind, with 1 GB free, in this thread and in those that train."""
-    counts, advance, main = Counter(), loop._Run.advance, threading.current_thread()
+    counts, advance, main = Counter(), runs.Run.advance, threading.current_thread()
 
     def on_fake_cards(run, epochs):
         if threading.current_thread() is main:
@@ -51,7 +51,7 @@ def counts(monkeypatch):
         with FakeCards(counts):
             return advance(run, epochs)
 
-    monkeypatch.setattr(loop._Run, "advance", on_fake_cards)
+    monkeypatch.setattr(runs.Run, "advance", on_fake_cards)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(chunks, "free_bytes", lambda card: 2**30)
@@ -67,7 +67,7 @@ def engines(monkeypatch):
         started.append((stack.problem.x.device, threading.get_ident(), len(stack.members)))
         return Engine(stack, *arguments)
 
-    monkeypatch.setattr(loop, "Engine", engine)
+    monkeypatch.setattr(runs, "Engine", engine)
     return started
 
 
@@ -202,8 +202,8 @@ def test_tuning_spreads_over_cards(rows, counts, engines):
 
 def test_each_card_has_its_own_thread_and_one_copy_of_the_rows(rows, counts, engines, monkeypatch):
     fit = quick("y ~ a", rows, optimizer="adam", bootstrap=6, epochs=1, batchsize=60)._fit
-    both_run, start = threading.Barrier(2, timeout=20), loop._Run._start
-    monkeypatch.setattr(loop._Run, "_start", lambda run: both_run.wait() >= 0 and start(run))
+    both_run, start = threading.Barrier(2, timeout=20), runs.Run._start
+    monkeypatch.setattr(runs.Run, "_start", lambda run: both_run.wait() >= 0 and start(run))
     monkeypatch.setattr(chunks, "free_bytes", lambda card: 0)
     engines.clear()
     for member in fit.members:

@@ -1,0 +1,56 @@
+"""Which rows each member of a stack takes in each step, and how much each counts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+
+class Batches:
+    """A short batch is padded with the member's own first row, which has the share 0.
+
+    `sizes` says how many of its `rows` each member takes in a pass. Steps come in windows of equal length,
+    `longest` at the most, so the last window may end in steps that are all padding.
+    """
+
+    def __init__(
+        self,
+        rows: Sequence[np.ndarray],
+        sizes: np.ndarray,
+        width: int,
+        longest: int,
+        by_rows: bool,
+        row_weights: np.ndarray | None,
+    ) -> None:
+        self.rows, self.width, self._row_weights = rows, width, row_weights
+        self.steps = math.ceil(sizes.max() / width)
+        windows = math.ceil(self.steps / longest)
+        self.per_window = math.ceil(self.steps / windows)
+        self.in_last_window = self.steps - (windows - 1) * self.per_window
+        self.order = np.empty((len(rows), windows * self.per_window, width), np.int32)
+        self._own_orders = [order.reshape(-1)[:size] for order, size in zip(self.order, sizes, strict=True)]
+        for order, own_order, own in zip(self.order, self._own_orders, rows, strict=True):
+            order[...], own_order[...] = own[0], own[: len(own_order)]
+
+        # These are shaped (step, member).
+        self.filled = np.clip(sizes - np.arange(windows * self.per_window)[:, None] * width, 0, width)
+        weight_in_epoch = self.filled if by_rows else self.filled > 0
+        self.portions = weight_in_epoch / weight_in_epoch.sum(0)
+        self._row_share = 1 / np.maximum(self.filled, 1)
+        if row_weights is not None:
+            self._row_share /= [row_weights[:, own].mean() for own in rows]
+
+    def shuffle(self, rngs: Sequence[np.random.Generator]) -> None:
+        for order, own, rng in zip(self._own_orders, self.rows, rngs, strict=True):
+            shuffled = own.astype(np.intp)  # NumPy shuffles this type fastest
+            rng.shuffle(shuffled)
+            order[...] = shuffled[: len(order)]
+
+    def shares(self, start: int, rows: np.ndarray) -> np.ndarray:
+        """Of each row in its batch's loss. `rows` is the window from `start`, shaped (step, member, row)."""
+        window = slice(start, start + len(rows))
+        real = np.arange(rows.shape[2]) < self.filled[window, :, None]
+        shares = real * self._row_share[window, :, None]
+        return shares if self._row_weights is None else shares * self._row_weights.take(rows, 1)

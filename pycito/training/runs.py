@@ -1,0 +1,74 @@
+"""A chunk's way through training, here or on a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycito.training.chunks import Stack, in_unison
+from pycito.training.engine import Engine
+from pycito.training.progress import Progress
+from pycito.training.within_epoch import StepHook
+
+
+@dataclass(frozen=True)
+class Steering:
+    """What takes part in training from outside. Both hooks run in the caller's thread.
+
+    With `after_round`, all members advance by one epoch at a time. It receives a call that brings their
+    weights up to date; their records always are.
+    """
+
+    after_step: StepHook | None = None
+    after_round: Callable[[Callable[[], None]], None] | None = None
+    every_iteration: bool = False  # whether L-BFGS, whose memory is not stored, also pauses for each round
+
+
+UNSTEERED = Steering()
+
+
+def number_chunks(chunks: Sequence[Stack]) -> None:
+    for number, chunk in enumerate(chunks):
+        for member in chunk.members:
+            member.chunk = number
+
+
+class Run:
+    """A member that stops leaves its chunk's run, so it is frozen and costs nothing."""
+
+    def __init__(self, chunk: Stack, progress: Progress, after_step: StepHook | None) -> None:
+        self.chunk, self._progress, self._after_step = chunk, progress, after_step
+        self._engines: list[Engine] = []
+
+    @property
+    def has_work(self) -> bool:
+        return any(member.epochs_left for member in self.chunk.members)
+
+    def advance(self, epochs: float) -> None:
+        with np.errstate(all="ignore"):
+            self._drop_broken()
+            while epochs and (self._engines or self._start()):
+                for engine in self._engines:
+                    engine.epoch()
+                self._drop_broken()
+                epochs -= 1
+
+    def store(self) -> None:
+        for engine in self._engines:
+            engine.store()
+
+    def release(self) -> None:
+        self.store()
+        self._engines = []
+
+    def _start(self) -> bool:
+        problem, members = self.chunk
+        stacks = in_unison([Stack(problem, [member for member in members if member.epochs_left])])
+        self._engines = [Engine(stack, self._progress, self._after_step) for stack in stacks]
+        return bool(stacks)
+
+    def _drop_broken(self) -> None:
+        if not all(engine.can_go_on for engine in self._engines):
+            self.release()
