@@ -91,4 +91,6 @@ def _report_dropped(kept: np.ndarray, causes: dict[str, int], na_action: str, ar
     lost = f"{(~kept).sum()} of {len(kept)} rows"
     if na_action == "raise":
         raise DataError(f"{lost} have missing values ({where}). Drop them with na_action='drop'{fill}.")
-    warn(f"Dropped {lost} because of missing values ({where}).")
+    is_most = 2 * kept.sum() < len(kept) and not any(in_arrays[:1])
+    fix = f" Only {kept.sum()} are left. To keep more, leave the emptiest columns out of the formula{fill}."
+    warn(f"Dropped {lost} because of missing values ({where}).{fix * bool(is_most)}")

@@ -94,6 +94,12 @@ def read_rows(fit: Fit, predictor: Predictor, data: Any) -> tuple[Rows, np.ndarr
 
 def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> tuple[Rows, str, pd.Index]:
     """The rows with their groups, a name for the grouping, and each group's label."""
+    is_short_list = isinstance(by, list | tuple) and 0 < len(by) < len(rows)
+    if is_short_list and all(isinstance(each, str) and each in fit.encoder.variables for each in by):
+        raise ArgumentError(
+            f"by takes one column, such as by={by[0]!r}. To group by several, pass one label per row: "
+            f"by=data.groupby({list(by)!r}).ngroup()."
+        )
     if np.isscalar(by) and data is None:
         name, values = str(by), _stored_column(fit, rows.columns, str(by))
     else:

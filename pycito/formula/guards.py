@@ -16,6 +16,7 @@ from pycito.formula.values import MISSING, Value
 MANY_LEVELS = 20
 _FEW_LEVELS = 5
 _TOO_MANY_FOR_DOT = 500
+_THIN_FROM_LEVELS, _THIN_BELOW_ROWS = 50, 5
 _STRAY_SHARE = 0.02
 _GAP_MARKS = {"", "-", "--", ".", "?", "n/a", "#n/a", "n.a.", "na", "nan", "none", "null", "missing"}
 _ID_NAME = re.compile(r"Unnamed: \d+|(?i:index|row[._ ]?names?|(.*[._ ])?id)|.*[a-z]I[Dd]")
@@ -62,11 +63,8 @@ def check_text(name: str, value: Value, *, from_dot: bool = False, is_response: 
             f"Column {name!r} holds times as text, such as {times[0]!r}, which makes it a factor with "
             f"{len(counts):,} levels. Convert it with pd.to_datetime or pd.to_timedelta. {as_factor}"
         )
-    looks_like_id = (
-        f"Column {name!r} looks like an ID: it has {len(counts):,} different values in {rows:,} rows"
-    )
-    mostly_distinct = len(counts) == rows >= 10 or len(counts) > max(MANY_LEVELS, rows / 2)
-    if from_dot and (mostly_distinct or len(counts) > _TOO_MANY_FOR_DOT):
+    looks_like_id = _looks_like_id(name, len(counts), rows)
+    if from_dot and (_are_mostly_distinct(len(counts), rows) or len(counts) > _TOO_MANY_FOR_DOT):
         raise DataError(
             doubt
             or f"{looks_like_id}, such as {first!r}, and each would become a dummy. Drop it, leave it out "
@@ -83,6 +81,29 @@ def check_text(name: str, value: Value, *, from_dot: bool = False, is_response: 
         warn(
             f"Column {name!r} has the blank value {blanks[0]!r}, which is modelled as a level. To make it a "
             f"gap, use .replace({blanks[0]!r}, None) or read the file with skipinitialspace=True. {as_factor}"
+        )
+
+
+def _looks_like_id(name: str, levels: int, rows: int) -> str:
+    return f"Column {name!r} looks like an ID: it has {levels:,} different values in {rows:,} rows"
+
+
+def _are_mostly_distinct(levels: int, rows: int) -> bool:
+    return levels == rows >= 10 or levels > max(MANY_LEVELS, rows / 2)
+
+
+def warn_of_thin_levels(name: str, value: Value) -> None:
+    """For a factor that only a dot brings in. The category dtype is trusted, unless the name is an ID's."""
+    if value.kind != "text" and not _ID_NAME.fullmatch(name):
+        return
+    codes = value.data[value.data != MISSING]
+    levels, rows = int(np.count_nonzero(np.bincount(codes))), len(codes)
+    if _are_mostly_distinct(levels, rows) or levels > max(_THIN_FROM_LEVELS, rows / _THIN_BELOW_ROWS):
+        label = format_name(name)
+        warn(
+            f"{_looks_like_id(name, levels, rows)}, such as {value.levels[codes[0]]!r}, and each becomes a "
+            f"dummy. Drop it, leave it out (. - {label}), or embed it with e({label}). If it really is a "
+            "factor, name it in the formula."
         )
 
 

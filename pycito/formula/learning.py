@@ -13,7 +13,7 @@ from pycito.formula.calculus import is_smooth
 from pycito.formula.evaluate import CONSTANTS, Evaluator, Memory
 from pycito.formula.factors import LABEL_READERS, as_factor
 from pycito.formula.frames import Table
-from pycito.formula.guards import check_text, warn_of_near_twins, warn_of_row_number
+from pycito.formula.guards import check_text, warn_of_near_twins, warn_of_row_number, warn_of_thin_levels
 from pycito.formula.layout import Piece, Term
 from pycito.formula.nodes import Call, Name, Node, name_uses, names_in
 from pycito.formula.values import BOOLEAN_LEVELS, Value, coded
@@ -86,8 +86,10 @@ def check_bare_columns(
     for name, value in ((node.name, evaluator(node)) for node in nodes if isinstance(node, Name)):
         if value.kind == "text":
             check_text(name, value, from_dot=name in from_dot, is_response=is_response)
-        elif value.kind == "number" and name in from_dot:
+        if name in from_dot and value.kind == "number":
             warn_of_row_number(name, value)
+        elif name in from_dot and value.kind in ("text", "factor"):
+            warn_of_thin_levels(name, value)
 
 
 def check_contrasts(piece: Piece) -> None:

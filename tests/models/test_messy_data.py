@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pycito import CitoError, CitoWarning, dnn
+from tests.fitting import quick
 
 ROWS = 120
 RNG = np.random.default_rng(0)
@@ -163,3 +164,26 @@ def test_real_factors_pass_in_silence(levels):
 def test_a_named_counter_passes_in_silence():
     model = dnn("y ~ . + id", CLEAN[["y"]].assign(id=range(ROWS), time=range(ROWS)), epochs=0, verbose=False)
     assert list(model.model_matrix()) == ["id", "time"]
+
+
+@pytest.mark.parametrize(("repeats", "dtype"), [(1, "category"), (3, "category"), (3, object)])
+def test_an_id_that_is_let_through_is_pointed_out(repeats, dtype):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(180, 2)), columns=["y", "x"])
+    data["plant_id"] = pd.Series([f"p{k // repeats}x" for k in range(180)], dtype=dtype)
+    with pytest.warns(CitoWarning, match=f"'plant_id' looks like an ID: it has {180 // repeats} different"):
+        quick("y ~ .", data)
+    assert quick("y ~ . + plant_id", data).model_matrix().shape[1] == 180 // repeats
+
+
+def test_losing_most_rows_names_the_column_and_the_way_out(rows):
+    data = rows.assign(sparse=rows["a"].where(np.arange(len(rows)) < 12))
+    with pytest.warns(CitoWarning, match="sparse: .*Only 12 are left.*na_action='impute'"):
+        quick("y ~ a + sparse", data)
+
+
+def test_grouping_by_several_columns_is_explained(rows):
+    model = quick("y ~ a + g + site", rows)
+    with pytest.raises(CitoError, match=r"by=data.groupby\(\['g', 'site'\]\).ngroup"):
+        model.conditional_effects(by=["g", "site"])
+    groups = rows.groupby(["g", "site"]).ngroup()
+    assert model.conditional_effects(by=groups).to_frame()["group"].nunique() == groups.nunique()
