@@ -14,8 +14,9 @@ from pycito.training.member import CONVERGED, EARLY_STOPPING, Member
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-# Both are shares of what the training loss has gained over the baseline, as a likelihood has no natural zero.
-_NOTABLE_FALL, _NOTABLE_RISE = 0.05, 0.1
+# Shares of what the training loss has gained over the baseline, as a likelihood has no natural zero.
+_NOTABLE_FALL, _SLIGHT_FALL, _NOTABLE_RISE, _NOTABLE_GAP = 0.05, 0.01, 0.1, 0.05
+_FEW_EPOCHS = 30
 _ROUNDING = 1e-6
 _FIGURE_WIDTH, _LINE_HEIGHT = 85, 17  # letters, and pixels
 
@@ -29,7 +30,7 @@ def advice(fit: Fit, best: bool) -> list[str]:
     members = [fit.members[k] for k in fit.used if fit.members[k].history]
     if not members or not (fit.encoder.variables or fit.encoder.arrays):
         return []
-    courses = [_Course(member, fit.baseloss, best) for member in members]
+    courses = [_Course(member, fit.baseloss, best, fit.settings.automatic) for member in members]
     # After new rows, the losses of earlier epochs do not compare.
     comparable = not any(member.earlier_rows for member in members)
     improving = comparable and _most([course.is_improving for course in courses])
@@ -41,7 +42,7 @@ def advice(fit: Fit, best: bool) -> list[str]:
     if overfitted and not (best and (as_planned or fit.settings.early_stopping)):
         return [_overfitted(courses, best)]
     if improving and (fit.has_validation or not as_planned):
-        return [_improving(fit)]
+        return [_improving(fit, _most([course.is_smooth for course in courses]))]
     return []
 
 
@@ -56,8 +57,8 @@ def _most(flags: Sequence[bool]) -> bool:
 class _Course:
     """One member's losses. Its last fifth is compared with what came before."""
 
-    def __init__(self, member: Member, baseloss: float, best: bool) -> None:
-        self._member = member
+    def __init__(self, member: Member, baseloss: float, best: bool, automatic: bool) -> None:
+        self._member, self._automatic = member, automatic
         self.training, self.validation = np.array([record[:2] for record in member.history]).T
         self.used = epoch_in_use(member, best) - 1
         self._window = max(1, len(self.training) // 5)
@@ -66,14 +67,20 @@ class _Course:
 
     @property
     def is_improving(self) -> bool:
-        losses = self.validation if len(self._member.split.valid) else self.training
-        late = losses[-2 * self._window :]
-        if self._member.status in (CONVERGED, EARLY_STOPPING) or len(late) < 2 or not np.isfinite(late).all():
+        validates = len(self._member.split.valid) > 0
+        losses = self.validation if validates else self.training
+        if self._member.status in (CONVERGED, EARLY_STOPPING):
             return False
-        before, after = late.reshape(2, -1).mean(1)
-        noise = np.diff(late).std() / np.sqrt(self._window)
-        is_lowest = np.nan_to_num(losses, nan=np.inf).argmin() >= len(losses) - self._window
-        return bool(is_lowest and before - after > max(_NOTABLE_FALL * self._gain, 2 * noise))
+        is_short = not self._automatic and len(losses) <= _FEW_EPOCHS
+        # Late in a long run, a slight fall of the training loss alone is as likely to be memorising.
+        share = _SLIGHT_FALL if is_short or (validates and not self._automatic) else _NOTABLE_FALL
+        windows = [self._window, *[max(1, len(losses) // 3)] * is_short]  # its fifths may be mostly noise
+        return any(_falls(losses, window, share * self._gain) for window in windows)
+
+    @property
+    def is_smooth(self) -> bool:
+        """A training loss that jumps about has no room for larger steps."""
+        return bool((np.diff(self.training) >= 0).sum() < len(self.training) / 10)
 
     @property
     def has_overfitted(self) -> bool:
@@ -81,11 +88,28 @@ class _Course:
         if self._member.status == CONVERGED or not np.isfinite([self.training, self.validation]).all():
             return False
         around = slice(max(0, self.lowest - self._window // 8), self.lowest + self._window // 8 + 1)
-        rise, change = (
-            np.median(losses[-self._window :]) - np.median(losses[around])
+        (valid_then, valid_now), (train_then, train_now) = (
+            (np.median(losses[around]), np.median(losses[-self._window :]))
             for losses in (self.validation, self.training)
         )
-        return bool(rise > _NOTABLE_RISE * self._gain and change < 0)
+        has_risen = valid_now - valid_then > _NOTABLE_RISE * self._gain and train_now < train_then
+        # A network can also learn its rows by heart beside a level validation loss. The recipe expects it.
+        has_memorised = (
+            0 <= train_now < min(train_then / 2, valid_now / 4)
+            and valid_now - train_now > _NOTABLE_GAP * self._gain
+        )
+        return bool(has_risen or (has_memorised and not self._automatic))
+
+
+def _falls(losses: np.ndarray, window: int, least: float) -> bool:
+    """Whether the last `window` epochs lie below those before, by `least` and by more than their noise."""
+    late = losses[-2 * window :]
+    if len(late) < 2 or not np.isfinite(late).all():
+        return False
+    before, after = late.reshape(2, -1).mean(1)
+    noise = np.diff(late).std() / np.sqrt(window)
+    is_lowest = np.nan_to_num(losses, nan=np.inf).argmin() >= len(losses) - window
+    return bool(is_lowest and before - after > max(least, 2 * noise))
 
 
 def _shortfall(fit: Fit, courses: Sequence[_Course]) -> str:
@@ -120,15 +144,16 @@ def _overfitted(courses: Sequence[_Course], best: bool) -> str:
     epoch = np.median([course.lowest + 1 for course in courses])
     lead = "The model uses its best epoch. To do better, try " if best else f"Try {_BEST_EPOCH}"
     return (
-        f"Training overfitted: after epoch {epoch:.0f} the validation loss rose while the training loss "
-        f"fell. {lead}{_RESTRAINTS}."
+        f"Training overfitted: after epoch {epoch:.0f} the training loss kept falling, but the validation "
+        f"loss did not. {lead}{_RESTRAINTS}."
     )
 
 
-def _improving(fit: Fit) -> str:
+def _improving(fit: Fit, smooth: bool) -> str:
     which = "validation" if fit.has_validation else "training"
     check = " With validation=0.2 you see whether new rows gain too." * (not fit.has_validation)
-    return f"The {which} loss was still improving when training ended. Try {_MORE_EPOCHS}.{check}"
+    faster = f", or a larger lr than {fit.settings.lr:g}" * (smooth and not fit.settings.automatic)
+    return f"The {which} loss was still improving when training ended. Try {_MORE_EPOCHS}{faster}.{check}"
 
 
 def with_advice(figure: Figure, notes: Sequence[str]) -> Figure:

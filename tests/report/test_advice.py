@@ -85,3 +85,25 @@ def test_the_names_of_objectives_stay_text(rows):
     figure = str([model.analyze_training().to_dict(), model.pareto_front.plot().to_dict()])
     assert "$" not in figure
     assert "<script" not in figure + model._repr_html_() + model.pareto_front._repr_html_()
+
+
+def test_rows_learnt_by_heart_beside_a_level_validation_loss():
+    settings = {"hidden": (100, 100), "activation": "relu", "optimizer": "adam", "validation": 0.3}
+    model = quick("y ~ .", table(200, 0), epochs=100, **settings)
+    assert re.search("overfitted.*uses its best epoch", said(model))
+    assert model.losses["train_l"].iloc[-1] < 0.25 / 4  # far below the noise
+
+
+def test_a_short_run_of_sgd_is_told_of_more_epochs():
+    model = quick("y ~ .", table(400, 0), hidden=(50, 50), optimizer="sgd", epochs=10)
+    assert re.search("still improving.*more epochs", said(model))
+    assert "larger lr" not in said(model)  # its loss already jumps about
+    assert model.continue_training(90).score(NEW)["loss"] < 0.8 * model.score(NEW)["loss"]
+
+
+def test_a_slow_run_is_told_of_a_larger_lr():
+    settings = {"hidden": (50, 50), "optimizer": "sgd", "epochs": 60, "validation": 0.2}
+    model = quick("y ~ a + b", table(400, 0), lr=0.0005, **settings)
+    assert re.search("still improving.*larger lr than 0.0005", said(model))
+    faster = quick("y ~ a + b", table(400, 0), lr=0.01, **settings)
+    assert faster.score(NEW)["loss"] < 0.8 * model.score(NEW)["loss"]
