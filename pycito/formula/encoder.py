@@ -11,24 +11,22 @@ import numpy as np
 import pandas as pd
 
 from pycito.arrays import Source
-from pycito.checks import check_choice, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError, DataError
 from pycito.formula.absent import AbsentLevels
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding
 from pycito.formula.entries import ArrayInput, Catalogue, Entries
-from pycito.formula.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
+from pycito.formula.frames import Table, as_frame, named_frame, pair_rows, rows_of
 from pycito.formula.guards import warn_of_copied_response, warn_of_totals_row
 from pycito.formula.inputs import Design, Group, Inputs, known_codes
 from pycito.formula.layout import Piece
-from pycito.formula.levels import sample_of
 from pycito.formula.multimodal import Multimodal
+from pycito.formula.new_data import NewData, by_entry
 from pycito.formula.nodes import Node, bound_columns
 from pycito.formula.outcome import Outcome, with_digits_in_order
 from pycito.formula.resolving import Resolver
 from pycito.formula.response import Response
 from pycito.formula.terms import DOT, Expansion, expand, read_formula
-from pycito.formula.values import new_levels_in
 from pycito.formula.variables import Variable
 
 
@@ -161,7 +159,7 @@ class Encoder:
         catalogue, response, expansions = Resolver(multimodal, entries, context, not_in_dot).resolve()
         arrays = multimodal.array_inputs(transforms or {})
         sources = _open_once(entries, arrays, opened)
-        index = entries.pair([catalogue.predictors, catalogue.responses], _by_entry(arrays, sources))
+        index = entries.pair([catalogue.predictors, catalogue.responses], by_entry(arrays, sources))
         responses = with_digits_in_order(entries.gather(catalogue.responses, index), response)
         data = _TrainingData(
             entries.gather(catalogue.predictors, index), responses, sources, {**data_list, **context}
@@ -233,92 +231,17 @@ class Encoder:
         """One per dnn term; a plain formula is one term."""
         return self._inputs.groups
 
+    @property
+    def _new_data(self) -> NewData:
+        return NewData(self._inputs, self._outcome, self._from_xy, self.arrays, self._catalogue)
+
     def read(self, data: Any, *, unseen: str = "error", response: bool = False, Y: Any = None) -> Columns:
         """Check new data against the training columns. `unseen="average"` lets new levels through."""
-        check_choice("unseen", unseen, ("error", "average"))
-        outcome = self._outcome if response else None
-        y_frame = None if Y is None or outcome is None else self._new_y(Y, list(outcome.side.variables))
-        y_rows = [] if y_frame is None else [rows_of("Y", Y, y_frame)]
-        if self._catalogue is None:
-            table = responses = Table(self._new_frame(data), "the new data")
-            sources = {}
-            pair_rows([rows_of("X", data, table.frame), *y_rows])
-        else:
-            entries = self._entries(data)
-            wanted = self._catalogue.responses if outcome is not None and Y is None else {}
-            sources = entries.sources(self.arrays)
-            index = entries.pair(
-                [self._catalogue.predictors, wanted], _by_entry(self.arrays, sources), y_rows
-            )
-            table, responses = (
-                entries.gather(self._catalogue.predictors, index),
-                entries.gather(wanted, index),
-            )
-        columns = Columns(table.frame.index.copy(), self._inputs.side.read(table), {}, sources)
-        if unseen == "error":
-            self._refuse_new_levels(columns)
-        if outcome is None:
-            return columns
-        if y_frame is not None:
-            responses = Table(y_frame, "Y")
-        elif self._from_xy and self.arrays:
-            raise DataError("X holds only the samples, so the response must be given as Y.")
-        elif self._from_xy and (
-            shared := [name for name in outcome.side.variables if name in columns.predictors]
-        ):
-            raise DataError(f"X and Y both had a column {shared[0]!r}, so the response must be given as Y.")
-        columns = replace(columns, responses=outcome.side.read(responses))
-        outcome.values(columns)
-        return columns
+        return self._new_data.read(data, unseen, response, Y)
 
     def lookup_frame(self, data: Any, Y: Any = None) -> pd.DataFrame:
         """The table, with a row per sample, in which weights, blocks and groups are looked up by name."""
-        if self._catalogue is None:
-            return self._new_frame(data)
-        entries, predictors = self._entries(data), self._catalogue.predictors
-        y_rows = [] if Y is None else [rows_of("Y", Y, as_frame(Y, "Y"))]
-        sources = {} if predictors or y_rows else entries.sources(self.arrays)  # only to count the rows
-        responses = {
-            name: origins
-            for name, origins in self._catalogue.responses.items()
-            if Y is None and origins[0].entry in entries.data
-        }
-        index = entries.pair([predictors, responses], _by_entry(self.arrays, sources), y_rows)
-        used = entries.gather(predictors, index)
-        return used.frame if self._from_xy else entries.lookup_frame(used)
-
-    def _entries(self, data: Any) -> Entries:
-        return Entries({"X": data}, None) if self._from_xy else Entries(data, "newdata", self._catalogue)
-
-    @staticmethod
-    def _new_y(Y: Any, names: list[str]) -> pd.DataFrame:
-        frame, unnamed = named_frame(Y, "Y", "Y")
-        return by_position(frame, names, "Y") if unnamed or len(names) == frame.shape[1] == 1 else frame
-
-    def _new_frame(self, data: Any) -> pd.DataFrame:
-        needed = list(self._inputs.side.variables)
-        if isinstance(data, pd.Series) and is_row(data, needed):
-            return data.to_frame().T
-        frame, unnamed = named_frame(data, "the new data")
-        if unnamed and self._from_xy:
-            return by_position(frame, needed, "The new data")
-        if unnamed and not set(needed) <= set(frame.columns):
-            raise DataError(
-                "The new data have no column names, but the model was fitted with a formula. "
-                f"Pass a data frame or a dict with the columns {sample_of(needed, 10)}."
-            )
-        return frame
-
-    def _refuse_new_levels(self, columns: Columns) -> None:
-        evaluator = self._inputs.evaluator(columns, impute=False)
-        for piece in self._inputs.pieces + self._inputs.embedded:
-            if piece.levels and (new := new_levels_in(piece.evaluate(evaluator))):
-                subject = f"Column {piece.variables[0]!r}" if piece.is_column else piece.node.label
-                hint = suggest(new[0], piece.levels[:1000]) if isinstance(new[0], str) else ""
-                raise DataError(
-                    f"{subject} has levels the model was not trained on: {sample_of(new)}.{hint} Drop those "
-                    'rows, refit with data that includes them, or pass unseen="average".'
-                )
+        return self._new_data.lookup_frame(data, Y)
 
     def design(self, columns: Columns) -> Design:
         """Encode rows. Each row's result is independent of the others."""
@@ -344,7 +267,7 @@ class Encoder:
         gaps = self._outcome.gaps(columns) if self._outcome is not None and columns.responses else {}
         for cause, rows in self._inputs.gaps(columns).items():
             gaps[cause] = gaps.get(cause, False) | rows
-        for entry, source in _by_entry(self.arrays, columns.arrays).items():
+        for entry, source in by_entry(self.arrays, columns.arrays).items():
             gaps[entry] = gaps.get(entry, False) | ~source.complete()
         return {cause: int(rows.sum()) for cause, rows in gaps.items() if rows.any()}
 
@@ -406,7 +329,3 @@ def _open_once(
     opened = {} if opened is None else opened
     opened.update(opened or entries.sources(arrays))
     return opened
-
-
-def _by_entry(arrays: Mapping[str, ArrayInput], sources: Mapping[str, Source]) -> dict[str, Source]:
-    return {arrays[name].entry: source for name, source in sources.items()}

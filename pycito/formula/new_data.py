@@ -1,0 +1,117 @@
+"""Reads new data as a fitted formula read its training data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from pycito.arrays import Source
+from pycito.checks import check_choice, suggest
+from pycito.errors import DataError
+from pycito.formula.columns import Columns
+from pycito.formula.entries import ArrayInput, Catalogue, Entries
+from pycito.formula.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
+from pycito.formula.inputs import Inputs
+from pycito.formula.levels import sample_of
+from pycito.formula.outcome import Outcome
+from pycito.formula.values import new_levels_in
+
+
+class NewData(NamedTuple):
+    """The parts of an Encoder that reading needs."""
+
+    inputs: Inputs
+    outcome: Outcome | None
+    from_xy: bool
+    arrays: dict[str, ArrayInput]
+    catalogue: Catalogue | None
+
+    def read(self, data: Any, unseen: str, response: bool, Y: Any) -> Columns:
+        check_choice("unseen", unseen, ("error", "average"))
+        outcome = self.outcome if response else None
+        y_frame = None if Y is None or outcome is None else self._new_y(Y, list(outcome.side.variables))
+        y_rows = [] if y_frame is None else [rows_of("Y", Y, y_frame)]
+        if self.catalogue is None:
+            table = responses = Table(self._new_frame(data), "the new data")
+            sources = {}
+            pair_rows([rows_of("X", data, table.frame), *y_rows])
+        else:
+            entries = self._entries(data)
+            wanted = self.catalogue.responses if outcome is not None and Y is None else {}
+            sources = entries.sources(self.arrays)
+            index = entries.pair([self.catalogue.predictors, wanted], by_entry(self.arrays, sources), y_rows)
+            table, responses = (
+                entries.gather(self.catalogue.predictors, index),
+                entries.gather(wanted, index),
+            )
+        columns = Columns(table.frame.index.copy(), self.inputs.side.read(table), {}, sources)
+        if unseen == "error":
+            self._refuse_new_levels(columns)
+        if outcome is None:
+            return columns
+        if y_frame is not None:
+            responses = Table(y_frame, "Y")
+        elif self.from_xy and self.arrays:
+            raise DataError("X holds only the samples, so the response must be given as Y.")
+        elif self.from_xy and (
+            shared := [name for name in outcome.side.variables if name in columns.predictors]
+        ):
+            raise DataError(f"X and Y both had a column {shared[0]!r}, so the response must be given as Y.")
+        columns = replace(columns, responses=outcome.side.read(responses))
+        outcome.values(columns)
+        return columns
+
+    def lookup_frame(self, data: Any, Y: Any) -> pd.DataFrame:
+        if self.catalogue is None:
+            return self._new_frame(data)
+        entries, predictors = self._entries(data), self.catalogue.predictors
+        y_rows = [] if Y is None else [rows_of("Y", Y, as_frame(Y, "Y"))]
+        sources = {} if predictors or y_rows else entries.sources(self.arrays)  # only to count the rows
+        responses = {
+            name: origins
+            for name, origins in self.catalogue.responses.items()
+            if Y is None and origins[0].entry in entries.data
+        }
+        index = entries.pair([predictors, responses], by_entry(self.arrays, sources), y_rows)
+        used = entries.gather(predictors, index)
+        return used.frame if self.from_xy else entries.lookup_frame(used)
+
+    def _entries(self, data: Any) -> Entries:
+        return Entries({"X": data}, None) if self.from_xy else Entries(data, "newdata", self.catalogue)
+
+    @staticmethod
+    def _new_y(Y: Any, names: list[str]) -> pd.DataFrame:
+        frame, unnamed = named_frame(Y, "Y", "Y")
+        return by_position(frame, names, "Y") if unnamed or len(names) == frame.shape[1] == 1 else frame
+
+    def _new_frame(self, data: Any) -> pd.DataFrame:
+        needed = list(self.inputs.side.variables)
+        if isinstance(data, pd.Series) and is_row(data, needed):
+            return data.to_frame().T
+        frame, unnamed = named_frame(data, "the new data")
+        if unnamed and self.from_xy:
+            return by_position(frame, needed, "The new data")
+        if unnamed and not set(needed) <= set(frame.columns):
+            raise DataError(
+                "The new data have no column names, but the model was fitted with a formula. "
+                f"Pass a data frame or a dict with the columns {sample_of(needed, 10)}."
+            )
+        return frame
+
+    def _refuse_new_levels(self, columns: Columns) -> None:
+        evaluator = self.inputs.evaluator(columns, impute=False)
+        for piece in self.inputs.pieces + self.inputs.embedded:
+            if piece.levels and (new := new_levels_in(piece.evaluate(evaluator))):
+                subject = f"Column {piece.variables[0]!r}" if piece.is_column else piece.node.label
+                hint = suggest(new[0], piece.levels[:1000]) if isinstance(new[0], str) else ""
+                raise DataError(
+                    f"{subject} has levels the model was not trained on: {sample_of(new)}.{hint} Drop those "
+                    'rows, refit with data that includes them, or pass unseen="average".'
+                )
+
+
+def by_entry(arrays: Mapping[str, ArrayInput], sources: Mapping[str, Source]) -> dict[str, Source]:
+    return {arrays[name].entry: source for name, source in sources.items()}
