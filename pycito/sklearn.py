@@ -77,6 +77,11 @@ class _DNN(BaseEstimator):
         """Numbers pass scikit-learn's checks. A table with text, categories or dates is left to pycito."""
         check_choice("na_action", self.na_action, ("raise", "impute"))
         check_choice("unseen", self.unseen, ("error", "average"))
+        if isinstance(X, pd.DataFrame) and X.columns.has_duplicates:
+            raise DataError(
+                f"Several columns of X are named {X.columns[X.columns.duplicated()][0]!r}. "
+                "Give each its own name."
+            )
         if fitting:
             if y is None:
                 raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")

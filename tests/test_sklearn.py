@@ -104,3 +104,8 @@ def test_scikit_learn_loads_on_use_and_its_absence_names_the_extra():
     code = "import sys, pycito; assert 'sklearn' not in sys.modules; sys.modules['sklearn'] = None\n"
     done = subprocess.run([sys.executable, "-c", code + "pycito.sklearn"], capture_output=True, text=True)
     assert "pip install 'pycito[sklearn]'" in done.stderr
+
+
+def test_repeated_column_names_are_named():
+    with pytest.raises(CitoError, match="named 'a'"):
+        DNNRegressor().fit(pd.DataFrame(np.eye(3), columns=list("aab")), [1, 2, 3])

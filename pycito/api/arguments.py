@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, get_args
 
-from pycito.api.keywords import checked_keywords
+from pycito.checks import checked_keywords
 from pycito.training.optimizers import Optimizer
 from pycito.training.schedules import Schedule
 from pycito.tuning.config import Tuning

@@ -1,30 +1,38 @@
-"""Unknown keywords get the closest name, while help() and editors still see the real signature."""
+"""Methods as functions that also know the keywords of cito's that the methods lack."""
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
-from pycito.checks import check_names
+from pycito.checks import checked_keywords
 from pycito.errors import ArgumentTypeError
+from pycito.models.fitted import Fitted
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+__all__ = ["as_function", "checked_keywords"]
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def checked_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    parameters = inspect.signature(function).parameters
-    positional = [name for name, each in parameters.items() if each.kind is not each.KEYWORD_ONLY]
-    owner = f"{function.__name__}()"
+def as_function(name: str, method: Method, *ignored: str, **refused: str) -> Method:
+    """`ignored` keywords change no result. Those `refused` would, and come with what to write instead."""
 
-    @functools.wraps(function)
-    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        check_names(owner, kwargs, [name for name in parameters if name != "self"])
-        if len(args) > len(positional):
-            raise ArgumentTypeError(f"{owner} takes the arguments after {positional[-1]} by name only.")
-        for name in positional[: len(args)]:
-            if name in kwargs:
-                raise ArgumentTypeError(f"{owner} got {name} twice: by position and by name.")
-        return function(*args, **kwargs)
+    @functools.wraps(method)
+    def function(model: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(model, Fitted):
+            own = f" Call its own .{method.__name__}()." * hasattr(type(model), method.__name__)
+            raise ArgumentTypeError(
+                f"{name}() takes a model from dnn(), cnn() or mmn() first, not {type(model).__name__}.{own}"
+            )
+        for keyword in kwargs:
+            if keyword in refused:
+                raise ArgumentTypeError(f"{name}() does not take cito's {keyword}. {refused[keyword]}")
+        kept = {keyword: value for keyword, value in kwargs.items() if keyword not in ignored}
+        return getattr(model, method.__name__)(*args, **kept)
 
-    return checked
+    signature = inspect.signature(method)
+    first, *others = signature.parameters.values()
+    signature = signature.replace(parameters=[first.replace(name="model"), *others])
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__module__, function.__name__, function.__qualname__ = "pycito", name, name
+    return cast(Method, function)

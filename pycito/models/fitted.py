@@ -1,10 +1,12 @@
 """All that the three kinds of model have in common."""
 
+from pycito.checks import CheckedMethods
 from pycito.models.display import Display
-from pycito.models.explanations import Explanations
 from pycito.models.fronts import Fronts
+from pycito.models.intervals import Intervals
+from pycito.models.plots import Plots
 from pycito.models.saving import Saving
 
 
-class Fitted(Explanations, Fronts, Saving, Display):
+class Fitted(Plots, Intervals, Fronts, Saving, Display, CheckedMethods):
     """A stack of trained networks, the members. A single fit is a stack of one."""

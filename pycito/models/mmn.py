@@ -9,7 +9,7 @@ from pycito.checks import check_count, check_seed
 from pycito.explain.input_importance import by_input
 from pycito.explain.population import held_out, new_rows
 from pycito.explain.selection import blocks_in
-from pycito.models.explanations import MOST_POINTS
+from pycito.models.explaining import MOST_POINTS
 from pycito.models.on_arrays import OnArrays
 from pycito.report.notes import SEEN_ROWS, uncertainty_note
 from pycito.report.results import Importance

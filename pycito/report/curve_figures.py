@@ -1,7 +1,9 @@
-"""ALE and partial dependence: a panel per variable, on a shared y range."""
+"""ALE and partial dependence: a panel per variable, on a y range for each unit of the responses."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,41 +24,85 @@ def curves_figure(
     table: pd.DataFrame,
     rugs: dict[str, Any],
     pairs: dict[str, tuple[str, ...]],
+    units: dict[str, str],
     ice: pd.DataFrame | None,
 ) -> Figure:
+    """Responses with the same `units` form a band: rows of panels with one y range and one colour scale."""
     variables, responses = table["variable"].unique(), table["response"].unique()
-    shown = list(responses[: _MOST_SURFACES_OF_PAIR if set(variables) <= set(pairs) else MOST_COLORS])
-    slots = [
-        (name, own)
-        for name in variables[:_MOST_PANELS]
-        for own in ([[response] for response in shown[:_MOST_SURFACES_OF_PAIR]] if name in pairs else [shown])
-    ]
-    roomy = len(slots) <= 3 or bool(pairs)
-    panels = Panels(len(slots), 2 if pairs else 4, 320 if roomy else 170, (0.1 if pairs else 0.03, 80))
-    drawn = table[table["variable"].isin(variables[:_MOST_PANELS]) & table["response"].isin(shown)]
-    if ice is not None:
-        kept = ice["row"].unique()
-        kept = kept[_spaced(len(kept), _MOST_ICE_CURVES // len(shown))]
-        ice = ice[
-            ice["row"].isin(kept)
-            & ice["variable"].isin(drawn["variable"].unique())
-            & ice["response"].isin(shown)
-        ]
-    y_range = _shared_range(drawn[~drawn["variable"].isin(pairs)], ice)
-    for panel, (name, own) in enumerate(slots):
-        part = drawn[(drawn["variable"] == name) & drawn["response"].isin(own)]
-        if name in pairs:
-            _surface(panels, panel, part, pairs[name], rugs, labelled=len(responses) > 1)
-        else:
-            individual = None if ice is None else ice[ice["variable"] == name]
-            _curves(panels, panel, part, rugs.get(name), individual, y_range)
+    names = variables[:_MOST_PANELS]
+    bands = _bands(responses, units, names, pairs)
+    slots = [_slots(names, band, pairs) for band in bands]
+    longest = max(map(len, slots), default=1)
+    rows = math.ceil(longest / (2 if pairs else 4))
+    columns = math.ceil(longest / rows)
+    if longest == 1 and not pairs:  # side by side
+        columns = min(3, len(bands)) or 1
+    band_size = 1 if longest == 1 else rows * columns
+    roomy = band_size * len(bands) <= 3 or bool(pairs)
+    gap = 0.1 if pairs or longest == 1 else 0.03
+    panels = Panels(band_size * len(bands), columns, 320 if roomy else 170, (gap, 80))
+
+    shown, colorbars = [response for band in bands for response in band], {}
+    drawn = table[table["variable"].isin(names) & table["response"].isin(shown)]
+    for k, band in enumerate(bands):
+        of_band, coloraxis = drawn[drawn["response"].isin(band)], f"coloraxis{k + 1 if k else ''}"
+        individual = None if ice is None else _some_rows(ice, names, band)
+        y_axis = {
+            "range": _shared_range(of_band[~of_band["variable"].isin(pairs)], individual),
+            "title": as_label(band[0] if len(band) == 1 else units[band[0]], 24),
+        }
+        colors = {response: shown.index(response) for response in band}
+        first_curves = next((name for name in names if name not in pairs), None)
+        for at, (name, own) in enumerate(slots[k]):
+            panel = k * band_size + at
+            part = of_band[(of_band["variable"] == name) & of_band["response"].isin(own)]
+            if name in pairs:
+                _surface(panels, panel, part, pairs[name], rugs, coloraxis, labelled=len(responses) > 1)
+                continue
+            labelled = at == 0 or bool(pairs) or panels.is_leftmost(panel)
+            own_axis = y_axis if labelled else y_axis | {"title": None, "showticklabels": False}
+            own_ice = None if individual is None else individual[individual["variable"] == name]
+            legend = name == first_curves and len(band) > 1
+            _curves(panels, panel, part, rugs.get(name), own_ice, own_axis, colors, legend)
+        place = {"len": 1 / len(bands), "y": 1 - (k + 0.5) / len(bands)}
+        colorbars[coloraxis] = {"colorscale": "RdBu_r", "cmid": 0, "colorbar": place}
+    has_ribbons = table["se"].notna().any() and any(len(band) <= _MOST_RIBBONS for band in bands)
     notes = [
-        "With 95% confidence intervals."
-        * bool(table["se"].notna().any() and not pairs and len(shown) <= _MOST_RIBBONS),
-        omitted(min(len(variables), _MOST_PANELS), len(variables), "variables", "variable"),
+        "With 95% confidence intervals." * bool(has_ribbons and not pairs),
+        omitted(len(names), len(variables), "variables", "variable"),
         omitted(len(shown), len(responses), "responses", "response"),
     ]
-    return panels.figure(title, notes, coloraxis={"colorscale": "RdBu_r", "cmid": 0})
+    above = {
+        "orientation": "h",
+        "y": 1,
+        "yanchor": "bottom",
+        "x": 1,
+        "xanchor": "right",
+    }
+    return panels.figure(title, notes, legend=above if pairs else {}, **colorbars)
+
+
+def _bands(responses: Any, units: dict[str, str], names: Any, pairs: Collection[str]) -> list[list[str]]:
+    """The responses that there is room for."""
+    bands: dict[str, list[str]] = {}
+    for response in responses[: _MOST_SURFACES_OF_PAIR if set(names) <= set(pairs) else MOST_COLORS]:
+        bands.setdefault(units[response], []).append(response)
+    return list(bands.values())[: 2 * _MOST_PANELS // max(1, len(names))]
+
+
+def _slots(names: Any, band: list[str], pairs: Collection[str]) -> list[tuple[str, list[str]]]:
+    """Each panel's variable and responses."""
+    return [
+        (name, own)
+        for name in names
+        for own in ([[response] for response in band[:_MOST_SURFACES_OF_PAIR]] if name in pairs else [band])
+    ]
+
+
+def _some_rows(ice: pd.DataFrame, names: Any, band: list[str]) -> pd.DataFrame:
+    kept = ice["row"].unique()
+    kept = kept[_spaced(len(kept), _MOST_ICE_CURVES // len(band))]
+    return ice[ice["row"].isin(kept) & ice["variable"].isin(names) & ice["response"].isin(band)]
 
 
 def _spaced(length: int, most: int) -> np.ndarray:
@@ -79,7 +125,14 @@ def _on_axis(values: Any) -> np.ndarray:
 
 
 def _curves(
-    panels: Panels, panel: int, table: pd.DataFrame, rug: Any, ice: pd.DataFrame | None, y_range: list[float]
+    panels: Panels,
+    panel: int,
+    table: pd.DataFrame,
+    rug: Any,
+    ice: pd.DataFrame | None,
+    y_axis: dict[str, Any],
+    colors: dict[str, int],
+    legend: bool,
 ) -> None:
     """A variable without a rug has levels."""
     responses, x_axis = (
@@ -95,15 +148,12 @@ def _curves(
         )
     elif len(rug) <= _FEW_VALUES:
         x_axis["tickvals"] = _on_axis(rug)
-    leftmost = panels.is_leftmost(panel)
-    y_title = as_label(responses[0], 24) if leftmost and len(responses) == 1 else None
-    y_axis = {"range": y_range, "title": y_title, "showticklabels": leftmost, "zeroline": False}
-    panels.axes(panel, x_axis, y_axis)
+    panels.axes(panel, x_axis, y_axis | {"zeroline": False})
 
-    for k, response in enumerate(responses):
-        part = table[table["response"] == response].iloc[points]
+    for at, response in enumerate(responses):
+        part, k = table[table["response"] == response].iloc[points], colors[response]
         estimate, lower, upper = part[["estimate", "lower", "upper"]].to_numpy(float).T
-        shift = 0.6 * ((k + 0.5) / len(responses) - 0.5)
+        shift = 0.6 * ((at + 0.5) / len(responses) - 0.5)
         x = np.arange(len(points)) + shift if rug is None else _on_axis(part["x"])
         faint = {"mode": "lines", "hoverinfo": "skip", "legendgroup": str(k)}
         if ice is not None and len(own := ice[ice["response"] == response]):
@@ -127,18 +177,14 @@ def _curves(
                 panels.add(
                     panel, **outline, **faint, fill="toself", fillcolor=color(k, 0.2), line={"width": 0}
                 )
-        legend = {
-            "name": as_label(response),
-            "legendgroup": str(k),
-            "showlegend": panel == 0 and len(responses) > 1,
-        }
-        panels.add(panel, x=x, y=estimate, marker={"color": color(k), "size": 7}, **shape, **legend)
+        entry = {"name": as_label(response), "legendgroup": str(k), "showlegend": legend}
+        panels.add(panel, x=x, y=estimate, marker={"color": color(k), "size": 7}, **shape, **entry)
     if rug is not None:
         marker = {"symbol": "line-ns-open", "color": "rgba(0, 0, 0, 0.35)", "size": 12}
         panels.add(
             panel,
             x=_on_axis(rug),
-            y=np.full(len(rug), y_range[0]),
+            y=np.full(len(rug), y_axis["range"][0]),
             mode="markers",
             marker=marker,
             hoverinfo="skip",
@@ -151,6 +197,7 @@ def _surface(
     table: pd.DataFrame,
     pair: tuple[str, ...],
     rugs: dict[str, Any],
+    coloraxis: str,
     labelled: bool,
 ) -> None:
     axes, places = [], []
@@ -172,6 +219,6 @@ def _surface(
         x=places[0],
         y=places[1],
         z=heights,
-        coloraxis="coloraxis",
+        coloraxis=coloraxis,
         name="",
     )

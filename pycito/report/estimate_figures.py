@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 _MOST_LINES, _MOST_PANELS = 50, 12
 
 
-def estimates_figure(title: str, table: pd.DataFrame, bars: bool = False) -> Figure:
-    """A panel per response, a line per variable, and a colour per group of rows."""
+def estimates_figure(title: str, table: pd.DataFrame, lead: str = "", bars: bool = False) -> Figure:
+    """A panel per response, a line per variable, and a colour per group. `lead` starts each axis title."""
     by = next((name for name in table if name not in ("variable", "response", *NUMBERS)), None)
     keys = table[by] if by else pd.Series("", table.index)
     groups, responses, variables = (
@@ -27,10 +27,13 @@ def estimates_figure(title: str, table: pd.DataFrame, bars: bool = False) -> Fig
     )
     lines = pd.Index(leading_rows(variables, _MOST_LINES)["variable"])
     n_groups, n_panels = min(len(groups), MOST_COLORS), min(len(responses), _MOST_PANELS)
-    panels = Panels(n_panels, 4, max(130, len(lines) * (14 + 8 * n_groups)))
+    legend_height = 40 + 30 * n_groups
+    panels = Panels(n_panels, 4, max(130, legend_height, len(lines) * (14 + 8 * n_groups)), (0.04, 85))
     for panel, response in enumerate(responses[:n_panels]):
         ticks = {"range": [len(lines) - 0.5, -0.5], "showticklabels": panels.is_leftmost(panel)}
-        panels.axes(panel, {"title": as_label(response), "zerolinecolor": "#888"}, label_axis(lines) | ticks)
+        x_title = lead + (" " if panels.columns < 3 else "<br>") * bool(lead) + as_label(response)
+        x_axis = {"title": x_title, "zerolinecolor": "#888", "rangemode": "tozero" if lead else "normal"}
+        panels.axes(panel, x_axis, label_axis(lines) | ticks)
         for k, group in enumerate(groups[:n_groups]):
             part = table[(table["response"] == response) & (keys == group) & table["variable"].isin(lines)]
             estimate, lower, upper = part[["estimate", "lower", "upper"]].to_numpy(float).T

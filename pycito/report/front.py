@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from pycito.checks import CheckedMethods
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.report.front_figure import front_figure
 from pycito.report.history import history_table
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _TITLE, _MOST_ROWS = "Pareto front", 30
 
 
-class ParetoFront:
+class ParetoFront(CheckedMethods):
     """The epochs that no other epoch of the same member beats in every objective.
 
     ``front[entry]`` is the network of that row of ``to_frame()``, as a model of its own.

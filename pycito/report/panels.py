@@ -82,7 +82,7 @@ class Panels:
         top = self._height - row * (self._panel_height + self._gaps[1])
         across = [column * width, min(1, (column + 1) * width - self._gaps[0])]
         down = [(top - self._panel_height) / self._height, top / self._height]
-        number, shared = _number(panel), {"exponentformat": "e", "minexponent": 5, "automargin": True}
+        number, shared = _number(panel), {"exponentformat": "power", "minexponent": 5, "automargin": True}
         for letter, other, domain, own in (("x", "y", across, x), ("y", "x", down, y)):
             title = {"title": {"text": own.get("title"), "standoff": 6, "font": {"size": 13}}}
             self._layout[f"{letter}axis{number}"] = (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pycito.checks import suggest
+from pycito.checks import CheckedMethods, suggest
 from pycito.errors import ArgumentError
 from pycito.explain.effects import EffectQuery
 from pycito.report.curve_figures import curves_figure
@@ -23,7 +23,7 @@ WIDTH = 100
 _LINE_HEIGHT = 18  # pixels
 
 
-class Result:
+class Result(CheckedMethods):
     """A table with a title. Every frame that it hands out is a copy."""
 
     def __init__(self, title: str, table: pd.DataFrame, notes: Sequence[str] = ()) -> None:
@@ -79,6 +79,9 @@ class Effects(Result):
             self._values = self._query.by_row()
         return self._values.copy()
 
+    def _figure(self, table: pd.DataFrame) -> Figure:
+        return estimates_figure(self.title, table, "effect on")
+
 
 class Importance(Result):
     """One importance per variable and response. Displays list the largest first."""
@@ -88,11 +91,11 @@ class Importance(Result):
         return _largest_first(self._table)
 
     def _figure(self, table: pd.DataFrame) -> Figure:
-        return estimates_figure(self.title, _largest_first(table), bars=True)
+        return estimates_figure(self.title, _largest_first(table), "importance for", bars=True)
 
 
 class Curves(Result):
-    """ALE or partial dependence. `rugs` holds some observed values of each numeric variable."""
+    """ALE or partial dependence, as a table of curves."""
 
     def __init__(
         self,
@@ -101,10 +104,12 @@ class Curves(Result):
         notes: Sequence[str],
         rugs: dict[str, Any],
         pairs: dict[str, tuple[str, ...]],
+        units: dict[str, str],
         ice: pd.DataFrame | None = None,
     ) -> None:
+        """`rugs` holds observed values of each numeric variable. Responses of equal `units` share axes."""
         super().__init__(title, table, notes)
-        self._rugs, self._pairs, self._ice = rugs, pairs, ice
+        self._rugs, self._pairs, self._units, self._ice = rugs, pairs, units, ice
 
     @property
     def ice(self) -> pd.DataFrame:
@@ -114,7 +119,7 @@ class Curves(Result):
         return self._ice.copy()
 
     def _figure(self, table: pd.DataFrame) -> Figure:
-        return curves_figure(self.title, table, self._rugs, self._pairs, self._ice)
+        return curves_figure(self.title, table, self._rugs, self._pairs, self._units, self._ice)
 
 
 class NotInResult(ArgumentError, AttributeError):

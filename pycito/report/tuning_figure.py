@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pycito.errors import ArgumentError
+from pycito.report.panels import as_label
 from pycito.training.fit import Fit
+from pycito.training.member import BURNIN, FINISHED
+from pycito.tuning.candidate import CANCELLED
 from pycito.tuning.search import OUTCOMES
 
 if TYPE_CHECKING:
@@ -17,8 +20,9 @@ if TYPE_CHECKING:
 _COLUMNS = 3
 _MARKERS = {
     "best": {"color": "#e66e14", "symbol": "star", "size": 14},
-    "finished": {"color": "#1f77b4", "size": 8},
-    "stopped early": {"color": "#888", "symbol": "circle-open", "size": 8},
+    FINISHED: {"color": "#1f77b4", "size": 8},
+    CANCELLED: {"color": "#888", "symbol": "circle-open", "size": 8},
+    BURNIN: {"color": "#888", "symbol": "x", "size": 8},
 }
 
 
@@ -28,7 +32,7 @@ def tuning_figure(fit: Fit) -> Figure:
     if fit.tuning is None:
         raise ArgumentError("This model was not tuned. Give a setting as tune(), such as lr=tune().")
     table = fit.tuning[np.isfinite(fit.tuning["test"])]
-    kinds = np.where(table["status"] == "finished", "finished", "stopped early")
+    kinds = table["status"].to_numpy(object, copy=True)
     kinds[table["test"].argmin()] = "best"
     settings = table.columns.drop(OUTCOMES, errors="ignore")
     rows = math.ceil(len(settings) / _COLUMNS)
@@ -41,7 +45,7 @@ def tuning_figure(fit: Fit) -> Figure:
         if values.dtype.kind in "if":
             wide = values.min() > 0 and values.max() > 20 * values.min()
             figure.update_xaxes(
-                type="log" if wide else "linear", dtick=1 if wide else None, exponentformat="e", **panel
+                type="log" if wide else "linear", dtick=1 if wide else None, exponentformat="power", **panel
             )
         else:
             order = sorted(values, key=lambda value: (np.size(value), str(value).zfill(20)))
@@ -57,12 +61,13 @@ def tuning_figure(fit: Fit) -> Figure:
             )
     wide = table["test"].min() > 0 and table["test"].max() > 20 * table["test"].min()
     figure.update_yaxes(type="log" if wide else "linear")
-    figure.update_yaxes(title=f"held-out loss ({fit.family.name})", col=1)
+    figure.update_yaxes(title=f"held-out loss ({as_label(fit.family.name)})", col=1)
     diverged = len(fit.tuning) - len(table)
     note = f"The baseline is {fit.baseloss:.4g}." + f" Left out: {diverged} that diverged." * bool(diverged)
     title = {"text": f"{len(fit.tuning)} candidates", "subtitle": {"text": note}}
     return figure.update_layout(template="plotly_white", title=title, height=150 + 300 * rows)
 
 
-def _label(value: object) -> str:
-    return f"{value[0]} x {len(value)}" if isinstance(value, tuple) and len(set(value)) == 1 else str(value)
+def _label(value: Any) -> str:
+    is_even = isinstance(value, tuple) and len(set(value)) == 1
+    return as_label(f"{value[0]} x {len(value)}" if is_even else value, 200)

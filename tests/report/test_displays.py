@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose
 from plotly.io import from_json
 from scipy.stats import probplot
 
-from pycito import CitoError
+from pycito import CitoError, config_tuning, quantile, tune
 from tests.explain.examples import fit, linear, sample, untrained
+from tests.fitting import quick
 
 DATA = sample()
 PLOTS = ["ALE", "PDP", "effects", "importance", "residuals", "arch"]
@@ -159,3 +160,43 @@ def test_the_summary_says_which_test_is_one_sided():
     model = fit("y ~ a + f", DATA, hidden=None, bootstrap=5)
     assert "one-sided" in repr(model.summary())
     assert "one-sided" not in repr(model.summary("permutation"))
+
+
+def test_responses_in_other_units_have_their_own_axes():
+    data = DATA.assign(big=1e6 * DATA.y)
+    model = untrained("cbind(y, big) ~ a + b", data)
+    table, axes = model.ale().to_frame(), list(model.ale().plot().select_yaxes())
+    assert [axis.title.text for axis in axes] == ["y", None, "big", None]
+    for axis, response in zip(axes, ["y", "y", "big", "big"], strict=True):
+        own = table["estimate"][table["response"] == response]
+        assert axis.range[0] < own.min() < own.max() < axis.range[1]
+        assert np.ptp(axis.range) < 1.2 * np.ptp(own)
+    assert [trace.coloraxis for trace in model.ale("a:b").plot().data] == ["coloraxis", "coloraxis2"]
+    assert model.plot("effects").layout.xaxis2.title.text == "effect on big"
+
+
+@pytest.mark.parametrize(
+    ("formula", "loss", "title"), [("g ~ a", None, "probability"), ("y ~ a", quantile([0.1, 0.9]), "y")]
+)
+def test_classes_and_quantiles_share_a_panel(formula, loss, title):
+    figure = untrained(formula, DATA, loss=loss).plot("PDP", ice=True)
+    assert [axis.title.text for axis in figure.select_yaxes()] == [title]
+    assert sum(trace.showlegend for trace in figure.data) > 1
+
+
+def test_the_legend_of_groups_has_room():
+    figure = untrained("y ~ a", DATA).conditional_effects(by=np.arange(120) % 10).plot()
+    assert figure.layout.height - figure.layout.margin.t - figure.layout.margin.b > 11 * 29
+
+
+def test_the_tuning_figure_names_each_status_and_keeps_text():
+    def loss(pred, true):
+        return (pred - true) ** 2
+
+    loss.__name__ = "<script>"
+    search = {"lr": tune(values=[1e-7, 0.03, 0.05]), "tuning": config_tuning(CV=2, steps=3)}
+    model = quick("y ~ a + b", DATA, loss=loss, optimizer="sgd", epochs=40, **search)
+    figure = model.plot("tuning")
+    (cancelled,) = figure.select_traces({"name": "cancelled"})
+    assert len(cancelled.x) == (model.tuning["status"] == "cancelled").sum() > 0
+    assert "<script" not in str(figure.to_dict())

@@ -1,0 +1,135 @@
+"""How the prediction changes along a variable."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from pycito.checks import check_choice, check_count, check_flag
+from pycito.explain.ale import Binning, accumulate, accumulate_pair, mean_prediction
+from pycito.explain.curves import Curve, curve_table, rug
+from pycito.explain.intervals import response_range
+from pycito.explain.pdp import individual_curves, partial_dependence
+from pycito.explain.rows import Rows
+from pycito.explain.selection import read_variables
+from pycito.models.explaining import MOST_POINTS, SCALES, Explaining
+from pycito.report.notes import uncertainty_note
+from pycito.report.results import Curves
+from pycito.report.units import units_of
+from pycito.threads import with_own_threads
+
+
+class ResponseCurves(Explaining):
+    @with_own_threads
+    def ale(
+        self,
+        variable: Any = None,
+        data: Any = None,
+        type: str = "response",
+        analytical: bool = True,
+        center: bool = False,
+        K: int = 10,
+        ALE_type: str = "quantile",
+    ) -> Curves:
+        """Accumulated local effects: response curves that stay valid when variables are correlated.
+
+        Parameters
+        ----------
+        variable
+            A name or a list of names; by default all. ``"a:b"`` or ``("a", "b")`` gives what a pair does
+            beyond its two curves, always from bins and centred.
+        data
+            The rows to use. By default those that the model was fitted to.
+        type
+            The scale: "response" or "link".
+        analytical, center
+            Integrate the derivative and, unless ``center``, add the mean prediction. Otherwise add up the
+            differences across bins; such curves are always centred.
+        K, ALE_type
+            The most bins, and whether they are "quantile" or "equidistant".
+
+        Returns
+        -------
+        A result with the columns ``variable, response, x, estimate, se, lower, upper``; a pair adds ``x2``.
+        """
+        self._need_variables("ale")
+        scale, analytical = check_choice("type", type, SCALES), check_flag("analytical", analytical)
+        lifted = not check_flag("center", center) and analytical
+        binning = Binning(
+            check_count("K", K, 1, MOST_POINTS),
+            check_choice("ALE_type", ALE_type, ("quantile", "equidistant")),
+        )
+        chosen, subject, rows = (
+            read_variables(variable, self._fit, pairs=True),
+            self._subject,
+            self._rows(data),
+        )
+        singles = [names[0] for names in chosen if len(names) == 1]
+        found = accumulate(subject, rows, singles, scale, None if analytical else binning)
+        height = mean_prediction(subject, rows, scale) if lifted and singles else 0
+        curves = [
+            Curve(found[names[0]].x, found[names[0]].draws + height)
+            if len(names) == 1
+            else accumulate_pair(subject, rows, names, scale, binning)
+            for names in chosen
+        ]
+        table, notes = curve_table(subject, curves, scale), self._slope_notes(singles, rows, scale)
+        return self._curves("Accumulated local effects", scale, curves, table, rows, notes)
+
+    @with_own_threads
+    def pdp(
+        self,
+        variable: Any = None,
+        data: Any = None,
+        type: str = "response",
+        ice: bool = False,
+        resolution_ice: int = 20,
+    ) -> Curves:
+        """Partial dependence: the mean prediction with a variable set to one value in all rows.
+
+        Parameters
+        ----------
+        variable
+            A name or a list of names; by default all.
+        data
+            The rows to use. By default those that the model was fitted to. Of more than 10,000, a sample.
+        type
+            The scale: "response" or "link".
+        ice, resolution_ice
+            Also keep each row's own curve, in that many steps, as the result's ``ice``.
+
+        Returns
+        -------
+        A result with the columns ``variable, response, x, estimate, se, lower, upper``.
+        """
+        self._need_variables("pdp")
+        scale, ice = check_choice("type", type, SCALES), check_flag("ice", ice)
+        resolution = check_count("resolution_ice", resolution_ice, 1, MOST_POINTS)
+        names = [name for (name,) in read_variables(variable, self._fit, pairs=False)]
+        subject, rows = self._subject, self._rows(data)
+        individual = individual_curves(subject, rows, names, scale, resolution) if ice else None
+        curves = partial_dependence(subject, rows, names, scale)
+        table = curve_table(subject, curves, scale)
+        if scale == "response":
+            low, high = response_range(self._fit.family)
+            table["lower"], table["upper"] = table["lower"].clip(low, high), table["upper"].clip(low, high)
+        return self._curves("Partial dependence", scale, curves, table, rows, [], individual)
+
+    def _curves(
+        self,
+        title: str,
+        scale: str,
+        curves: list[Curve],
+        table: pd.DataFrame,
+        rows: Rows,
+        notes: list[str],
+        ice: pd.DataFrame | None = None,
+    ) -> Curves:
+        subject = self._subject
+        rugs = {name: rug(subject, rows, name) for curve in curves for name in subject.smooth(list(curve.x))}
+        pairs = {":".join(curve.x): tuple(curve.x) for curve in curves if len(curve.x) > 1}
+        notes = [*notes, uncertainty_note(subject.uncertainty)]
+        return Curves(
+            f"{title} on the {scale} scale", table, notes, rugs, pairs, units_of(self._fit.family, scale), ice
+        )

@@ -1,0 +1,56 @@
+"""What all explanations of a model start from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pycito.errors import ArgumentError
+from pycito.explain.population import held_out, subject_of
+from pycito.explain.rows import Rows
+from pycito.explain.saturation import is_saturated
+from pycito.explain.selection import read_rows
+from pycito.explain.subject import Subject
+from pycito.models.diagnostics import Diagnostics
+from pycito.report.notes import SATURATED
+
+SCALES = ("response", "link")
+MOST_POINTS = 1000  # for K, resolution_ice and n_permute
+
+
+class Explaining(Diagnostics):
+    """Each explanation is computed for every member in use, and then pooled."""
+
+    @property
+    def _subject(self) -> Subject:
+        if "subject" not in self._cache:
+            self._cache["subject"] = subject_of(self._fit, self._predictor)
+        return self._cache["subject"]
+
+    @property
+    def _has_only_arrays(self) -> bool:
+        return bool(self._fit.encoder.arrays) and not self._fit.encoder.variables
+
+    def _need_variables(self, method: str) -> None:
+        if self._has_only_arrays:
+            raise ArgumentError(
+                f"{method}() describes the variables of a table, and this model has only array inputs. "
+                "See gradient_maps() for what matters within a sample."
+            )
+
+    def _slope_notes(self, names: list[str], rows: Rows, scale: str) -> list[str]:
+        subject = self._subject
+        return [SATURATED] if subject.smooth(names) and is_saturated(subject, rows, scale) else []
+
+    def _rows(self, data: Any) -> Rows:
+        return read_rows(self._fit, self._predictor, data)[0]
+
+    def _held_out(self, purpose: str, shared: bool) -> np.ndarray:
+        unseen = held_out(self._fit, shared)
+        if not unseen.any():
+            raise ArgumentError(
+                f"{purpose} needs rows that a member was not trained on, and this fit has none. "
+                "Fit with bootstrap=30, or with validation=0.2."
+            )
+        return unseen

@@ -1,0 +1,77 @@
+"""The uncertainty of predictions and of loss parameters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycito.checks import check_choice, check_number
+from pycito.errors import ArgumentError
+from pycito.explain.intervals import confidence_intervals, prediction_intervals
+from pycito.explain.parameters import parameter_table
+from pycito.explain.population import uncertainty_of
+from pycito.models.explaining import Explaining
+from pycito.report.notes import uncertainty_note
+from pycito.report.results import Result
+from pycito.threads import with_own_threads
+
+
+class Intervals(Explaining):
+    @with_own_threads
+    def predict_interval(
+        self, newdata: Any = None, kind: str = "confidence", level: float = 0.95, unseen: str = "error"
+    ) -> pd.DataFrame:
+        """Predictions on the response scale, with intervals.
+
+        Parameters
+        ----------
+        newdata, unseen
+            As in ``predict``. Prediction intervals for counts of successes also need the response's columns,
+            for each row's number of trials.
+        kind
+            "confidence" covers the mean response, and needs a bootstrap. "prediction" covers a new
+            observation, and is calibrated on the rows that members did not train on.
+        level
+            The share of cases that an interval is to cover.
+
+        Returns
+        -------
+        ``response, estimate, se, lower, upper`` on the index of ``newdata``, one response after another.
+        ``se`` is always that of the estimate.
+        """
+        check_choice("kind", kind, ("confidence", "prediction"))
+        level, fit = check_number("level", level, 0, 1, ends="()"), self._fit
+        family, uncertainty, columns = fit.family, uncertainty_of(fit), self._columns(newdata, unseen)
+        if kind == "confidence":
+            if uncertainty.df is None:
+                raise ArgumentError(
+                    "Confidence intervals come from the spread of bootstrap replicates, and this model has "
+                    "fewer than two. Fit with bootstrap=30 or more."
+                )
+            return confidence_intervals(self._predictor, uncertainty, columns, level)
+        if family.classes is not None and len(family.response_names) > 1 and not family.needs_trials:
+            raise ArgumentError(
+                "kind='prediction' needs a response on a scale, and this one is a class. Use "
+                "predict(type='response') for the chance of each class, or kind='confidence'."
+            )
+        task, trials = fit.task.validation or fit.task, None
+        calibrating = (
+            self._held_out("A prediction interval", shared=True)
+            if task is fit.task
+            else np.ones((len(self._predictor), len(task.y)), bool)
+        )
+        if family.needs_trials:
+            counted = columns if newdata is None else fit.encoder.read(newdata, unseen=unseen, response=True)
+            response = fit.encoder.response(counted)
+            trials = None if response is None else family.encode(response)
+        return prediction_intervals(self._predictor, uncertainty, task, calibrating, columns, trials, level)
+
+    @property
+    def loss_parameters(self) -> Result:
+        """The loss's own parameters, such as ``sigma`` or ``theta``: the members' medians, as a result."""
+        uncertainty = uncertainty_of(self._fit)
+        return Result(
+            "Loss parameters", parameter_table(self._predictor, uncertainty), [uncertainty_note(uncertainty)]
+        )
