@@ -66,7 +66,6 @@ class Family:
     """A loss, bound to the response of one fit. It is never changed afterwards, and it pickles."""
 
     name: str
-    plain: Any = None  # the loss as `loss_to_plain` gives it; None if it is or holds a function
     links: ClassVar[Mapping[str, Link]] = IDENTITY  # the first is the default
     support = Support()
     estimated: tuple[Parameter, ...] = ()

@@ -88,14 +88,6 @@ def make_family(
     if loss is None:
         loss = "mse" if response.levels is None else "cross-entropy"
     loss = read_loss(loss)
-    family = _bind(loss, response, custom_parameters, as_cito, n_weights)
-    family.plain = None if family.runs_user_code else loss_to_plain(loss)
-    return family
-
-
-def _bind(
-    loss: Any, response: Response, custom_parameters: Mapping[str, Any] | None, as_cito: bool, n_weights: int
-) -> Family:
     if loss is quantile or (isinstance(loss, str) and loss == "quantile"):
         raise ArgumentError("The quantile loss needs its levels, as in loss=quantile([0.05, 0.5, 0.95]).")
     if callable(loss):

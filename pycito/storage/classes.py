@@ -179,7 +179,6 @@ _FAMILY_ATTRIBUTES: dict[str, Any] = {
     "_start": dict[str, np.ndarray],
     "_dtype": Any,
     **dict.fromkeys(["_loss_size", "tolerance", "total_weight"], float),
-    "plain": Any,
     "arguments": dict[str, Any],
     "given": Objectives,
     "aims": tuple[Aim, ...],

@@ -163,14 +163,13 @@ def test_the_plain_form_gives_the_same_fit(loss):
     plain = json.loads(json.dumps(loss_to_plain(loss)))
     first, second = (quick("count ~ a", animals(), loss=each, ensemble=1) for each in (loss, plain))
     assert first.predict().equals(second.predict())
-    assert first._fit.family.plain == second._fit.family.plain == plain
+    assert first.settings["loss"] == second.settings["loss"] == plain
 
 
 def test_a_function_has_no_plain_form():
     loss = objectives({"wage": "mse", "fair": objective(parity, on="wage", extra="group")})
     with pytest.raises(ArgumentError, match="'parity' is a function"):
         loss_to_plain(loss)
-    assert quick("~ .", wages(), loss=loss, epochs=0)._fit.family.plain is None
 
 
 @pytest.mark.parametrize(

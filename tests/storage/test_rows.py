@@ -9,7 +9,7 @@ import pytest
 import pycito
 from pycito import CitoError, CitoWarning, config_tuning, tune
 from tests.fitting import quick
-from tests.storage.examples import assert_same, fit_cnn, images, table
+from tests.storage.examples import QUIET, assert_same, fit_cnn, images, small_architecture, table
 
 
 def found_in(path, values):
@@ -52,7 +52,7 @@ def test_a_model_file_names_no_other_file(tmp_path, path):
     pixels = np.random.default_rng(0).random((60, 1, 6, 6), np.float32)
     np.save(tmp_path / "secret.npy", pixels)
     mapped = np.load(tmp_path / "secret.npy", mmap_mode="r")
-    model = pycito.cnn(mapped, table()["y"], epochs=1, verbose=False)
+    model = pycito.cnn(mapped, table()["y"], small_architecture(), epochs=1, **QUIET)
     for keep_data in (False, True):
         model.save(path, keep_data)
         assert b"secret" not in path.read_bytes()
