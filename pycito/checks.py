@@ -46,7 +46,8 @@ def checked_keywords(function: Callable[Arguments, Result]) -> Callable[Argument
     """A call that does not fit gets a CitoError, while help() and editors still see the real signature."""
     parameters = inspect.signature(function).parameters.values()
     is_open = any(each.kind is each.VAR_KEYWORD for each in parameters)
-    named = [each for each in parameters if each.kind is not each.VAR_KEYWORD]
+    takes_any_number = any(each.kind is each.VAR_POSITIONAL for each in parameters)
+    named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
     known = [each.name for each in named if each.name != "self"]
     positional = [each.name for each in named if each.kind is not each.KEYWORD_ONLY]
     required = [each.name for each in named if each.default is each.empty]
@@ -56,11 +57,11 @@ def checked_keywords(function: Callable[Arguments, Result]) -> Callable[Argument
     def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if not is_open:
             check_names(owner, kwargs, known)
-        if len(args) > len(positional):
-            by_name = f"the arguments after {positional[-1]} by name only"
+        if len(args) > len(positional) and not takes_any_number:
+            by_name = f"the arguments after {positional[-1]}" if positional else "its arguments"
             all_of_them = f"only {', '.join(known)}" if known else "no arguments"
             raise ArgumentTypeError(
-                f"{owner} takes {by_name if len(named) > len(positional) else all_of_them}."
+                f"{owner} takes {by_name + ' by name only' if len(named) > len(positional) else all_of_them}."
             )
         given = positional[: len(args)]
         for name in given:

@@ -7,6 +7,7 @@ import pytest
 
 import pycito
 from pycito import CitoError
+from pycito.checks import checked_keywords
 from tests.fitting import quick
 
 
@@ -54,3 +55,10 @@ def test_the_functions_ignore_what_changes_no_result(model):
     assert pycito.ALE(model=model, plot=False, parallel=False).to_frame().equals(model.ale().to_frame())
     assert list(inspect.signature(pycito.ALE).parameters)[:2] == ["model", "variable"]
     assert pickle.loads(pickle.dumps(pycito.ALE)) is pycito.ALE
+
+
+def test_a_function_may_take_any_number_of_arguments():
+    total = checked_keywords(lambda *parts, start=0: sum(parts, start))
+    assert (total(), total(1, 2, start=3)) == (0, 6)
+    with pytest.raises(CitoError, match="Did you mean 'start'"):
+        total(1, stat=3)
