@@ -20,9 +20,10 @@ def call_on_tensor(function: Callable[[Tensor], Any], values: Tensor, argument: 
         with torch.no_grad():
             result = function(values)
     except Exception as error:
+        fix = ". Samples are tensors already, so leave out ToTensor()." * ("PIL Image" in str(error))
         raise ArgumentError(
             f"The function {name_of(function)} in {argument} failed on a float tensor of the shape "
-            f"{tuple(values.shape)}: {type(error).__name__}: {error}"
+            f"{tuple(values.shape)}: {type(error).__name__}: {error}{fix}"
         ) from error
     if isinstance(result, np.ndarray):
         result = torch.from_numpy(result.copy())  # torch takes no negative strides

@@ -20,6 +20,8 @@ from pycito.arrays.stores import ArrayStore, Store
 from pycito.arrays.transforms import Functions, read_functions, transformed
 from pycito.errors import ArgumentError, ArgumentTypeError, DataError
 
+_FROM_A_TABLE = " Give its column of files, or for a spectrum per row, table.to_numpy()[:, None]."
+
 
 def read_source(value: Any, name: str, shape: Shape | None = None, transform: Any = None) -> Source:
     """The samples of an array, a memory map, a tensor, a list of arrays or of image files, or a folder.
@@ -30,7 +32,7 @@ def read_source(value: Any, name: str, shape: Shape | None = None, transform: An
     functions, shape = read_functions(transform), None if shape is None else tuple(shape)
     files = _as_files(value, name)
     if files is None:
-        store = transformed(_array_store(value, name, None if functions else shape), functions)
+        store = _transformed_array(_as_array(value, name), name, shape, functions)
     else:
         store = _transformed_files(files, name, shape, functions)
     if shape is not None and store.shape != shape:
@@ -56,6 +58,7 @@ def _as_files(value: Any, name: str) -> list[str | None] | None:
         isinstance(value, list | tuple) or hasattr(value, "__array__")
     ):
         fix = " Make it a list with sorted() or list()." * isinstance(value, Iterator)
+        fix += _FROM_A_TABLE * isinstance(value, pd.DataFrame)
         raise ArgumentTypeError(
             f"{name} must be an array, a tensor, a folder, or a list or Series of arrays or image files, "
             f"not {type(value).__name__}.{fix}"
@@ -96,8 +99,18 @@ def _transformed_files(
     return transformed(store, functions)
 
 
-def _array_store(value: Any, name: str, shape: Shape | None) -> Store:
-    array = _as_array(value, name)
+def _transformed_array(array: np.ndarray, name: str, shape: Shape | None, functions: Functions) -> Store:
+    """Functions may change the shape, so only trying them tells which axes new data has left out."""
+    if shape is not None and functions and array.ndim in (len(shape) - 1, len(shape)):
+        whole = array.ndim == len(shape)
+        for each in (array, array[None], array[:, None]) if whole else (array[None, None],):
+            with suppress(ArgumentError, DataError):
+                if (store := transformed(_array_store(each, name, None), functions)).shape == shape:
+                    return store
+    return transformed(_array_store(array, name, None if functions else shape), functions)
+
+
+def _array_store(array: np.ndarray, name: str, shape: Shape | None) -> Store:
     if array.shape[:1] == (0,):
         raise DataError(f"{name} has no samples.")
     array = arranged(array, name, shape)

@@ -49,8 +49,8 @@ class GradientMaps(Result):
         """Each sample beside its map, which is summed over channels, and for a volume over its depth."""
         table, maps = self._table.head(_MOST_DRAWN), self._maps
         n_axes, photos = maps.values.ndim - 2, []
-        columns, height = (2, 110) if n_axes == 1 else (4, 150)
-        panels = Panels(columns * math.ceil(2 * len(table) / columns), columns, height, (0.06, 60))
+        columns, height, gap = (2, 110, 0.1) if n_axes == 1 else (4, 150, 0.06)
+        panels = Panels(columns * math.ceil(2 * len(table) / columns), columns, height, (gap, 60))
         for k, row in enumerate(table.itertuples(index=False)):
             titles = (
                 f"Sample {as_label(row.sample, 20)}",

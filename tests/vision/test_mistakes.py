@@ -75,8 +75,24 @@ def test_messages_name_the_fix(pixels, tmp_path):
         (lambda: model.predict(pixels), r"fit again with X\[:, None\]"),
         (lambda: model.score((data["images"], data["y"])), "Give the responses as Y="),
         (lambda: model.predict(tmp_path.glob("*.png")), r"sorted\(\)"),
+        (lambda: model.predict(data["table"]), "column of files"),
         (lambda: pycito.cnn(tmp_path), "subfolder per class"),
         (lambda: pycito.cnn(tmp_path, data["y"]), "subfolder per class"),
     ):
         with pytest.raises(CitoError, match=fix):
             use()
+
+
+def test_axes_may_be_left_out_when_samples_are_transformed(pixels):
+    model = quick_cnn(inputs() | {"images": pixels}, image_transformation_functions=lambda x: x[:, ::2, ::2])
+    expected = model.predict(pixels[:3]).to_numpy()
+    for short, n_rows in ((pixels[0], 1), (pixels[0, 0], 1), (pixels[:3, 0], 3)):
+        assert_close(model.predict(short).to_numpy(), expected[:n_rows])
+    with pytest.raises(CitoError, match=r"the model takes \(1, 4, 4\)"):
+        model.predict(pixels[:3, :, :6])
+
+
+def test_a_transform_for_pillow_images_is_pointed_out():
+    to_tensor = pytest.importorskip("torchvision.transforms").ToTensor()
+    with pytest.raises(CitoError, match=r"leave out ToTensor\(\)"):
+        quick_cnn(inputs(), image_transformation_functions=to_tensor)
