@@ -10,14 +10,14 @@ from pycito.api.arguments import Training, defaults_of, with_training_arguments
 from pycito.api.dnn import NETWORK_DEFAULTS, weights_column
 from pycito.api.fitting import fit_model
 from pycito.arrays import read_augmentation
-from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.errors import ArgumentTypeError
 from pycito.families import default_response
 from pycito.formula import Branch, Encoder, read_multimodal
 from pycito.models.mmn import CitoMMN
 from pycito.nets.vision import read_architecture
 from pycito.training.first_fit import Given
 from pycito.training.options import NetworkOptions
-from pycito.training.terms import ArrayTerm, TableTerm, Term
+from pycito.training.terms import ArrayTerm, TableTerm, Term, by_input
 from pycito.tuning.space import Tune
 
 
@@ -74,13 +74,13 @@ def mmn(
             "architecture=arch)', and a dict dataList with all that it names."
         )
     multimodal = read_multimodal(formula, dataList, default_response(training.get("loss")))
-    arrays = [branch for branch in multimodal.terms if branch.kind == "cnn"]
-    augmentations = _by_input("data_augmentation", data_augmentation, arrays)
+    arrays = {branch.name: branch.entry for branch in multimodal.terms if branch.kind == "cnn"}
+    augmentations = by_input("data_augmentation", data_augmentation, arrays)
     fit_encoder = partial(
         Encoder.fit_multimodal,
         multimodal,
         dataList,
-        transforms=_by_input("image_transformation_functions", image_transformation_functions, arrays),
+        transforms=by_input("image_transformation_functions", image_transformation_functions, arrays),
         opened={},
         context=context,
         not_in_dot=weights_column(training.get("weights")),
@@ -104,20 +104,6 @@ def mmn(
 
 
 _DEFAULTS = defaults_of(mmn) | NETWORK_DEFAULTS | {"prefix": "fusion_"}
-
-
-def _by_input(argument: str, given: Any, arrays: Sequence[Branch]) -> dict[str, Any]:
-    """By the name of each cnn term. A dict may also name the entry that several terms read."""
-    if given is not None and not arrays:
-        raise ArgumentError(f"{argument} is for the arrays of cnn() terms, and the formula has none.")
-    if not isinstance(given, Mapping):
-        return {branch.name: given for branch in arrays}
-    names = list(dict.fromkeys(str(name) for branch in arrays for name in (branch.name, branch.entry)))
-    if unknown := [name for name in given if name not in names]:
-        raise ArgumentError(
-            f"{argument} names {unknown[0]!r}, which no cnn() term reads. Those read {names}."
-        )
-    return {branch.name: given.get(branch.name, given.get(branch.entry)) for branch in arrays}
 
 
 def _term(branch: Branch, augmentation: Any) -> Term:

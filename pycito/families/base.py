@@ -368,7 +368,7 @@ class Family:
         if self.classes is None:
             raise ArgumentError(
                 f"type='class' needs a response with one class per row, and this {self.name!r} model has "
-                "none. Use type='response'."
+                "none. Use type='response', or if the numbers are labels, fit with loss='cross-entropy'."
             )
         mean = to_numpy(mean)
         codes = mean[..., 0] > 0.5 if mean.shape[-1] == 1 else mean.argmax(-1)

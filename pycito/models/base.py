@@ -237,6 +237,7 @@ class Model:
         *,
         X: Any = None,
         Y: Any = None,
+        dataList: Any = None,
         **changes: Any,
     ) -> Self:
         """Train on from the last weights, and return a new model. This one is left as it is.
@@ -245,7 +246,7 @@ class Model:
         ----------
         epochs
             How many to add.
-        data, X, Y
+        data, X, Y, dataList
             New rows to train on instead of the earlier ones. Levels and scaling stay as first learnt.
         changed_params, **changes
             New values for ``optimizer``, ``lr``, ``lr_scheduler``, ``batchsize``, ``shuffle``, ``lambda_``,
@@ -253,6 +254,7 @@ class Model:
             ``validation_every``, ``validation_batchsize``, ``device``, ``verbose``, ``plot`` and
             ``bootstrap_parallel``; with new rows, also for ``validation``, ``weights``, ``class_weights`` and
             ``bootstrap_blocking_variable``. ``callbacks``, ``hooks`` and ``checkpoint`` hold for one call.
+            A cnn takes ``data_augmentation`` in place of ``dropout``, and an mmn ``fusion_dropout`` too.
         init_optimizer
             Restart the optimiser's state and the schedule, as cito always does.
         """
@@ -263,13 +265,14 @@ class Model:
         changes = {"epochs": check_count("epochs", epochs), **(changed_params or {}), **changes}
         if "lambda" in changes:
             changes["lambda_"] = changes.pop("lambda")
-        if (data is not None and X is not None) or (Y is not None and X is None):
-            raise ArgumentError("Give the new rows either as data, or as X and Y.")
+        tables = [table for table in (data, X, dataList) if table is not None]
+        if len(tables) > 1 or (Y is not None and X is None):
+            raise ArgumentError("Give the new rows either as data, or as X and Y, or as dataList.")
         new_rows = None
-        if (table := data if X is None else X) is not None:
+        if tables:
             new_rows = (
-                self._fit.encoder.read(table, response=True, Y=Y),
-                self._fit.encoder.lookup_frame(table, Y),
+                self._fit.encoder.read(tables[0], response=True, Y=Y),
+                self._fit.encoder.lookup_frame(tables[0], Y),
             )
         control = Control.from_arguments({name: changes.pop(name, None) for name in CONTROL_ARGUMENTS})
         job = continue_fit(self._fit, changes, new_rows, check_flag("init_optimizer", init_optimizer))

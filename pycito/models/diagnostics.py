@@ -45,8 +45,8 @@ class Diagnostics(Model):
     def score(
         self,
         data: Any = None,
-        *,
         Y: Any = None,
+        *,
         weights: Any = None,
         unseen: str = "error",
         per_row: bool = False,

@@ -24,6 +24,10 @@ SEEN_ROWS = (
     "The inputs were shuffled on training rows, where one that is only memorised looks important. "
     "Fit with validation=0.2, or pass new rows to input_importance()."
 )
+BESIDE_ARRAYS = (
+    "A variable that goes with an array input is credited with what the network misses there. "
+    "Its interval and test leave that out."
+)
 _MOST_LISTED = 10
 
 
@@ -62,5 +66,6 @@ def effect_notes(subject: Subject, rows: int, determined: Sequence[str]) -> list
             if (size := rows_to_average(each, rows)) < rows
         ),
         *["Effects of dates and durations are per day."] * has_times,
+        *[BESIDE_ARRAYS] * bool(subject.predictor.encoder.arrays and subject.uncertainty.df),
         uncertainty_note(subject.uncertainty),
     ]

@@ -15,13 +15,15 @@ from pycito.data.sample import take_sample
 from pycito.errors import ArgumentError
 from pycito.formula import Columns, Design
 from pycito.nets.dense import DenseNet
+from pycito.nets.fused import FusedNet
 from pycito.training import recipe
 from pycito.training.fit import Fit
 from pycito.training.job import Job
 from pycito.training.member import DIVERGED, FINISHED, Member, Settings
-from pycito.training.options import Options, RunOptions, StepOptions, per_layer
+from pycito.training.options import NetworkOptions, Options, RunOptions, StepOptions, per_layer
 from pycito.training.recorded import check_validation_needs
 from pycito.training.task import Task
+from pycito.training.terms import with_augmentation
 
 _STEPS = [field.name for field in fields(StepOptions) if field.name not in ("metrics", "monitor")]
 _RUN = [field.name for field in fields(RunOptions)]
@@ -33,7 +35,9 @@ def continue_fit(
 ) -> Job:
     """A new fit that goes on from the last weights. `restart` sets back the optimiser and the schedule."""
     options = _changed_options(old, changes, None if new_rows is None else len(new_rows[1]))
-    net = _with_dropout(old.net, options.network.dropout)
+    net = _with_dropout(old.net, options.network)
+    if isinstance(net, FusedNet) and "data_augmentation" in changes:
+        net = replace(net, towers=with_augmentation(net.towers, old.encoder, changes["data_augmentation"]))
     members = [member.copy() for member in old.members]
     levels = replace(old.levels, net=net, given=() if options.steps.epochs else old.levels.given)
     fit = replace(old, options=options, net=net, levels=levels, members=members)
@@ -54,7 +58,11 @@ def continue_fit(
 
 
 def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) -> Options:
-    check_names("continue_training", changes, [*_STEPS, "dropout", *_RUN, *_WITH_DATA])
+    own = _network_settings(fit.net)
+    if "dropout" in changes and "dropout" not in own:
+        fix = " That of the fusion network is fusion_dropout." * ("fusion_dropout" in own)
+        raise ArgumentError(f"The dropout of an architecture or a term cannot change once it is fitted.{fix}")
+    check_names("continue_training", changes, [*_STEPS, *own, *_RUN, *_WITH_DATA])
     options = fit.options
     rows = [name for name in _WITH_DATA if name in changes]
     if rows and n_new_rows is None:
@@ -67,11 +75,17 @@ def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) 
                 raise ArgumentError(
                     f"{name} was given for the rows of the earlier data. Pass {name} for the new rows."
                 )
-    return options.with_settings(changes)
+    return options.with_settings({name.removeprefix("fusion_"): value for name, value in changes.items()})
 
 
-def _with_dropout(net: DenseNet, dropout: tuple[float, ...]) -> DenseNet:
-    rates = (*per_layer("dropout", dropout, len(net.layers) - 1), 0.0)
+def _network_settings(net: DenseNet) -> list[str]:
+    if not isinstance(net, FusedNet):
+        return ["dropout"]
+    return ["fusion_dropout"] * bool(net.towers[0].name) + ["data_augmentation"]
+
+
+def _with_dropout(net: DenseNet, network: NetworkOptions) -> DenseNet:
+    rates = (*per_layer(f"{network.prefix}dropout", network.dropout, len(net.layers) - 1), 0.0)
     layers = [replace(layer, dropout=rate) for layer, rate in zip(net.layers, rates, strict=True)]
     return replace(net, layers=layers)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pycito.arrays import Augmentation, Source, channel_statistics
+from pycito.arrays import Augmentation, Source, channel_statistics, read_augmentation
 from pycito.data.resampling import BACKBONES, stream
 from pycito.errors import ArgumentError
 from pycito.formula import Design, Encoder
@@ -35,6 +35,33 @@ class ArrayTerm:
 
 
 Term = TableTerm | ArrayTerm
+
+
+def by_input(argument: str, given: Any, entries: Mapping[str, str | None]) -> dict[str, Any]:
+    """By the name of each cnn term. A dict may also name the entry that several terms read."""
+    if given is not None and not entries:
+        raise ArgumentError(f"{argument} is for the arrays of cnn() terms, and the formula has none.")
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(entries, given)
+    names = list(dict.fromkeys(str(name) for pair in entries.items() for name in pair))
+    if unknown := [name for name in given if name not in names]:
+        raise ArgumentError(
+            f"{argument} names {unknown[0]!r}, which no cnn() term reads. Those read {names}."
+        )
+    return {name: given.get(name, given.get(entry)) for name, entry in entries.items()}
+
+
+def with_augmentation(towers: Sequence[Tower], encoder: Encoder, given: Any) -> tuple[Tower, ...]:
+    """`given` replaces that of every array input."""
+    entries = {name: own.entry for name, own in encoder.arrays.items()}
+    augmentations = [read_augmentation(own) for own in by_input("data_augmentation", given, entries).values()]
+
+    def changed(tower: ArrayTower) -> ArrayTower:
+        if augmentation := augmentations[tower.array]:
+            augmentation.check(tower.body.input_shape)
+        return replace(tower, augmentation=augmentation)
+
+    return tuple(changed(tower) if isinstance(tower, ArrayTower) else tower for tower in towers)
 
 
 def build_towers(

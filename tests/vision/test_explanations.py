@@ -200,3 +200,7 @@ def test_models_without_a_table_show_their_layers_and_refuse_the_rest():
                 method()
         with pytest.raises(CitoError, match="gradient_maps"):
             model.summary().effects  # noqa: B018
+
+
+def test_tests_of_effects_beside_arrays_come_with_their_limit():
+    assert "what the network misses" in " ".join(str(quick_mmn(inputs(), bootstrap=2).summary()).split())
