@@ -5,11 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from pycito.checks import checked_keywords
 from pycito.errors import ArgumentTypeError
 from pycito.models.fitted import Fitted
-
-__all__ = ["as_function", "checked_keywords"]
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

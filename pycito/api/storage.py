@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from pycito.api.keywords import checked_keywords
+from pycito.checks import checked_keywords
 from pycito.control.checkpoints import Checkpoint, Checkpointer, read_path
 from pycito.control.options import Control
 from pycito.control.running import finish

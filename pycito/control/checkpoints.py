@@ -12,7 +12,7 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from pycito.checks import check_count, check_names, check_number
+from pycito.checks import check_count, check_names, check_number, checked_keywords
 from pycito.errors import ArgumentError, ArgumentTypeError, StorageError, warn
 from pycito.storage.folder import Folder
 from pycito.storage.records import Interval, Run
@@ -29,6 +29,7 @@ class Checkpoint:
     interval: Interval
 
 
+@checked_keywords
 def config_checkpoint(
     folder: str | os.PathLike, every: int | None = None, seconds: float | None = None, keep: int = 2
 ) -> Checkpoint:

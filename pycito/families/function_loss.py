@@ -1,9 +1,11 @@
 """Running a function that is written for one network on each member of a stack."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from pycito.errors import ArgumentError, CitoError
 from pycito.families.base import Family
 from pycito.families.parameters import Parameters
 
+_VMAP_FILTER = ("ignore", re.compile("There is a performance drop because"), UserWarning, None, 0)
 _VMAP_FROM_MEMBERS = 3
 
 
@@ -74,7 +77,7 @@ class FunctionLoss(Family):
         values = {name: value.expand(n_members, *value.shape[1:]) for name, value in values.items()}
         if n_members >= _VMAP_FROM_MEMBERS:
             # What vmap cannot run, such as a branch on the data, is left to the loop.
-            with suppress(Exception):
+            with suppress(Exception), _without_vmap_warning():
                 return torch.func.vmap(self._terms_of_member)(pred, y, values).to(eta.dtype)
         terms = [
             self._terms_or_nan(own, y[member], {name: value[member] for name, value in values.items()})
@@ -144,3 +147,18 @@ def _common_width(share: Tensor) -> int:
     real = np.logical_or.reduce(share.cpu().numpy(), -1)
     width = int(np.count_nonzero(real)) // len(real)
     return width if real[:, :width].all() and not real[:, width:].any() else 0
+
+
+@contextmanager
+def _without_vmap_warning() -> Iterator[None]:
+    """vmap loops over what it cannot batch, as we would, and its warning gives the user nothing to act on.
+
+    Each thread adds and removes an entry of its own: `catch_warnings` would restore another's stale list.
+    """
+    filters = cast(list[object], warnings.filters)
+    filters.insert(0, _VMAP_FILTER)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the loss has reset the filters
+            filters.remove(_VMAP_FILTER)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.checks import check_number
+from pycito.checks import check_number, checked_keywords
 from pycito.errors import ArgumentError, DataError
 from pycito.families.base import Family, Guess, Units
 from pycito.families.links import IDENTITY, POSITIVE_LINKS, Link
@@ -206,6 +206,7 @@ class QuantileLoss:
         return f"quantile({list(self.levels)})"
 
 
+@checked_keywords
 def quantile(levels: float | Iterable[float]) -> QuantileLoss:
     """The pinball loss, with one output per level. The predicted quantiles never cross.
 

@@ -6,7 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pycito.checks import check_choice, check_count, check_flag, check_names, check_number, suggest
+from pycito.checks import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_names,
+    check_number,
+    checked_keywords,
+    suggest,
+)
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families.from_statsmodels import is_statsmodels_family
 from pycito.families.location import quantile
@@ -24,6 +32,7 @@ class Annealed:
     cap: float
 
 
+@checked_keywords
 def anneal(start: float, step: float, cap: float) -> Annealed:
     """A weight or an argument of an objective that moves by `step` after each epoch, until it is `cap`.
 
@@ -70,6 +79,7 @@ class Objective:
         return any(isinstance(value, Annealed) for value in (self.weight, *self.arguments.values()))
 
 
+@checked_keywords
 def objective(
     loss: Any,
     columns: str | Sequence[str] | None = None,
@@ -170,6 +180,7 @@ class Objectives:
         return tuple(dict.fromkeys(column for own in used for column in own))
 
 
+@checked_keywords
 def objectives(
     losses: Mapping[str, Any], combine: str = "weights", normalize: bool = True, keep: int = 30
 ) -> Objectives:

@@ -1,5 +1,7 @@
 """Functions written for one network, run in a stack."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -172,3 +174,15 @@ def test_a_wild_response_does_not_spoil_the_median(loss):
     data = curve(1)
     data["y"][0] = 1e9
     assert np.abs(fit(data, loss=loss).predict().to_numpy()[1:, 0] - data["y"][1:]).mean() < 0.25
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_operation_that_vmap_cannot_batch_gives_no_warning(rows, threads):
+    def loss(pred, true):
+        return (pred - true) ** 2 - torch.special.log_ndtr(pred)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        dnn("y ~ a", rows, loss=loss, bootstrap=8, bootstrap_parallel=threads, epochs=2, verbose=False)
+        assert "performance drop" not in str(warnings.filters)
+    assert not caught

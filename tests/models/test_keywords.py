@@ -35,6 +35,8 @@ def test_every_public_method_refuses_an_unknown_keyword(kind, model):
         (lambda m: m.ale().plot(variables="a"), "Did you mean 'variable'"),
         (lambda m: pycito.config_tuning(cv=3), "Did you mean 'CV'"),
         (lambda m: pycito.tune(lowr=1), "Did you mean 'lower'"),
+        (lambda m: pycito.conv(kernels=3), "Did you mean 'n_kernels'"),
+        (lambda m: pycito.create_architecture(default_neurons=3), "Did you mean 'default_n_neurons'"),
         (lambda m: m.save(), "needs the argument path"),
         (lambda m: m.coef(0, 1), "takes only member"),
         (lambda m: m.analyze_training(1), "takes no arguments"),

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pycito.checks import check_choice, check_count, check_flag, check_number
+from pycito.checks import check_choice, check_count, check_flag, check_number, checked_keywords
 from pycito.errors import ArgumentError
 from pycito.nets.activations import ACTIVATIONS
 
@@ -121,6 +121,7 @@ class Linear(LayerSpec):
 Spatial = Conv | MaxPool | AvgPool
 
 
+@checked_keywords
 def conv(
     n_kernels: int | None = None,
     kernel_size: PerAxis = None,
@@ -153,6 +154,7 @@ def conv(
     return Conv(n_kernels, kernel_size, stride, padding, dilation, bias, activation, normalization, dropout)
 
 
+@checked_keywords
 def max_pool(
     kernel_size: PerAxis = None, stride: PerAxis = None, padding: PerAxis = None, dilation: PerAxis = None
 ) -> MaxPool:
@@ -171,6 +173,7 @@ def max_pool(
     return MaxPool(kernel_size, stride, padding, dilation)
 
 
+@checked_keywords
 def avg_pool(kernel_size: PerAxis = None, stride: PerAxis = None, padding: PerAxis = None) -> AvgPool:
     """The mean of each window, in which padding counts as zeros.
 
@@ -187,6 +190,7 @@ def avg_pool(kernel_size: PerAxis = None, stride: PerAxis = None, padding: PerAx
     return AvgPool(kernel_size, stride, padding)
 
 
+@checked_keywords
 def linear(
     n_neurons: int | None = None,
     bias: bool | None = None,
