@@ -29,16 +29,19 @@ def effects(seed: int) -> pd.DataFrame:
     model = mmn("y ~ dnn(X=table) + cnn(images, arch)", data, bootstrap=MEMBERS, seed=seed, verbose=False)
     found = model.conditional_effects().to_frame()
     covered = (found["lower"] <= SLOPES) & (found["upper"] >= SLOPES)
-    return found.assign(kind=KINDS, covered=covered, error=found["estimate"] - SLOPES)
+    matters = model.importance("conditional").to_frame()["p_value"] < 0.05
+    return found.assign(kind=KINDS, matters=matters, covered=covered, error=found["estimate"] - SLOPES)
 
 
 def rows(sets: int):
     for kind, own in pd.concat(map(effects, range(sets))).groupby("kind", sort=False):
         numbers = own["error"].mean(), own["error"].std(), own["se"].mean()
-        yield kind, f"{own['covered'].sum()} of {len(own)}", *(f"{number:.3f}" for number in numbers)
+        counts = own["covered"], own["p_value"].notna(), own["p_value"] < 0.05, own["matters"]
+        yield kind, *(each.sum() for each in counts), *(f"{number:.3f}" for number in numbers)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=20)
-    print_table(["Variable", "Covered", "Bias", "SD of estimates", "Mean SE"], rows(parser.parse_args().sets))
+    counted = ["Covered", "Has a p-value", "Significant effect", "Significant importance"]
+    print_table(["Variable", *counted, "Bias", "SD of estimates", "Mean SE"], rows(parser.parse_args().sets))

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.dependence import MOST_DUMMIES, Dependence, standardised
+from pycito.explain.dependence import MOST_DUMMIES, Dependence
+from pycito.explain.moments import standardised
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
 from pycito.explain.variables import Input

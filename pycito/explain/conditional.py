@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pycito.explain.dependence import Dependence, group_means, standardised
+from pycito.explain.dependence import Dependence
+from pycito.explain.moments import group_means, standardised
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
 

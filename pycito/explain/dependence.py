@@ -1,4 +1,7 @@
-"""What the other variables predict of one: a regression on them, their bends and their products."""
+"""What the other variables predict of one: a regression on them, their bends and their products.
+
+Array inputs take part through their leading components.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,8 @@ from itertools import combinations
 
 import numpy as np
 
+from pycito.explain.components import array_components
+from pycito.explain.moments import group_means, standardised
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
 
@@ -39,6 +44,10 @@ class Dependence:
                 bends += range(len(owners) + 1, len(owners) + len(own)) if subject.smooth([name]) else []
                 features.append(own.astype(np.float32))
                 owners += [j] * len(own)
+        for components in array_components(subject, rows.columns):
+            bends += range(len(owners), len(owners) + len(components))  # no linear path settles them either
+            features.append(components)
+            owners += [-1] * len(components)
         products = combinations(linear, 2) if len(linear) <= _MOST_WITH_PRODUCTS else ()
         self._basis = np.concatenate(features)
         self._terms = np.array([*((0, at) for at in range(1, len(owners))), *products], int).reshape(-1, 2)
@@ -93,15 +102,6 @@ class Dependence:
         return rows / max(1, (np.square(means) * sizes).sum() / total * rows / len(sizes))
 
 
-def standardised(x: np.ndarray) -> tuple[np.ndarray, float]:
-    """With missing values at the mean; and the unit."""
-    known = x[~np.isnan(x)]
-    if not len(known) or not np.ptp(known):
-        return np.zeros(len(x)), 1.0
-    z = np.nan_to_num((x - known.mean()) / np.ptp(known))
-    return z / z.std(), float(np.ptp(known) * z.std())
-
-
 def _select(
     candidates: np.ndarray, allowed: np.ndarray, targets: np.ndarray, independent_rows: float
 ) -> list[int]:
@@ -130,12 +130,6 @@ def _select(
         directions = np.vstack([directions, direction])
         chosen.append(best)
     return chosen
-
-
-def group_means(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Means shaped (target, group), the groups' sizes, and each row's position among the groups."""
-    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    return np.stack([np.bincount(codes, own) for own in values]) / sizes, sizes, codes
 
 
 def _level_effects(residuals: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -64,6 +64,15 @@ class EffectQuery:
             labels += [name] if each.levels is None else contrasts
         return labels + [":".join(pair) for pair in pairs_of(self._smooth, self.interactions)]
 
+    def _involves(self, names: Collection[str]) -> list[bool]:
+        """For each of `labels`, whether it is an effect of one of these variables."""
+        singles = [
+            name in names
+            for name, each in self.subject.inputs.items()
+            for _ in range(1 if each.levels is None else len(each.labels) - 1)
+        ]
+        return singles + [a in names or b in names for a, b in pairs_of(self._smooth, self.interactions)]
+
     @property
     def _n_slopes(self) -> int:
         return len(self._smooth) + len(pairs_of(self._smooth, self.interactions))
@@ -83,8 +92,11 @@ class EffectQuery:
                 parts.append(np.delete(contrasts, each.reference, -3))
         return np.concatenate([*parts, slopes[..., len(position) :, :, :]], -3)
 
-    def averages(self, corrections: np.ndarray | None = None) -> pd.DataFrame:
-        """One group of rows after another. `corrections` is (member, slope or contrast, response)."""
+    def averages(self, corrections: np.ndarray | None = None, untested: Collection[str] = ()) -> pd.DataFrame:
+        """One group of rows after another. `corrections` is (member, slope or contrast, response).
+
+        The effects of the variables `untested` get no p-value.
+        """
         subject = self.subject
         if corrections is not None:  # pairs have none
             corrections = np.pad(corrections, [(0, 0), (0, len(self.labels) - corrections.shape[1]), (0, 0)])
@@ -101,7 +113,10 @@ class EffectQuery:
             )
             for k in range(self.rows.n_groups)
         ]
-        return pd.concat(tables, ignore_index=True)
+        table = pd.concat(tables, ignore_index=True)
+        return table.assign(
+            p_value=table["p_value"].mask(np.resize(self._involves(untested), len(table)).astype(bool))
+        )
 
     @with_own_threads
     def by_row(self) -> pd.DataFrame:

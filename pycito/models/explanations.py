@@ -10,6 +10,7 @@ from pycito.checks import check_choice, check_count, check_flag, check_number, c
 from pycito.errors import ArgumentError
 from pycito.explain import importance as measures
 from pycito.explain.bias import effect_bias
+from pycito.explain.components import predicted_by_arrays
 from pycito.explain.conditional import ConditionalShuffle, affordable_repeats
 from pycito.explain.effects import EffectQuery
 from pycito.explain.population import held_out, new_rows, training_rows, uncertainty_of
@@ -103,10 +104,14 @@ class Explanations(Explaining):
         corrections, determined = (
             effect_bias(subject, training_rows(fit), fit.task, scale) if checks_bias else (None, [])
         )
-        table = query.averages(corrections)
+        untested = predicted_by_arrays(subject, fit.task.sample.columns) if subject.uncertainty.df else []
+        table = query.averages(corrections, untested)
         if by is not None:
             table.insert(0, "group" if name in table else name, labels.repeat(len(table) // len(labels)))
-        notes = [*self._slope_notes(smooth, rows, scale), *effect_notes(subject, len(rows), determined)]
+        notes = [
+            *self._slope_notes(smooth, rows, scale),
+            *effect_notes(subject, len(rows), determined, untested),
+        ]
         result = Effects(f"Average effects on the {scale} scale", table, notes, query)
         if key and fit.options.keeps_effects:
             self._cache[key] = result

@@ -24,10 +24,6 @@ SEEN_ROWS = (
     "The inputs were shuffled on training rows, where one that is only memorised looks important. "
     "Fit with validation=0.2, or pass new rows to input_importance()."
 )
-BESIDE_ARRAYS = (
-    "A variable that goes with an array input is credited with what the network misses there. "
-    "Its interval and test leave that out."
-)
 _MOST_LISTED = 10
 
 
@@ -44,7 +40,9 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
 
 
-def effect_notes(subject: Subject, rows: int, determined: Sequence[str]) -> list[str]:
+def effect_notes(
+    subject: Subject, rows: int, determined: Sequence[str], beside_arrays: Sequence[str]
+) -> list[str]:
     references = [
         f"{shorten(name)}[{shorten(each.labels[each.reference])}]"
         for name, each in subject.inputs.items()
@@ -66,6 +64,11 @@ def effect_notes(subject: Subject, rows: int, determined: Sequence[str]) -> list
             if (size := rows_to_average(each, rows)) < rows
         ),
         *["Effects of dates and durations are per day."] * has_times,
-        *[BESIDE_ARRAYS] * bool(subject.predictor.encoder.arrays and subject.uncertainty.df),
+        *[
+            f"Array inputs predict {_listed([*map(shorten, beside_arrays)])}. Such a variable is credited "
+            "with what the network misses in them, so its interval may be off, and it has no p-value. "
+            "The conditional importance tests whether it matters."
+        ]
+        * bool(beside_arrays),
         uncertainty_note(subject.uncertainty),
     ]
