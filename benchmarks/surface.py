@@ -1,5 +1,6 @@
 """Importing, predicting, saving and loading, and how they grow: surface.py."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -65,6 +66,7 @@ def row(name: str, call: Callable[[], object]) -> list[str]:
 
 
 def measure(folder: Path) -> Iterator[list[str]]:
+    compileall.compile_dir(Path(pycito.__file__).parent, quiet=1)  # as installing it does
     imports = [float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(5)]
     yield ["`import pycito`, after torch and pandas", f"{statistics.median(imports):.2f}", ""]
     table = simulate(2_000, 10)

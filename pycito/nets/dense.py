@@ -112,7 +112,7 @@ class DenseNet:
 
     def decayed(self, spare_output: bool) -> np.ndarray:
         """1 where weight decay acts: as in torch, on all that is trained, unless it is to stay unbiased."""
-        decayed = np.ones(self.size)
+        decayed = np.ones(self.size, np.float32)
         for block, embedding in zip(self.tables, self.embeddings, strict=True):
             block.of(decayed)[...] = embedding.train
         for trunk in self.trunks:

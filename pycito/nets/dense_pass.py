@@ -11,7 +11,7 @@ from torch import Tensor
 from pycito.nets.activations import ACTIVATIONS, RRELU_SLOPES, leaky
 from pycito.nets.batch_norm import BatchNorm
 from pycito.nets.dense import DenseNet
-from pycito.nets.kernels import Op, product
+from pycito.nets.kernels import Op, is_large, product
 from pycito.nets.layers import Block, Layer, Trunk
 
 NOISE_LEVELS = 2**16  # noise is uniform over the values of an int16
@@ -94,12 +94,13 @@ class DensePass:
         self, block: Block, inputs: Tensor, input_gradient: Tensor | None, out: Tensor, gradient: Tensor
     ) -> None:
         matrix, inputs = block.of(self._weights), inputs[:, : block.columns + block.bias]
-        self.forward.append(product(matrix, inputs, out))
+        large = is_large(block.stop - block.start, self._width)
+        self.forward.append(product(matrix, inputs, out, large))
         if self._gradients is None:
             return
         if input_gradient is not None:
-            self.backward.append(product(matrix.mT, gradient, input_gradient))
-        self.backward.append(product(gradient, inputs.mT, block.of(self._gradients)))
+            self.backward.append(product(matrix.mT, gradient, input_gradient, large))
+        self.backward.append(product(gradient, inputs.mT, block.of(self._gradients), large))
 
     def _hidden_layers(
         self, trunk: Trunk, depth: int, inputs: Tensor, gradient: Tensor | None

@@ -14,22 +14,20 @@ from torch import Tensor
 
 Op = Callable[[], object]
 
-LARGE_PRODUCT = 4e6  # multiplications; above it, a product gains from threads of its own
+_LARGE_PRODUCT, _FEWEST_ROWS = 4e6, 32
 LARGE_BY_TORCH = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
-def product(left: Tensor, right: Tensor, out: Tensor) -> Op:
+def is_large(weights: int, rows: int) -> bool:
+    """Whether a layer gains from threads of its own. With few rows, reading its weights is the cost."""
+    return weights * max(rows, _FEWEST_ROWS) > _LARGE_PRODUCT
+
+
+def product(left: Tensor, right: Tensor, out: Tensor, large: bool = False) -> Op:
     """The matrix product of each member. `out` takes as many of its leading rows as it has."""
     rows = out.shape[1]
-    large = rows * right[0].numel() > LARGE_PRODUCT and left.shape[1] <= rows + 1
-    if (
-        large
-        and LARGE_BY_TORCH
-        and out.is_cpu
-        and out.dtype == torch.float32
-        and _dense(left)
-        and _dense(right)
-    ):
+    by_torch = large and LARGE_BY_TORCH and out.is_cpu and out.dtype == torch.float32
+    if by_torch and left.shape[1] <= rows + 1 and _dense(left) and _dense(right):
         return partial(_large_products, list(zip(left, right, out, strict=True)))
     left = left[:, :rows]
     if left.shape[-1] == 1:  # neither BLAS path is quick at outer products

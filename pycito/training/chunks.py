@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch
 
-from pycito.nets.kernels import LARGE_BY_TORCH, LARGE_PRODUCT
+from pycito.nets.kernels import LARGE_BY_TORCH, is_large
 from pycito.threads import InnerThreads
 from pycito.training.cards import free_bytes
 from pycito.training.member import Member
@@ -110,11 +110,13 @@ def plan_chunks(stacks: Sequence[Stack], threads: int, one_at_a_time: bool = Fal
 
 def _inner_threads(groups: Sequence[Stack], threads: int) -> InnerThreads:
     """Only one of the two pools gets them, as each would spin while the other works."""
-    largest = max(g.width * (block.stop - block.start) for g in groups for block in g.problem.net.matrices)
+    large = any(
+        is_large(block.stop - block.start, g.width) for g in groups for block in g.problem.net.matrices
+    )
     precise = groups[0].members[0].settings.precise
-    if groups[0].problem.running_bodies or (largest > LARGE_PRODUCT and LARGE_BY_TORCH and not precise):
+    if groups[0].problem.running_bodies or (large and LARGE_BY_TORCH and not precise):
         return InnerThreads(torch=threads)
-    return InnerThreads(blas=threads if largest > LARGE_PRODUCT else 1)
+    return InnerThreads(blas=threads if large else 1)
 
 
 def _dealt(chunks: Sequence[Stack], cards: Sequence[torch.device]) -> list[Stack]:
