@@ -110,8 +110,8 @@ class Engine:
         if all(improved):
             self._best.copy_(self._weights)
         elif any(improved):
-            which = torch.tensor(improved, device=self._best.device)
-            self._best[which] = self._weights[which]
+            which = torch.from_numpy(np.flatnonzero(improved)).to(self._best.device)
+            self._best.index_copy_(0, which, self._weights.index_select(0, which))
 
     def _keep_fronts(self, family: Joint) -> None:
         for member, weights in zip(self._stack.members, self._weights, strict=True):
