@@ -1,4 +1,4 @@
-"""Time and size of saving and loading, and what checkpoints add to a fit: python -m benchmarks.storage"""
+"""Time and size of saving and loading, and what checkpoints add to a fit: storage.py"""
 
 import tempfile
 import time

@@ -1,10 +1,9 @@
-"""Importing, predicting, saving and loading, and how they grow: surface.py."""
+"""Importing, predicting and large fits, and how they grow: surface.py."""
 
 import compileall
 import statistics
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -65,7 +64,7 @@ def row(name: str, call: Callable[[], object]) -> list[str]:
     return [name, f"{taken[0]:.3g}", f"{memory:.2f}"]
 
 
-def measure(folder: Path) -> Iterator[list[str]]:
+def measure() -> Iterator[list[str]]:
     compileall.compile_dir(Path(pycito.__file__).parent, quiet=1)  # as installing it does
     imports = [float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(5)]
     yield ["`import pycito`, after torch and pandas", f"{statistics.median(imports):.2f}", ""]
@@ -81,9 +80,6 @@ def measure(folder: Path) -> Iterator[list[str]]:
     for members in (100, 1_000):
         name = f"{members:,} bootstraps of 2,000 x 10, 10 epochs"
         yield row(name, partial(fit, table, bootstrap=members, **PLAIN))
-        model, path = fit(table, bootstrap=members, **PLAIN | {"epochs": 1}), folder / "model"
-        yield row(f"Save {members:,} members", partial(model.save, path))
-        yield row(f"Load them ({path.stat().st_size / 1e6:.0f} MB)", partial(pycito.load, path))
     for rows, columns in ((2_000, 500), (2_000, 5_000), (100_000, 10), (1_000_000, 10)):
         yield row(
             f"One fit of {rows:,} x {columns:,}, 10 epochs", partial(fit, simulate(rows, columns), **PLAIN)
@@ -92,5 +88,4 @@ def measure(folder: Path) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     print_machine()
-    with tempfile.TemporaryDirectory() as place:
-        print_table(["Job", "Seconds", "Further GB at the peak"], measure(Path(place)))
+    print_table(["Job", "Seconds", "Further GB at the peak"], measure())
