@@ -30,6 +30,7 @@ from pycito.families.optimize import fewer_rows, minimize
 from pycito.families.parameters import Fixed, Parameter, Parameters, Transform, check_values
 from pycito.families.responses import Support, are_whole, check_columns, numbers
 from pycito.formula.response import Response
+from pycito.threads import with_own_threads
 
 _LARGEST_COUNT = 1e15  # NumPy refuses to draw counts from much larger means
 
@@ -187,6 +188,7 @@ class Family:
         eta, targets, shares = (to_tensor(values)[None] for values in (offset + intercept, y, share))
         return Baseline(intercept, parameters, float(self.loss(eta, targets, shares, parameters)))
 
+    @with_own_threads  # the pools of torch and SciPy would take turns, each spinning while the other works
     def _search(
         self, guess: Guess, y: np.ndarray, share: np.ndarray, offset: np.ndarray
     ) -> tuple[np.ndarray, Parameters]:

@@ -67,7 +67,7 @@ class Settings:
 
     def initial_moments(self, size: int) -> np.ndarray:
         moments = self.optimizer.initial_moments(size, self.lr) if self.optimizer else np.zeros((0, size))
-        return moments.astype(np.float32)
+        return moments.astype(np.float32, copy=False)
 
     def first_position(self) -> Position:
         return self.schedule.start(self.lr, self.epochs, self.batchsize)

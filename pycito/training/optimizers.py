@@ -63,7 +63,7 @@ class Optimizer(Config):
             object.__setattr__(self, field.name, value)
 
     def initial_moments(self, size: int, lr: float) -> np.ndarray:
-        return np.zeros((self.n_moments, size))
+        return np.zeros((self.n_moments, size), np.float32)
 
     def with_momentum(self, momentum: float) -> Optimizer:
         """The same with a schedule's momentum, if it has one to set."""
@@ -122,7 +122,7 @@ class Adam(Optimizer):
     amsgrad: bool = False
 
     def initial_moments(self, size: int, lr: float) -> np.ndarray:
-        return np.zeros((self.n_moments + self.amsgrad, size))
+        return np.zeros((self.n_moments + self.amsgrad, size), np.float32)
 
     def with_momentum(self, momentum: float) -> Optimizer:
         return replace(self, betas=(momentum, self.betas[1]))
