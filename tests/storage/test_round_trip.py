@@ -7,6 +7,7 @@ import pickle
 import uuid
 from decimal import Decimal
 from fractions import Fraction
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -132,7 +133,7 @@ def test_every_optimizer_and_schedule(path):
     assert through_a_file(configs, path) == configs
 
 
-BERLIN = pd.date_range("2020-10-25", periods=4, freq="h", tz="Europe/Berlin")
+BERLIN = pd.date_range("2020-10-25", periods=4, freq="h", tz=ZoneInfo("Europe/Berlin"))
 LABELS = [
     *[None, True, -(2**70), 0.1, float("inf"), "é\udc80", b"\xff", 1 + 2j, (1, ("a", 2.5)), frozenset({1})],
     *[Decimal("1.10"), Fraction(1, 3), uuid.UUID(int=5), pd.Period("2020Q1"), pd.Timedelta(1)],
