@@ -9,10 +9,7 @@ coef = as_function("coef", CitoDNN.coef)
 residuals = as_function("residuals", CitoDNN.residuals)
 analyze_training = as_function("analyze_training", CitoDNN.analyze_training)
 continue_training = as_function(
-    "continue_training",
-    CitoDNN.continue_training,
-    dataList="Write data=.",
-    parallel="Write bootstrap_parallel=.",
+    "continue_training", CitoDNN.continue_training, parallel="Write bootstrap_parallel=."
 )
 summary = as_function(
     "summary", CitoDNN.summary, "device", adjust_se="Leave it out: standard errors need no adjustment here."

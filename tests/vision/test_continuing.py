@@ -54,3 +54,9 @@ def test_a_cnn_scores_samples_and_responses_by_position():
 def test_what_cannot_change_is_refused(fit, setting, message):
     with pytest.raises(CitoError, match=message):
         fit(inputs(), **PLAIN).continue_training(1, **setting)
+
+
+def test_the_function_form_takes_datalist():
+    model, new = quick_mmn(inputs()), inputs()
+    expected = model.continue_training(1, new).predict()
+    assert pycito.continue_training(model, 1, dataList=new).predict().equals(expected)
