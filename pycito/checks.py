@@ -125,11 +125,17 @@ def check_seed(seed: Any) -> int:
     return int(seed)
 
 
+def read_path(argument: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise ArgumentTypeError(f"{argument} must be a path, not {value!r}.")
+    if not os.fspath(value) or "\0" in str(value):
+        raise ArgumentError(f"{argument} must be a path, not {value!r}.")
+    return Path(value).expanduser().absolute()
+
+
 def check_path(argument: str, value: Any) -> Path:
     """A file that may be written: its folder exists."""
-    if not isinstance(value, str | os.PathLike):
-        raise ArgumentTypeError(f"{argument} must be a file's path, not {value!r}.")
-    path = Path(value).expanduser().absolute()
+    path = read_path(argument, value)
     if path.is_dir() or not path.parent.is_dir():
         cause = "is a folder" if path.is_dir() else "lies in a folder that does not exist"
         raise ArgumentError(f"{argument}={str(value)!r} {cause}. Name a file in an existing folder.")

@@ -6,8 +6,8 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from pycito.checks import checked_keywords
-from pycito.control.checkpoints import Checkpoint, Checkpointer, read_path
+from pycito.checks import checked_keywords, read_path
+from pycito.control.checkpoints import Checkpoint, Checkpointer
 from pycito.control.options import Control
 from pycito.control.running import finish
 from pycito.errors import ArgumentError, StorageError

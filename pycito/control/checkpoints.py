@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
-from pycito.checks import check_count, check_names, check_number, checked_keywords
-from pycito.errors import ArgumentError, ArgumentTypeError, StorageError, warn
+from pycito.checks import check_count, check_names, check_number, checked_keywords, read_path
+from pycito.errors import StorageError, warn
 from pycito.storage.folder import Folder
 from pycito.storage.records import Interval, Run
 from pycito.storage.rows import fingerprints
@@ -62,14 +61,6 @@ def config_checkpoint(
         check_count("keep", keep, 1),
     )
     return Checkpoint(Folder(read_path("The checkpoint folder", folder)), interval)
-
-
-def read_path(argument: str, value: Any) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise ArgumentTypeError(f"{argument} must be a path, not {value!r}.")
-    if not os.fspath(value) or "\0" in str(value):
-        raise ArgumentError(f"{argument} must be a path, not {value!r}.")
-    return Path(value).expanduser().absolute()
 
 
 def read_checkpoint(value: Any) -> Checkpoint | None:

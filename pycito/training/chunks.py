@@ -19,7 +19,7 @@ from pycito.training.problem import Problem
 _CPU_BYTES = 4 * 2**20  # a chunk's buffers should stay in the cache
 _CARD_SHARE = 0.5  # of its free memory; the rest is for the temporaries of losses and optimisers
 _CARD_COPIES = 10  # of the weights: best, predicting, gradients, moments and the penalty's
-_VALIDATED_ROWS = 512  # at once, unless the user names a number
+VALIDATED_ROWS = 512  # at once, unless the user names a number
 _STEP_PER_THREAD = 1e6  # multiplications; below it, threads wait for the interpreter more than they work
 _UPDATE_COST = 16  # of one weight, in multiplications
 
@@ -47,7 +47,7 @@ class Stack(NamedTuple):
             room, cells = _CPU_BYTES, 4 * net.size + self.width * net.buffered_units
         else:
             room = int(_CARD_SHARE * min(map(free_bytes, self.problem.cards)))
-            validated = self.members[0].settings.validation_batchsize or max(_VALIDATED_ROWS, self.width)
+            validated = self.members[0].settings.validation_batchsize or max(VALIDATED_ROWS, self.width)
             per_row = net.buffered_units + self.problem.x.shape[1]
             cells = _CARD_COPIES * net.size + (self.width + validated) * per_row
             cells += len(self.members[0].split.train) * net.n_outputs  # kept until the epoch ends

@@ -9,11 +9,9 @@ from torch import Tensor
 
 from pycito.families import Joint
 from pycito.training.balance import Balance
-from pycito.training.chunks import Stack
+from pycito.training.chunks import VALIDATED_ROWS, Stack
 from pycito.training.metrics import measures
 from pycito.training.sweep import Predicted, Sweep
-
-_WIDE_BATCH = 512
 
 
 class Evaluator:
@@ -34,7 +32,7 @@ class Evaluator:
         ]
         self._weights, self._predicting = weights, weights.clone() if self._lacking else weights
         wide = by_rows and not problem.running_bodies  # images may be large
-        batchsize = settings.validation_batchsize or (_WIDE_BATCH if wide else settings.batchsize)
+        batchsize = settings.validation_batchsize or (VALIDATED_ROWS if wide else settings.batchsize)
         parts = [member.part for member in members]
         self.sweep = Sweep(problem, parts, rows, batchsize, by_rows, self._predicting, keep=keep)
 
