@@ -103,6 +103,12 @@ def on_all_cores(work: Callable[[Task], None], tiles: Sequence[Task]) -> None:
 
 
 @cache
+def blas_kernels() -> set[str | None]:
+    """The processors that the loaded BLAS libraries have chosen their kernels for, where they say so."""
+    return {pool.get("architecture") for pool in _pools("blas").info()} or {None}
+
+
+@cache
 def _pools(api: str) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=api)
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from pycito.nets import kernels
 from pycito.nets.kernels import Op
 
-aten = torch.ops.aten
+aten = torch.ops.aten  # an overload's `op` spares a call through Python
 
 PRELU_START = 0.25
 RRELU_SLOPES = (1 / 8, 1 / 3)
@@ -56,14 +56,16 @@ def _forward(kernel: Any, *constants: Any) -> Callable[[Tensor, Tensor], Op]:
 
 
 def _backward(kernel: Any, *constants: Any) -> Callable[[Tensor, Tensor], Op]:
-    return lambda gradient, kept: partial(kernel.grad_input, gradient, kept, *constants, grad_input=gradient)
+    return lambda gradient, kept: partial(
+        kernel.grad_input.op, gradient, kept, *constants, grad_input=gradient
+    )
 
 
 def _exponential(function: Callable[[Tensor], Tensor], constants: tuple[float, ...]) -> Activation:
     def backward(gradient: Tensor, kept: Tensor) -> Op:
-        return partial(aten.elu_backward.grad_input, gradient, *constants, True, kept, grad_input=gradient)
+        return partial(aten.elu_backward.grad_input.op, gradient, *constants, True, kept, grad_input=gradient)
 
-    return Activation(function, _forward(aten.elu.out, *constants), backward, keeps_output=True)
+    return Activation(function, _forward(aten.elu.out.op, *constants), backward, keeps_output=True)
 
 
 def _clipped(function: Callable[[Tensor], Tensor], low: float, high: float) -> Activation:
@@ -80,7 +82,7 @@ ACTIVATIONS = {
     "relu": Activation(torch.relu, _relu, _backward(aten.threshold_backward, 0), keeps_output=True),
     "leaky_relu": Activation(
         functional.leaky_relu,
-        _forward(aten.leaky_relu.out, 0.01),
+        _forward(aten.leaky_relu.out.op, 0.01),
         _backward(aten.leaky_relu_backward, 0.01, True),
         keeps_output=True,
     ),
@@ -93,10 +95,10 @@ ACTIVATIONS = {
     "selu": _exponential(functional.selu, _SELU),
     "relu6": _clipped(functional.relu6, 0.0, 6.0),
     "hardtanh": _clipped(functional.hardtanh, -1.0, 1.0),
-    "silu": Activation(functional.silu, _forward(aten.silu.out), _backward(aten.silu_backward)),
+    "silu": Activation(functional.silu, _forward(aten.silu.out.op), _backward(aten.silu_backward)),
     "gelu": Activation(functional.gelu, None, _backward(aten.gelu_backward)),
     "softplus": Activation(
-        functional.softplus, _forward(aten.softplus.out), _backward(aten.softplus_backward, 1.0, 20.0)
+        functional.softplus, _forward(aten.softplus.out.op), _backward(aten.softplus_backward, 1.0, 20.0)
     ),
     "softshrink": Activation(functional.softshrink, None, _backward(aten.softshrink_backward, 0.5)),
     "hardshrink": Activation(functional.hardshrink, None, _backward(aten.hardshrink_backward, 0.5)),

@@ -12,10 +12,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pycito.threads import blas_kernels
+
 Op = Callable[[], object]
 
 _LARGE_PRODUCT, _FEWEST_ROWS = 4e6, 32
 LARGE_BY_TORCH = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+# With these kernels OpenBLAS multiplies small matrices without copying them first, which is twice as fast.
+_AVX512_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
+_SMALL_PRODUCT = 10**6  # multiplications
+_SMALL_DOTS = 1200  # results, where each is the dot product of two contiguous rows
+_TILE = 4  # rows of the result that such a kernel computes at once
+
+
+def _blas_has_avx512() -> bool:
+    return blas_kernels() <= _AVX512_KERNELS
+
+
+def padded(rows: int) -> int:
+    """A batch width that fills whole vectors. BLAS takes a third longer over 15 rows than over 16."""
+    return rows + -rows % (16 if _blas_has_avx512() and -rows % 16 <= rows // 16 else 4)
 
 
 def is_large(weights: int, rows: int) -> bool:
@@ -33,8 +50,29 @@ def product(left: Tensor, right: Tensor, out: Tensor, large: bool = False) -> Op
     if left.shape[-1] == 1:  # neither BLAS path is quick at outer products
         return partial(torch.mul, left, right, out=out)
     if out.is_cpu:
-        return partial(np.matmul, left.numpy(), right.numpy(), out.numpy())
+        return _in_slabs(left.numpy(), right.numpy(), out.numpy(), _slab_rows(left, right))
     return partial(torch.bmm, left, right, out=out)
+
+
+def _slab_rows(left: Tensor, right: Tensor) -> int:
+    """How many rows of a weight gradient make a small product. All of them, where slabs gain nothing."""
+    (_, rows, length), columns = left.shape, right.shape[2]
+    if not (_blas_has_avx512() and left.stride(2) == right.stride(1) == 1 and length > max(rows, columns)):
+        return rows
+    most = min(_SMALL_DOTS, _SMALL_PRODUCT // length) // columns
+    return most - most % _TILE if 2 * _TILE <= most < rows else rows
+
+
+def _in_slabs(left: np.ndarray, right: np.ndarray, out: np.ndarray, rows: int) -> Op:
+    if rows == left.shape[1]:
+        return partial(np.matmul, left, right, out)
+    whole = left.shape[1] - left.shape[1] % rows
+    slabs, results = (each[:, :whole].reshape(len(each), -1, rows, each.shape[2]) for each in (left, out))
+    first = partial(np.matmul, slabs, right[:, None], results)
+    if whole == left.shape[1]:
+        return first
+    rest = partial(np.matmul, left[:, whole:], right, out[:, whole:])
+    return lambda: (first(), rest())
 
 
 def _dense(matrices: Tensor) -> bool:
@@ -55,6 +93,15 @@ def copy(source: Tensor, out: Tensor) -> Op:
     if out.is_cpu:
         return partial(out.numpy().__setitem__, ..., source.numpy())
     return partial(out.copy_, source)
+
+
+def copy_rows(source: Tensor, which: np.ndarray, out: Tensor) -> None:
+    """Copy the rows of a contiguous matrix for which `which` is true."""
+    if out.is_cpu:
+        row = f"V{out.shape[1] * out.itemsize}"  # as one item, a row is copied or skipped at once
+        np.copyto(out.numpy().view(row), source.numpy().view(row), where=which[:, None])
+    else:
+        torch.where(torch.from_numpy(which[:, None]).to(out.device), source, out, out=out)
 
 
 def tanh(source: Tensor, out: Tensor) -> Op:
