@@ -279,7 +279,8 @@ class Family:
     def nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
         """The unreduced loss, shaped (member, row, term). A row's loss is the mean of its terms."""
         arguments = [eta, y, *self._values(parameters)]
-        return self.terms(*(map(precise, arguments) if self.needs_float64 else arguments)).to(eta.dtype)
+        terms = self.terms(*(map(precise, arguments) if self.needs_float64 else arguments))
+        return terms if terms.dtype == eta.dtype else terms.to(eta.dtype)
 
     def row_losses(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
         """Shaped (member, row)."""
@@ -291,7 +292,8 @@ class Family:
         `share` is each row's part of the batch's mean, (member, row, 1 or term): its weight over the number
         of rows, and 0 for padding.
         """
-        return (self.nll(eta, y, parameters) * share).sum((1, 2)) / self.n_terms
+        total = (self.nll(eta, y, parameters) * share).sum((1, 2))
+        return total if self.n_terms == 1 else total / self.n_terms
 
     def backward(
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor

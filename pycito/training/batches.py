@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Batches:
         by_rows: bool,
         row_weights: np.ndarray | None,
     ) -> None:
-        self.rows, self.width, self._row_weights = rows, width, row_weights
+        self.width, self._row_weights = width, row_weights
         self.steps = math.ceil(sizes.max() / width)
         windows = math.ceil(self.steps / longest)
         self.per_window = math.ceil(self.steps / windows)
@@ -42,11 +42,9 @@ class Batches:
         if row_weights is not None:
             self._row_share /= [row_weights[:, own].mean() for own in rows]
 
-    def shuffle(self, rngs: Sequence[np.random.Generator]) -> None:
-        for order, own, rng in zip(self._own_orders, self.rows, rngs, strict=True):
-            shuffled = own.astype(np.intp)  # NumPy shuffles this type fastest
-            rng.shuffle(shuffled)
-            order[...] = shuffled[: len(order)]
+    def reorder(self, orders: Iterable[np.ndarray]) -> None:
+        for order, new in zip(self._own_orders, orders, strict=True):
+            order[...] = new[: len(order)]
 
     def shares(self, start: int, rows: np.ndarray) -> np.ndarray:
         """Of each row in its batch's loss. `rows` is the window from `start`, shaped (step, member, row)."""

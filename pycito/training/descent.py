@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pycito.families import Joint
@@ -13,6 +12,7 @@ from pycito.training.optimizers import Buffers, Optimizer, Rate
 from pycito.training.penalty import penalty_ops
 from pycito.training.problem import Problem
 from pycito.training.shrinkage import EVERY, Shrinker
+from pycito.training.shuffling import Shuffler
 from pycito.training.sweep import LossHook, Sweep
 
 
@@ -32,9 +32,9 @@ class Descent:
         self._optimizer = optimizer
         self._rngs = [member.rng for member in members]
         self._rows = [member.rows_per_epoch for member in members]
-        gradients = torch.zeros_like(weights)
+        gradients = problem.tensor(np.zeros(weights.shape, problem.dtype))  # NumPy asks for huge pages
         self._moments = moments = problem.tensor(np.stack([member.moments for member in members], 1))
-        decays = problem.tensor(problem.net.decayed(spare_output=settings.automatic))
+        decays = problem.tensor(problem.net.decayed(settings.automatic) if optimizer.weight_decay else [])
         self._buffers = Buffers(weights, gradients, moments, decays, members[0].steps)
         family = problem.family
         self.balance = (
@@ -53,6 +53,10 @@ class Descent:
             from_backward=family.costly,
             balance=self.balance,
         )
+        ahead = 0 if self.sweep.draws else min(member.epochs_left for member in members)
+        self._orders = [
+            Shuffler(rows, member.rng, ahead) for rows, member in zip(self.sweep.rows, members, strict=True)
+        ]
         self._penalty = penalty_ops(problem, [member.settings for member in members], weights, gradients)
         shrinkages = [member.settings.shrinkage for member in members if member.settings.shrinkage]
         self._shrink = Shrinker(problem, shrinkages, weights, self.sweep.steps) if shrinkages else None
@@ -89,7 +93,7 @@ class Descent:
         if self.balance:
             self.balance.begin_epoch()
         if self._settings.shuffle:
-            self.sweep.shuffle(self._rngs)
+            self.sweep.reorder(map(next, self._orders))
         return self.sweep.run(update, self._rngs, after_loss), self.rates_at(steps // 2)
 
     def rates_at(self, step: int) -> list[float]:
@@ -108,3 +112,4 @@ class Descent:
         moments = self._moments.cpu().numpy()
         for k, member in enumerate(self._members):
             member.moments, member.steps = moments[:, k].copy(), self._own_steps.get(k, self._buffers.steps)
+            self._orders[k].rewind()

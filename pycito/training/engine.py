@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from pycito.families import Joint
+from pycito.nets.kernels import copy_rows
 from pycito.training.chunks import Stack
 from pycito.training.descent import Descent
 from pycito.training.member import DIVERGED, LOSS_COLUMNS, STOPPED, Member, Recovery
@@ -95,14 +95,12 @@ class Engine:
         """If the epoch breaks off, the members stay as the last one left them."""
         self.store()
         members = self._stack.members
-        before = [
-            (replace(each, checks=each.checks.copy()), each.rng.bit_generator.state) for each in members
-        ]
+        before = [(vars(own) | {"checks": own.checks.copy()}, own.rng.bit_generator.state) for own in members]
         try:
             return self._whole_epoch(interruptible=True)
         except BaseException:
             for member, (earlier, random_state) in zip(members, before, strict=True):
-                vars(member).update(vars(earlier))
+                vars(member).update(earlier)
                 member.rng.bit_generator.state = random_state
             raise
 
@@ -110,8 +108,7 @@ class Engine:
         if all(improved):
             self._best.copy_(self._weights)
         elif any(improved):
-            which = torch.from_numpy(np.flatnonzero(improved)).to(self._best.device)
-            self._best.index_copy_(0, which, self._weights.index_select(0, which))
+            copy_rows(self._weights, np.array(improved), self._best)
 
     def _keep_fronts(self, family: Joint) -> None:
         for member, weights in zip(self._stack.members, self._weights, strict=True):
@@ -137,11 +134,10 @@ class Engine:
         problem, members = self._stack
         if self._unstored:
             self._method.store()
-            for member, last, best in zip(
-                members, self._weights.cpu().numpy(), self._best.cpu().numpy(), strict=True
-            ):
+            lasts, bests = self._weights.cpu().numpy(), self._best.cpu().numpy()
+            for member, last, best, same in zip(members, lasts, bests, (lasts == bests).all(1), strict=True):
                 member.weights = last.copy()
-                member.best_weights = member.weights if np.array_equal(last, best) else best.copy()
+                member.best_weights = member.weights if same else best.copy()
             self._unstored = False
         for member in members:
             if not member.epochs_left and _has_exploded(problem, member):
@@ -156,6 +152,8 @@ def _has_exploded(problem: Problem, member: Member) -> bool:
 
 
 def _is_absurd(problem: Problem, member: Member, loss: float, times: float = _EXPLOSION) -> bool:
+    if loss <= member.baseloss:
+        return False
     one_unit = min(1.0, float(np.mean(problem.levels[member.part].scaling.units.scale)) ** 2)
     usual = max(abs(member.baseloss), abs(member.first_loss - member.baseloss), one_unit)
     return math.isnan(loss) or loss - member.baseloss > times * usual

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pycito.families import Parameters
-from pycito.nets.kernels import Op, copy, gather
+from pycito.nets.kernels import Op, copy, gather, padded
 from pycito.training.balance import Balance
 from pycito.training.batches import Batches
 from pycito.training.problem import Problem
@@ -20,7 +20,6 @@ from pycito.training.problem import Problem
 _WINDOW_CELLS = 2**18
 _CARD_WINDOW_CELLS = 2**24
 _WINDOW_STEPS = 64
-_VECTOR = 4  # BLAS takes a third longer over 15 rows than over 16
 
 # Takes the step, its losses and their means so far, and says whether to end.
 LossHook = Callable[[int, np.ndarray, np.ndarray], bool]
@@ -75,13 +74,13 @@ class Sweep:
         rows = [
             own + problem.first_rows[part] if part else own for part, own in zip(parts, rows, strict=True)
         ]
-        self.problem, self._parts = problem, parts
+        self.problem, self.rows, self._parts = problem, rows, parts
         self._from_backward = from_backward
         self._etas: list[Tensor] | None = [] if keep else None
         sizes = np.array(used or [len(own) for own in rows])
         self._own_widths = np.minimum(sizes, batchsize)
         members, width = len(rows), int(self._own_widths.max())
-        self._pass = problem.make_pass(weights, gradients, width + -width % _VECTOR)
+        self._pass = problem.make_pass(weights, gradients, padded(width))
 
         cells = members * width * (len(problem.targets) + problem.net.n_outputs + self._pass.noise.shape[1])
         room = _WINDOW_CELLS if weights.is_cpu else _CARD_WINDOW_CELLS
@@ -90,9 +89,10 @@ class Sweep:
         self._batches = batches = Batches(rows, sizes, width, longest, by_rows, row_weights)
         self.steps, self._length = batches.steps, batches.per_window
         self.first_losses = np.full(members, np.nan)
-        counts = {self._length, batches.in_last_window}
-        self._units = {count: problem.units([*parts] * count) for count in counts}
         self._allocate(weights, gradients, balance)
+        counts = {self._length, batches.in_last_window}
+        self._left = {n: (self._outputs[:n].flatten(0, 1), self._raws[:n].flatten(0, 1)) for n in counts}
+        self._losses = {count: self._bind_losses(count) for count in counts}
         self._loaded = self._shared = -1  # the first step of the window whose rows, and shares, are loaded
 
     def _allocate(self, weights: Tensor, gradients: Tensor | None, balance: Balance | None) -> None:
@@ -145,8 +145,14 @@ class Sweep:
                     step += network.backward
             self._steps.append(step)
 
-    def shuffle(self, rngs: Sequence[np.random.Generator]) -> None:
-        self._batches.shuffle(rngs)
+    @property
+    def draws(self) -> bool:
+        """Whether a run may take random numbers."""
+        return bool(self._noise.numel() or self.problem.running_bodies)
+
+    def reorder(self, orders: Iterable[np.ndarray]) -> None:
+        """Each member's `rows` in a new order."""
+        self._batches.reorder(orders)
         self._loaded = -1
 
     def run(
@@ -168,16 +174,16 @@ class Sweep:
         after_loss: LossHook | None,
     ) -> np.ndarray:
         windows: Iterable[tuple[int, Tensor, Tensor]] = self._windows(after_step, rngs)
-        if not self._outputs.is_cpu and not after_loss:
-            windows = [(start, outputs.clone(), raws.clone()) for start, outputs, raws in windows]
+        if not self._outputs.is_cpu:
+            if not after_loss:
+                windows = [(start, outputs.clone(), raws.clone()) for start, outputs, raws in windows]
+            windows = ((start, outputs.cpu(), raws.cpu()) for start, outputs, raws in windows)
         total, all_portions = np.zeros(len(self._parts)), self._batches.portions
         for start, outputs, raws in windows:
             if self._loaded != start:
                 self._load_window(start)
-            losses, portions = (
-                self._window_losses(outputs, raws),
-                all_portions[start : start + len(raws)],
-            )
+            count = min(self._length, self.steps - start)
+            losses, portions = self._losses[count](outputs, raws), all_portions[start : start + count]
             total += np.add.reduce(losses * portions, where=portions > 0)
             if start == 0:
                 self.first_losses = losses[0]
@@ -188,7 +194,10 @@ class Sweep:
     def _windows(
         self, after_step: Callable[[int], None] | None, rngs: Sequence[np.random.Generator]
     ) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """Run each window. Gives its first step, and the outputs and loss parameters of its steps."""
+        """Run each window. Gives its first step, and the outputs and loss parameters that it left.
+
+        In those, the steps are folded into the member axis.
+        """
         for start in range(0, self.steps, self._length):
             count = min(self._length, self.steps - start)
             if self._loaded != start:
@@ -200,14 +209,14 @@ class Sweep:
                     op()
                 if after_step:
                     after_step(start + k)
-            yield start, self._outputs[:count], self._raws[:count]
+            yield start, *self._left[count]
 
     def predicted(self) -> list[Predicted]:
         """From the latest run, which must not have been shuffled."""
         problem, width, each = self.problem, self._batches.width, []
         etas = torch.cat(self._etas or [])[:, :, :width].transpose(0, 1).flatten(1, 2)
         parameters = problem.family.parameters(self._raws[0].cpu().double(), problem.units(self._parts))
-        for k, rows in enumerate(self._batches.rows):
+        for k, rows in enumerate(self.rows):
             own = {name: value[k : k + 1] for name, value in parameters.items()}
             weights = None if problem.row_weights is None else problem.row_weights.numpy().T[rows]
             each.append(
@@ -241,22 +250,24 @@ class Sweep:
         if not self._placed_noise.is_cpu:
             self._placed_noise.copy_(self._noise)
 
-    def _window_losses(self, outputs: Tensor, raws: Tensor) -> np.ndarray:
-        """The loss of each (step, member); steps are folded into the member axis."""
+    def _bind_losses(self, count: int) -> Callable[[Tensor, Tensor], np.ndarray]:
+        """Gives the loss of each (step, member) in a window of `count` steps."""
         if self._from_backward:
-            return outputs.cpu().numpy().astype(float)
-        family, count = self.problem.family, len(outputs)
-        outputs, raws = outputs.flatten(0, 1).mT.cpu(), raws.flatten(0, 1).cpu().double()
+            return lambda outputs, raws: outputs.numpy().astype(float).reshape(count, -1)
+        family, units, etas = self.problem.family, self.problem.units([*self._parts] * count), self._etas
+        shift, scale = (torch.from_numpy(each[:, None]) for each in (units.shift, units.scale))
         y, shares = (
             t[:, :count].flatten(1, 2).permute(1, 2, 0) for t in (self._user_targets, self._user_shares)
         )
-        units = self._units[count]
-        eta = torch.addcmul(
-            torch.from_numpy(units.shift[:, None]), outputs, torch.from_numpy(units.scale[:, None])
-        )
-        if self._etas is not None:
-            self._etas.append(eta.unflatten(0, (count, -1)))
-        return family.loss(eta, y, shares, family.parameters(raws, units)).numpy().reshape(count, -1)
+
+        def losses(outputs: Tensor, raws: Tensor) -> np.ndarray:
+            eta = torch.addcmul(shift, outputs.mT, scale)
+            if etas is not None:
+                etas.append(eta.unflatten(0, (count, -1)))
+            values = family.parameters(raws.double(), units) if family.n_parameters else {}
+            return family.loss(eta, y, shares, values).numpy().reshape(count, -1)
+
+        return losses
 
 
 def _keep(backward: Callable[[], Any], loss: Tensor) -> None:
