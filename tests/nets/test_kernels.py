@@ -32,14 +32,14 @@ def test_weight_gradients_in_slabs_equal_numpys(seed, monkeypatch):
     out = flat[:, 5:-5].unflatten(1, (units, inputs))
     product(gradient, hidden.mT, out)()
     np.testing.assert_allclose(out, np.einsum("mur,mir->mui", gradient, hidden), atol=1e-9)
-    assert not flat[:, :5].any() and not flat[:, -5:].any()
+    assert flat.count_nonzero() == out.numel()
 
 
 @pytest.mark.parametrize("settings", [{}, {"optimizer": "adam", "dropout": 0.2, "activation": "tanh"}])
-def test_the_kind_of_blas_changes_a_fit_by_rounding_only(table, settings, monkeypatch):
+def test_the_kind_of_blas_changes_a_fit_by_rounding_only(rows, settings, monkeypatch):
     def predictions(kind):
         monkeypatch.setattr(kernels, "blas_kernels", lambda: {kind})
-        model = quick("y ~ a + b + g", table, hidden=(50, 50), batchsize=107, bootstrap=3, **settings)
+        model = quick("y ~ a + b + g", rows, hidden=(50, 50), batchsize=107, bootstrap=3, **settings)
         return model.predict()
 
     assert_close(predictions("SkylakeX"), predictions("Haswell"), 1e-4)
