@@ -41,6 +41,9 @@ CASES: dict[str, dict[str, Any]] = {
     "five layers of 50": {"hidden": (50,) * 5},
     "five layers of 500": {"hidden": (500,) * 5, "epochs": 5},
     "five layers of 1,000": {"hidden": (1000,) * 5, "epochs": 2},
+    "500 columns": {"columns": 500},
+    "5,000 columns": {"columns": 5_000},
+    "all rows in one batch": {"batchsize": 2_000},
     **{loss: {"loss": loss, "response": response} for loss, response in RESPONSES.items()},
     "quantile": {"loss": quantile([0.1, 0.5, 0.9])},
     "custom loss": {"loss": lambda pred, true: (pred - true).square()},
@@ -98,10 +101,9 @@ def measure(names: list[str], runs: int) -> Iterator[list[str]]:
     for name in names:
         leads = []
         for rows, columns, batch, epochs in WORKLOADS:
-            table = simulate(rows, columns)
-            settings = {"hidden": HIDDEN, "activation": "relu", "batchsize": batch, "epochs": epochs} | CASES[
-                name
-            ]
+            settings = {"hidden": HIDDEN, "activation": "relu", "batchsize": batch, "epochs": epochs}
+            settings |= CASES[name]
+            table = simulate(rows, settings.pop("columns", columns))
             loop = partial(fit_loop, table, fit_pycito(table, **settings | {"epochs": 0})._fit, settings)
             contenders = {
                 "pycito": partial(fit_pycito, table, **settings),

@@ -21,10 +21,17 @@ class Table:
         self.frame = frame
         self.argument = argument
         self.positions: dict[str, list[int]] = {}
-        for position, label in enumerate(frame.columns.tolist()):
+        labels = frame.columns.tolist()
+        for position, label in enumerate(labels):
             self.positions.setdefault(str(label), []).append(position)
+        # pandas then finds a column by its name in half the time.
+        self._named_by_text = len(self.positions) == len(labels) and set(map(type, labels)) == {str}
 
     def column(self, name: str) -> pd.Series:
+        position = self.position(name)
+        return self.frame[name] if self._named_by_text else self.frame.iloc[:, position]
+
+    def position(self, name: str) -> int:
         if name not in self.positions:
             raise DataError(f"Column {name!r} is not in {self.argument}.{self._hint(name)}")
         first, *others = self.positions[name]
@@ -32,7 +39,7 @@ class Table:
             raise DataError(
                 f"{len(others) + 1} columns of {self.argument} are named {name!r}. Give each its own name."
             )
-        return self.frame.iloc[:, first]
+        return first
 
     def _hint(self, name: str) -> str:
         """Why a column may be absent."""

@@ -40,13 +40,14 @@ def learn_side(nodes: Iterable[Node], table: Table, context: Mapping[str, Any]) 
                 raise FormulaError(f"In {node.label}, a dot cannot stand for columns. Name each of them.")
             if name in table.positions or parent is None or not (name in context or name in CONSTANTS):
                 as_labels[name] = as_labels.get(name, True) and _reads_labels(parent, context)
-    columns = {name: table.column(name) for name in as_labels}
+    for name in as_labels:
+        table.position(name)  # a wrong name is reported before anything is read
     rows = len(table.frame)
     if not rows:
         raise DataError(f"There are no rows in {table.argument}.")
     variables, values = {}, {}
-    for name, column in columns.items():
-        variables[name], values[name] = learn_variable(column, name, as_labels[name])
+    for name, labels in as_labels.items():
+        variables[name], values[name] = learn_variable(table.column(name), name, labels)
         warn_of_near_twins(name, values[name])
     side = Side(variables, Memory())
     return side, Evaluator(values, rows, side.memory, user_context=context)
