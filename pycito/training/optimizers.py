@@ -15,6 +15,10 @@ from pycito.training.config import Config
 
 Rate = float | Tensor  # one for all members, or shaped (member, 1)
 
+# A dead unit's moments fade into subnormal numbers, on which processors are slow. At a memory of 0.9, a
+# moment takes longer than this many steps from negligible to subnormal.
+_FLUSH_EVERY, _NEGLIGIBLE = 128, 1e-32
+
 
 class Buffers:
     """What an optimiser works on: flat (member, size) tensors, and the number of steps taken."""
@@ -74,6 +78,9 @@ class Optimizer(Config):
         if self.weight_decay:
             self.decay(buffers, lr)
         self.update(buffers, lr)
+        if buffers.steps % _FLUSH_EVERY == 0:
+            for moment in buffers.moments:
+                torch.hardshrink(moment, _NEGLIGIBLE, out=moment)
 
     def decay(self, buffers: Buffers, lr: Rate) -> None:
         buffers.gradients.addcmul_(buffers.weights, buffers.decays, value=self.weight_decay)

@@ -8,6 +8,7 @@ from torch.optim import lr_scheduler
 
 from pycito import CitoError, config_lr_scheduler, config_optimizer
 from pycito.nets.activations import ACTIVATIONS
+from pycito.training.optimizers import Buffers
 from tests.fitting import quick
 from tests.recordings import assert_close
 
@@ -156,3 +157,14 @@ def test_verbose_prints_every_option(capsys):
 def test_a_cycle_shorter_than_the_fit_is_refused(rows):
     with pytest.raises(CitoError, match="3 steps left, too few for epochs=5"):
         quick("y ~ a", rows, lr_scheduler=config_lr_scheduler("one_cycle", total_steps=3))
+
+
+@pytest.mark.parametrize("name", ["adam", "adadelta"])
+def test_moments_of_dead_units_never_get_subnormal(name):
+    weights, gradients, moments = torch.ones(1, 16), torch.ones(1, 16), torch.zeros(2, 1, 16)
+    buffers, optimizer = Buffers(weights, gradients, moments, torch.ones(16), 0), config_optimizer(name)
+    for _ in range(1200):
+        optimizer.step(buffers, 0.01)
+        gradients.zero_()
+        assert not ((moments != 0) & (moments.abs() < torch.finfo().tiny)).any()
+    assert not moments[0].any()
