@@ -1,0 +1,58 @@
+"""Bootstraps on threads and on joblib's workers, all on this machine: cluster.py [backend ...].
+
+The backends are loky and dask, and ray if it is named.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+
+import joblib
+import numpy as np
+import pandas as pd
+from peers import simulate
+from timing import print_machine, print_table, race
+
+from pycito import dnn
+
+CORES = os.cpu_count() or 1
+
+
+def start(backend: str, running: ExitStack) -> None:
+    if backend == "dask":
+        from dask.distributed import Client
+
+        running.enter_context(
+            Client(n_workers=CORES, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+        )
+    elif backend == "ray":
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        import ray.util.joblib
+
+        running.enter_context(ray.init("local", num_cpus=CORES, include_dashboard=False))
+        ray.util.joblib.register_ray()
+
+
+def fit(table: pd.DataFrame, backend: str) -> np.ndarray:
+    with joblib.parallel_config(backend=backend, n_jobs=CORES):
+        return np.asarray(dnn("y ~ .", table, bootstrap=100, seed=0, verbose=False).predict())
+
+
+def measure(backends: list[str]) -> Iterator[list[str]]:
+    x, y = simulate(2_000, 10)
+    table = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    reference = None
+    for backend in ["threading", *backends]:
+        with ExitStack() as running:
+            start(backend, running)
+            (first, _), (later, found) = (race({"": partial(fit, table, backend)}, n)[""] for n in (1, 3))
+        reference = found if reference is None else reference
+        yield [backend, f"{first:.1f}", f"{later:.1f}", f"{np.abs(found - reference).max():.1g}"]
+
+
+if __name__ == "__main__":
+    print_machine()
+    header = ["Backend", "First call (s)", "Later calls (s)", "Largest difference from threads"]
+    print_table(header, measure(sys.argv[1:] or ["loky", "dask"]))
