@@ -25,6 +25,7 @@ Returned = TypeVar("Returned")
 _FEWEST_TILES_PER_THREAD = 4
 _SIGNAL_PATIENCE = 0.1  # seconds; on Windows, Ctrl-C does not end a wait
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+in_tile = ContextVar("in_tile", default=False)  # of `on_all_cores`, where BLAS wakes no threads of its own
 _blas_lock = threading.Lock()
 
 
@@ -95,9 +96,13 @@ def on_all_cores(work: Callable[[Task], None], tiles: Sequence[Task]) -> None:
     workers = max(1, min(_threads.get() or available_threads(), len(tiles) // _FEWEST_TILES_PER_THREAD))
 
     def work_through(first: int) -> None:
-        with np.errstate(invalid="ignore", over="ignore"):
-            for tile in tiles[first::workers]:
-                work(tile)
+        token = in_tile.set(True)
+        try:
+            with np.errstate(invalid="ignore", over="ignore"):
+                for tile in tiles[first::workers]:
+                    work(tile)
+        finally:
+            in_tile.reset(token)
 
     run_all(work_through, range(workers), workers)
 

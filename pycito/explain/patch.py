@@ -26,7 +26,7 @@ Setting = Mapping[str, np.ndarray]  # values by variable, each shaped (variant, 
 _MOST_ROWS = 2048
 _PATCH_CELLS = 2**23  # of the first layer over all members, and of the design
 _CALL_CELLS = 2**20  # of the inputs and of the outputs of one call
-_TILE_CELLS = 2**17  # of one layer's activations, which should stay in the cache
+_TILE_CELLS = 2**19  # of one layer's activations: more would leave the cache, with fewer the threads wait
 
 
 def patches(

@@ -26,7 +26,7 @@ from pycito.threads import on_all_cores
 Runs = Iterator[tuple[slice, np.ndarray]]
 
 _RUN_CELLS = 2**22
-_TILE_CELLS = 2**16
+_TILE_CELLS = 2**18
 _OFFSET_STEP = 1e-4
 
 
@@ -53,9 +53,9 @@ def exact_slopes(
         values = np.empty((subject.members, effects, len(part), responses))
         rows = min(len(part), max(256, _TILE_CELLS // widest))
         tiles = product(runs(subject.members, _TILE_CELLS // (widest * rows)), runs(len(part), rows))
+        x, fed = predictor.inputs(design.x), predictor.fed(design)
         on_all_cores(
-            partial(_differentiate, subject, design, predictor.fed(design), single, mixed, scale, values),
-            list(tiles),
+            partial(_differentiate, subject, design, x, fed, single, mixed, scale, values), list(tiles)
         )
         yield run, values
 
@@ -98,6 +98,7 @@ class _Chain:
 def _differentiate(
     subject: Subject,
     design: Design,
+    x: Tensor,
     fed: Fed,
     single: _Chain,
     mixed: _Chain,
@@ -107,8 +108,7 @@ def _differentiate(
 ) -> None:
     members, rows = tile
     with torch.inference_mode(False), torch.enable_grad():
-        predictor = subject.predictor.select(members)
-        x = predictor.inputs(design.x[rows])
+        predictor, x = subject.predictor.select(members), x[rows]
         offset = x.new_zeros(len(x)) if design.offset is None else torch.from_numpy(design.offset[rows])
         inputs = torch.cat([x, offset[:, None]], 1).repeat(len(predictor), 1, 1).requires_grad_()
         codes = torch.from_numpy(design.codes[rows].copy())

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.threads import blas_kernels
+from pycito.threads import blas_kernels, in_tile
 
 Op = Callable[[], object]
 
@@ -87,6 +87,14 @@ def _large_products(members: list[tuple[Tensor, Tensor, Tensor]]) -> None:
             out.copy_(linear(left, right.T, None, "none", [], "")[: len(out)])
         else:
             out.copy_(linear(right.T, left, None, "none", [], "").T[: len(out)])
+
+
+def affine(inputs: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
+    """`inputs @ matrix + bias` for each member, at once and differentiable."""
+    if in_tile.get() and torch.is_inference_mode_enabled():
+        out = torch.from_numpy(inputs.numpy() @ matrix.numpy())
+        return out if bias is None else out.add_(bias)
+    return torch.bmm(inputs, matrix) if bias is None else torch.baddbmm(bias, inputs, matrix)
 
 
 def copy(source: Tensor, out: Tensor) -> Op:

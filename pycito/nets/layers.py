@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pycito.nets.activations import ACTIVATIONS, PRELU_START, leaky
+from pycito.nets.kernels import affine
 
 Array = TypeVar("Array", np.ndarray, Tensor)
 
@@ -56,10 +57,8 @@ class Block:
 
     def apply(self, weights: Tensor, inputs: Tensor) -> Tensor:
         """From (member, row, column) to (member, row, unit)."""
-        matrix = self.weight_of(weights).mT
-        if self.bias:
-            return torch.baddbmm(self.bias_of(weights)[:, None].contiguous(), inputs, matrix)
-        return torch.bmm(inputs, matrix)
+        bias = self.bias_of(weights)[:, None].contiguous() if self.bias else None
+        return affine(inputs, self.weight_of(weights).mT, bias)
 
 
 class Layout:

@@ -18,7 +18,7 @@ from pycito.nets.scaling import Scaling
 from pycito.threads import on_all_cores
 
 _CHUNK_CELLS = 2**22  # of one chunk's design, and of its outputs over all members
-_TILE_CELLS = 2**18  # of one layer's activations, which should stay in the cache
+_TILE_CELLS = 2**19  # of one layer's activations, which should stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
