@@ -106,7 +106,8 @@ def _network(fit: Fit) -> str:
         layers.insert(0, " and ".join(f"[{tower.name}: {_tower(tower, net)}]" for tower in net.towers))
     else:
         layers.insert(0, _tower(net.towers[0], net))
-    weights = sum(view.size for view in net.named(fit.members[0].weights).values())
+    named = net.named(fit.members[0].weights)
+    weights = sum(view.size for name, view in named.items() if ".running_" not in name)
     return " -> ".join(layers) + ", and a linear path" * bool(net.linear_path) + f" ({weights:,} weights)"
 
 

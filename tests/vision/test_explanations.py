@@ -224,3 +224,14 @@ def test_variables_that_an_array_predicts_get_no_p_value():
     assert effects["variable"][effects["p_value"].isna()].tolist() == ["tied", "size[small]", "tied:free"]
     assert effects["se"].notna().all()
     assert "Array inputs predict tied, size." in " ".join(str(model.summary()).split())
+
+
+def test_the_printed_number_of_weights_leaves_out_the_statistics_of_batch_norm():
+    rng = np.random.default_rng(0)
+    layers = pycito.create_architecture(
+        pycito.conv(4, normalization=True), pycito.linear(5, normalization=True)
+    )
+    model = pycito.cnn(rng.random((20, 1, 8, 8)), rng.random(20), layers, epochs=1, ensemble=1, verbose=False)
+    assert f"({sum(each.numel() for each in model.net.parameters())} weights)" in " ".join(
+        repr(model).split()
+    )
