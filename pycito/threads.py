@@ -25,7 +25,7 @@ Returned = TypeVar("Returned")
 _FEWEST_TILES_PER_THREAD = 4
 _SIGNAL_PATIENCE = 0.1  # seconds; on Windows, Ctrl-C does not end a wait
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
-in_tile = ContextVar("in_tile", default=False)  # of `on_all_cores`, where BLAS wakes no threads of its own
+in_tile = ContextVar("in_tile", default=False)  # true in the work of `on_all_cores`
 _blas_lock = threading.Lock()
 
 
@@ -98,7 +98,7 @@ def on_all_cores(work: Callable[[Task], None], tiles: Sequence[Task]) -> None:
     def work_through(first: int) -> None:
         token = in_tile.set(True)
         try:
-            with np.errstate(invalid="ignore", over="ignore"):
+            with np.errstate(invalid="ignore", over="ignore", under="ignore"):
                 for tile in tiles[first::workers]:
                     work(tile)
         finally:

@@ -26,7 +26,7 @@ from pycito.threads import on_all_cores
 Runs = Iterator[tuple[slice, np.ndarray]]
 
 _RUN_CELLS = 2**22
-_TILE_CELLS = 2**18
+_TILE_CELLS, _PAIRED_TILE_CELLS = 2**18, 2**16  # second derivatives keep much more per cell
 _OFFSET_STEP = 1e-4
 
 
@@ -40,7 +40,7 @@ def exact_slopes(
     subject, pairs = subject.precise, pairs_of(names, interactions)
     predictor, effects = subject.predictor, len(names) + len(pairs)
     net, responses = predictor.net, len(predictor.names(scale))
-    widest = net.widest
+    widest, tile_cells = net.widest, _PAIRED_TILE_CELLS if pairs else _TILE_CELLS
     step = _RUN_CELLS // max(
         subject.members * effects * responses, subject.members * net.n_fed, net.n_inputs, 1
     )
@@ -51,8 +51,8 @@ def exact_slopes(
             _Chain.of(subject, part, design, pairs),
         )
         values = np.empty((subject.members, effects, len(part), responses))
-        rows = min(len(part), max(256, _TILE_CELLS // widest))
-        tiles = product(runs(subject.members, _TILE_CELLS // (widest * rows)), runs(len(part), rows))
+        rows = min(len(part), max(256, tile_cells // widest))
+        tiles = product(runs(subject.members, tile_cells // (widest * rows)), runs(len(part), rows))
         x, fed = predictor.inputs(design.x), predictor.fed(design)
         on_all_cores(
             partial(_differentiate, subject, design, x, fed, single, mixed, scale, values), list(tiles)

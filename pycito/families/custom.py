@@ -271,4 +271,9 @@ def _read_parameters(given: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
         )
     if "weights" in given:
         raise ArgumentError("In custom_parameters, the name 'weights' is kept for row weights. Rename it.")
-    return {name: check_values(name, value) for name, value in given.items()}
+    values = {name: check_values(name, value) for name, value in given.items()}
+    if empty := [name for name, value in values.items() if not value.size]:
+        raise ArgumentError(
+            f"In custom_parameters, {empty[0]!r} has no values. Give it one, or leave it out."
+        )
+    return values

@@ -21,15 +21,12 @@ class Table:
         self.frame = frame
         self.argument = argument
         self.positions: dict[str, list[int]] = {}
-        labels = frame.columns.tolist()
-        for position, label in enumerate(labels):
+        for position, label in enumerate(frame.columns.tolist()):
             self.positions.setdefault(str(label), []).append(position)
-        # pandas then finds a column by its name in half the time.
-        self._named_by_text = len(self.positions) == len(labels) and set(map(type, labels)) == {str}
 
     def column(self, name: str) -> pd.Series:
-        position = self.position(name)
-        return self.frame[name] if self._named_by_text else self.frame.iloc[:, position]
+        """By position: pandas 2 may look a name up in a stale table, after `columns.values` was edited."""
+        return self.frame.iloc[:, self.position(name)]
 
     def position(self, name: str) -> int:
         if name not in self.positions:

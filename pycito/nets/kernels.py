@@ -23,7 +23,7 @@ LARGE_BY_TORCH = torch.backends.mkldnn.is_available() and torch.backends.cpu.get
 _AVX512_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 _SMALL_PRODUCT = 10**6  # multiplications
 _SMALL_DOTS = 1200  # results, where each is the dot product of two contiguous rows
-_TILE = 4  # rows of the result that such a kernel computes at once
+_KERNEL_ROWS = 4  # of the result, which such a kernel computes at once
 
 
 def _blas_has_avx512() -> bool:
@@ -57,10 +57,11 @@ def product(left: Tensor, right: Tensor, out: Tensor, large: bool = False) -> Op
 def _slab_rows(left: Tensor, right: Tensor) -> int:
     """How many rows of a weight gradient make a small product. All of them, where slabs gain nothing."""
     (_, rows, length), columns = left.shape, right.shape[2]
-    if not (_blas_has_avx512() and left.stride(2) == right.stride(1) == 1 and length > max(rows, columns)):
+    dots = columns and left.stride(2) == right.stride(1) == 1
+    if not (_blas_has_avx512() and dots and length > max(rows, columns)):
         return rows
     most = min(_SMALL_DOTS, _SMALL_PRODUCT // length) // columns
-    return most - most % _TILE if 2 * _TILE <= most < rows else rows
+    return most - most % _KERNEL_ROWS if 2 * _KERNEL_ROWS <= most < rows else rows
 
 
 def _in_slabs(left: np.ndarray, right: np.ndarray, out: np.ndarray, rows: int) -> Op:
@@ -90,8 +91,8 @@ def _large_products(members: list[tuple[Tensor, Tensor, Tensor]]) -> None:
 
 
 def affine(inputs: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
-    """`inputs @ matrix + bias` for each member, at once and differentiable."""
-    if in_tile.get() and torch.is_inference_mode_enabled():
+    """`inputs @ matrix + bias` for each member. NumPy's faster product takes over where it cannot harm."""
+    if in_tile.get() and torch.is_inference_mode_enabled():  # no second pool wakes, and no gradient is wanted
         out = torch.from_numpy(inputs.numpy() @ matrix.numpy())
         return out if bias is None else out.add_(bias)
     return torch.bmm(inputs, matrix) if bias is None else torch.baddbmm(bias, inputs, matrix)

@@ -21,7 +21,7 @@ _CARD_SHARE = 0.5  # of its free memory; the rest is for the temporaries of loss
 _CARD_COPIES = 10  # of the weights: best, predicting, gradients, moments and the penalty's
 VALIDATED_ROWS = 512  # at once, unless the user names a number
 _STEP_PER_THREAD = 1.5e6  # multiplications; below it, threads wait for the interpreter more than they work
-_USER_CODE = 3  # times that, with a loss that runs through autograd in the interpreter
+_USER_CODE_FACTOR = 3  # with a loss that runs through autograd in the interpreter
 _UPDATE_COST = 16  # of one weight, in multiplications
 
 
@@ -101,7 +101,7 @@ def plan_chunks(stacks: Sequence[Stack], threads: int, one_at_a_time: bool = Fal
         chunks = _dealt(shared_out(groups, len(cards)), cards)
         return Plan(chunks, min(len(cards), len(chunks)), InnerThreads())
 
-    least = _STEP_PER_THREAD * (_USER_CODE if groups[0].problem.family.runs_user_code else 1)
+    least = _STEP_PER_THREAD * (_USER_CODE_FACTOR if groups[0].problem.family.runs_user_code else 1)
     for workers in range(min(threads, sum(len(group.members) for group in groups)), 0, -1):
         chunks = shared_out(groups, workers)
         if sum(chunk.step_cost for chunk in chunks) >= len(chunks) * workers * least:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_ROWS_AHEAD = 2**14
+_ROWS_AHEAD = 2**12
 _GROWTH = 8
 
 

@@ -91,7 +91,7 @@ class Sweep:
         self.first_losses = np.full(members, np.nan)
         self._allocate(weights, gradients, balance)
         counts = {self._length, batches.in_last_window}
-        self._left = {n: (self._outputs[:n].flatten(0, 1), self._raws[:n].flatten(0, 1)) for n in counts}
+        self._results = {n: (self._outputs[:n].flatten(0, 1), self._raws[:n].flatten(0, 1)) for n in counts}
         self._losses = {count: self._bind_losses(count) for count in counts}
         self._loaded = self._shared = -1  # the first step of the window whose rows, and shares, are loaded
 
@@ -209,7 +209,7 @@ class Sweep:
                     op()
                 if after_step:
                     after_step(start + k)
-            yield start, *self._left[count]
+            yield start, *self._results[count]
 
     def predicted(self) -> list[Predicted]:
         """From the latest run, which must not have been shuffled."""

@@ -114,6 +114,11 @@ def test_a_broken_function_is_refused_at_once(function, message):
         bind(function, REAL)
 
 
+def test_a_parameter_without_values_is_refused():
+    with pytest.raises(CitoError, match="'log_sigma' has no values"):
+        bind(normal, REAL, custom_parameters={"log_sigma": []})
+
+
 def test_a_parameter_that_the_function_does_not_name_gets_a_warning():
     with pytest.warns(CitoWarning, match="no argument 'scale'"):
         bind(rmse, REAL, custom_parameters={"scale": 1})

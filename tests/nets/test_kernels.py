@@ -50,3 +50,17 @@ def test_only_the_chosen_rows_are_copied(dtype):
     source, out = torch.arange(12, dtype=dtype).view(4, 3), torch.full((4, 3), -1, dtype=dtype)
     copy_rows(source, np.array([True, False, False, True]), out)
     assert out.tolist() == [[0, 1, 2], [-1, -1, -1], [-1, -1, -1], [9, 10, 11]]
+
+
+def test_a_layer_without_inputs_has_no_slabs(rows, monkeypatch):
+    monkeypatch.setattr(kernels, "blas_kernels", lambda: {"SkylakeX"})
+    model = quick("y ~ 0 + offset(a)", rows, hidden=None, bias=False)
+    np.testing.assert_allclose(np.ravel(model.predict()), rows["a"], atol=1e-6)
+
+
+def test_predictions_do_not_depend_on_numpys_handling_of_underflow(rows):
+    start = {"l_1.weight": 1e-30, "l_1.bias": 1e-30, "l_3.weight": 1e-30}
+    model = quick("y ~ a", rows, optimizer="adam", epochs=0, standardize=False, start=start)
+    usual = model.predict(rows)
+    with np.errstate(all="raise"):
+        assert_close(model.predict(rows), usual, 0)
