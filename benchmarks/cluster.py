@@ -8,16 +8,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
-from peers import simulate
+from peers import HIDDEN, LR, simulate
 from timing import print_machine, print_table, race
 
 from pycito import dnn
 
 CORES = os.cpu_count() or 1
+PLAIN = {"hidden": HIDDEN, "activation": "relu", "optimizer": "adam", "lr": LR, "batchsize": 15}
 
 
 def start(backend: str, running: ExitStack) -> None:
@@ -35,24 +37,32 @@ def start(backend: str, running: ExitStack) -> None:
         ray.util.joblib.register_ray()
 
 
-def fit(table: pd.DataFrame, backend: str) -> np.ndarray:
+def fit(table: pd.DataFrame, backend: str, **settings: Any) -> np.ndarray:
     with joblib.parallel_config(backend=backend, n_jobs=CORES):
-        return np.asarray(dnn("y ~ .", table, bootstrap=100, seed=0, verbose=False).predict())
+        return np.asarray(dnn("y ~ .", table, bootstrap=100, seed=0, verbose=False, **settings).predict())
 
 
 def measure(backends: list[str]) -> Iterator[list[str]]:
-    x, y = simulate(2_000, 10)
-    table = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    usual, small = (
+        pd.DataFrame(x).add_prefix("x").assign(y=y) for x, y in (simulate(2_000, 10), simulate(150, 4))
+    )
     reference = None
     for backend in ["threading", *backends]:
         with ExitStack() as running:
             start(backend, running)
-            (first, _), (later, found) = (race({"": partial(fit, table, backend)}, n)[""] for n in (1, 3))
+            (first, _), (later, found) = (race({"": partial(fit, usual, backend)}, n)[""] for n in (1, 3))
+            short, _ = race({"": partial(fit, small, backend, **PLAIN)}, 5)[""]
         reference = found if reference is None else reference
-        yield [backend, f"{first:.1f}", f"{later:.1f}", f"{np.abs(found - reference).max():.1g}"]
+        yield [
+            backend,
+            f"{first:.1f}",
+            f"{later:.1f}",
+            f"{np.abs(found - reference).max():.1g}",
+            f"{short:.2f}",
+        ]
 
 
 if __name__ == "__main__":
     print_machine()
-    header = ["Backend", "First call (s)", "Later calls (s)", "Largest difference from threads"]
+    header = ["Backend", "First call", "Later calls", "Largest difference from threads", "150 x 4 with Adam"]
     print_table(header, measure(sys.argv[1:] or ["loky", "dask"]))

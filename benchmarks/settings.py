@@ -117,7 +117,7 @@ def measure(names: list[str], runs: int) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("cases", nargs="*", default=list(CASES))
     arguments = parser.parse_args()
     print_machine()

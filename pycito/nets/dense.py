@@ -15,7 +15,7 @@ from pycito.arrays import Source
 from pycito.formula import Embedding
 from pycito.nets.layers import Array, Block, Layer, Layout, Trunk
 
-_ALIGNMENT = 16  # numbers in a cache line, so that every member starts on one
+ALIGNMENT = 16  # numbers in a cache line, so that every member starts on one
 
 Fed = Sequence[Tensor]  # what each array input adds to the network, shaped (member, row, unit)
 
@@ -57,7 +57,7 @@ class DenseNet:
         self.maps, self.slopes = self.trunk.maps, self.trunk.slopes
         self.linear_path = layout.place(self.n_outputs, self.n_design) if self.has_linear_path else None
         self.loss_parameters = slice(layout.size, layout.size + self.n_loss_parameters)
-        self.size = max(1, math.ceil(self.loss_parameters.stop / _ALIGNMENT)) * _ALIGNMENT
+        self.size = max(1, math.ceil(self.loss_parameters.stop / ALIGNMENT)) * ALIGNMENT
 
     def _place_branches(self, layout: Layout) -> int:
         """Place what comes before the layers, and return the number of inputs that it gives them."""

@@ -6,6 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from pycito.families import Joint
+from pycito.nets.dense import ALIGNMENT, DenseNet
+from pycito.nets.kernels import is_large
 from pycito.training.balance import Balance
 from pycito.training.member import Member
 from pycito.training.optimizers import Buffers, Optimizer, Rate
@@ -35,7 +37,9 @@ class Descent:
         gradients = problem.tensor(np.zeros(weights.shape, problem.dtype))  # NumPy asks for huge pages
         self._moments = moments = problem.tensor(np.stack([member.moments for member in members], 1))
         decays = problem.tensor(problem.net.decayed(settings.automatic) if optimizer.weight_decay else [])
-        self._buffers = Buffers(weights, gradients, moments, decays, members[0].steps)
+        self._buffers = Buffers(
+            weights, gradients, moments, decays, members[0].steps, _cuts(problem.net, weights)
+        )
         family = problem.family
         self.balance = (
             Balance(family, members, gradients) if isinstance(family, Joint) and family.moves else None
@@ -113,3 +117,11 @@ class Descent:
         for k, member in enumerate(self._members):
             member.moments, member.steps = moments[:, k].copy(), self._own_steps.get(k, self._buffers.steps)
             self._orders[k].rewind()
+
+
+def _cuts(net: DenseNet, weights: Tensor) -> list[int]:
+    """Updated one by one, large layers split between threads as in their products, and stay in one cache."""
+    if len(weights) > 1 or not weights.is_cpu:
+        return []
+    starts = [block.start for block in net.matrices if is_large(block.stop - block.start, 1)]
+    return [start - start % ALIGNMENT for start in starts[1:]]

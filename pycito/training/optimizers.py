@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
@@ -21,10 +22,19 @@ _FLUSH_EVERY, _NEGLIGIBLE = 128, 1e-32
 
 
 class Buffers:
-    """What an optimiser works on: flat (member, size) tensors, and the number of steps taken."""
+    """What an optimiser works on: flat (member, size) tensors, and the number of steps taken.
+
+    With `cuts`, a step updates the `pieces` between them, one after the other.
+    """
 
     def __init__(
-        self, weights: Tensor, gradients: Tensor, moments: Tensor, decays: Tensor, steps: int
+        self,
+        weights: Tensor,
+        gradients: Tensor,
+        moments: Tensor,
+        decays: Tensor,
+        steps: int,
+        cuts: Sequence[int] = (),
     ) -> None:
         self.weights, self.gradients, self.moments = weights, gradients, moments.unbind()
         self.decays = decays  # 1 where weight decay applies, else 0
@@ -32,6 +42,8 @@ class Buffers:
         self.scratch = torch.empty_like(weights)
         self._counter = weights.new_zeros((), dtype=torch.float32)
         self._count = self._counter.numpy().fill if weights.is_cpu else self._counter.fill_
+        parts = (tensor.tensor_split(list(cuts), -1) for tensor in (weights, gradients, moments, decays))
+        self.pieces = [Buffers(w, g, m, d, steps) for w, g, m, d in zip(*parts, strict=True)] if cuts else []
 
     def counter(self) -> Tensor:
         """`steps` as a tensor."""
@@ -75,9 +87,11 @@ class Optimizer(Config):
 
     def step(self, buffers: Buffers, lr: Rate) -> None:
         buffers.steps += 1
-        if self.weight_decay:
-            self.decay(buffers, lr)
-        self.update(buffers, lr)
+        for piece in buffers.pieces or (buffers,):
+            piece.steps = buffers.steps
+            if self.weight_decay:
+                self.decay(piece, lr)
+            self.update(piece, lr)
         if buffers.steps % _FLUSH_EVERY == 0:
             for moment in buffers.moments:
                 torch.hardshrink(moment, _NEGLIGIBLE, out=moment)

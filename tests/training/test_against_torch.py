@@ -8,6 +8,7 @@ from torch.optim import lr_scheduler
 
 from pycito import CitoError, config_lr_scheduler, config_optimizer
 from pycito.nets.activations import ACTIVATIONS
+from pycito.training import descent
 from pycito.training.optimizers import Buffers
 from tests.fitting import quick
 from tests.recordings import assert_close
@@ -77,7 +78,9 @@ def compare(rows, optimizer=("sgd", {}), schedule=None, activation="tanh", lambd
     ],
     ids=str,
 )
-def test_optimizers(rows, optimizer):
+@pytest.mark.parametrize("large_layers", [False, True])
+def test_optimizers(rows, optimizer, large_layers, monkeypatch):
+    monkeypatch.setattr(descent, "is_large", lambda *size: large_layers)
     compare(rows, optimizer)
 
 
