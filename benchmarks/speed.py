@@ -96,7 +96,7 @@ def measure(runs: int) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     print_machine()
     print_best_products()
     print_table(HEADER, measure(parser.parse_args().runs))
