@@ -13,13 +13,12 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from peers import HIDDEN, LR, simulate
+from peers import AS_PEERS, simulate
 from timing import print_machine, print_table, race
 
 from pycito import dnn
 
 CORES = os.cpu_count() or 1
-PLAIN = {"hidden": HIDDEN, "activation": "relu", "optimizer": "adam", "lr": LR, "batchsize": 15}
 
 
 def start(backend: str, running: ExitStack) -> None:
@@ -51,7 +50,7 @@ def measure(backends: list[str]) -> Iterator[list[str]]:
         with ExitStack() as running:
             start(backend, running)
             (first, _), (later, found) = (race({"": partial(fit, usual, backend)}, n)[""] for n in (1, 3))
-            short, _ = race({"": partial(fit, small, backend, **PLAIN)}, 5)[""]
+            short, _ = race({"": partial(fit, small, backend, **AS_PEERS, batchsize=15)}, 5)[""]
         reference = found if reference is None else reference
         yield [
             backend,

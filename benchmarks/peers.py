@@ -15,6 +15,13 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 
 HIDDEN, LR, EPOCHS = (50, 50), 0.003, 100
+AS_PEERS = {
+    "hidden": HIDDEN,
+    "activation": "relu",
+    "optimizer": "adam",
+    "lr": LR,
+    "epochs": EPOCHS,
+}  # for dnn
 
 Peer = Callable[[np.ndarray, np.ndarray, int, int], float]
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import torch
 from peers import (
+    AS_PEERS,
     EPOCHS,
     HIDDEN,
-    LR,
     bootstrap,
     fit_jax,
     fit_sklearn,
@@ -35,8 +35,7 @@ HEADER += ["JAX, first call", "JAX, compiled", "GFLOP/s", "Final loss"]
 
 
 def fit_pycito(table: pd.DataFrame, batch: int, bootstrap: int) -> float:
-    settings = {"hidden": HIDDEN, "activation": "relu", "optimizer": "adam", "lr": LR, "epochs": EPOCHS}
-    model = dnn("y ~ .", table, **settings, batchsize=batch, bootstrap=bootstrap, seed=0, verbose=False)
+    model = dnn("y ~ .", table, **AS_PEERS, batchsize=batch, bootstrap=bootstrap, seed=0, verbose=False)
     return float(model.losses["train_l"].to_numpy()[EPOCHS - 1 :: EPOCHS].mean())
 
 

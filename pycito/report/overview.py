@@ -10,6 +10,7 @@ from pycito.formula import Embedding
 from pycito.nets.fused import FusedNet
 from pycito.nets.layers import Layer
 from pycito.nets.towers import ArrayTower, TableTower, Tower
+from pycito.nets.vision.steps import STATISTICS
 from pycito.report.advice import advice, epoch_in_use
 from pycito.report.tables import html_facts, html_title
 from pycito.training.fit import Fit
@@ -107,7 +108,7 @@ def _network(fit: Fit) -> str:
     else:
         layers.insert(0, _tower(net.towers[0], net))
     named = net.named(fit.members[0].weights)
-    weights = sum(view.size for name, view in named.items() if ".running_" not in name)
+    weights = sum(view.size for name, view in named.items() if not name.endswith(STATISTICS))
     return " -> ".join(layers) + ", and a linear path" * bool(net.linear_path) + f" ({weights:,} weights)"
 
 
