@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,26 +19,6 @@ from pycito.training.progress import Progress
 from tests.cards import FakeCards
 from tests.fitting import quick
 from tests.recordings import assert_close
-
-AVAILABLE = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-
-
-@pytest.mark.parametrize(
-    "device",
-    [
-        pytest.param(name, marks=pytest.mark.skipif(not found, reason=f"no {name}"))
-        for name, found in AVAILABLE.items()
-    ],
-)
-@pytest.mark.parametrize(
-    "settings", [{}, {"optimizer": "sgd", "dropout": 0.2, "lambda_": 0.01}, {"hidden": None}]
-)
-def test_a_card_gives_the_model_of_the_cpu(rows, device, settings):
-    settings = settings | {"loss": "gaussian", "bootstrap": 3, "weights": "w"}
-    on_card, on_cpu = (
-        quick("y ~ a + g + e(site)", rows, **settings, device=name) for name in (device, "cpu")
-    )
-    assert_close(on_card.predict(), on_cpu.predict(), 1e-3)
 
 
 @pytest.fixture
@@ -71,13 +52,24 @@ def engines(monkeypatch):
     return started
 
 
-def assert_placed(counts, fit, device="mps", tolerance=1e-3):
-    """The stand-in for "mps" is the stricter one."""
+def assert_placed(counts, fit, device, tolerance=1e-3):
     with FakeCards(counts):
         on_card = fit(device)
     assert counts["uploads", 0]
     assert_close(on_card.predict(), fit("cpu").predict(), tolerance)
     return on_card
+
+
+@pytest.fixture(params=["stand-in", "cuda", "mps"])
+def assert_as_on_cpu(request):
+    """Compares `fit(device)` with the CPU's model. The stand-in plays "mps", whose rules are stricter."""
+    if request.param == "stand-in":
+        return partial(assert_placed, request.getfixturevalue("counts"), device="mps")
+    if not torch.get_device_module(request.param).is_available():
+        pytest.skip(f"no {request.param}")
+    return lambda fit, tolerance=1e-3: assert_close(
+        fit(request.param).predict(), fit("cpu").predict(), tolerance
+    )
 
 
 def test_the_stand_in_keeps_the_rules_of_a_card(counts):
@@ -105,9 +97,9 @@ LOSSES = [
 
 
 @pytest.mark.parametrize(("response", "loss"), LOSSES)
-def test_every_loss_keeps_to_its_card(rows, counts, response, loss):
+def test_every_loss_gives_the_model_of_the_cpu(rows, assert_as_on_cpu, response, loss):
     settings = {"loss": loss, "optimizer": "adam", "epochs": 1, "batchsize": 60, "ensemble": 2}
-    assert_placed(counts, lambda device: quick(f"{response} ~ b", rows, **settings, device=device))
+    assert_as_on_cpu(lambda device: quick(f"{response} ~ b", rows, **settings, device=device))
 
 
 @pytest.mark.parametrize(
@@ -116,6 +108,7 @@ def test_every_loss_keeps_to_its_card(rows, counts, response, loss):
         *({"optimizer": name} for name in OPTIMIZERS),
         {"epochs": None, "batchsize": None, "bootstrap": 2},
         {"hidden": None, "batchsize": None, "epochs": None},
+        {"loss": "gaussian", "bootstrap": 3, "weights": "w"},
         {
             "optimizer": "sgd",
             "dropout": 0.2,
@@ -127,20 +120,20 @@ def test_every_loss_keeps_to_its_card(rows, counts, response, loss):
         {"optimizer": "adam", "callbacks": pycito.each_batch(lambda state: state.step == 3), "ensemble": 2},
     ],
 )
-def test_every_way_to_train_keeps_to_its_card(rows, counts, settings):
+def test_every_way_to_train_gives_the_model_of_the_cpu(rows, assert_as_on_cpu, settings):
     settings = {"epochs": 2, "batchsize": 60} | settings
-    assert_placed(
-        counts, lambda device: quick("y ~ a + g + e(site)", rows, **settings, device=device), tolerance=2e-2
+    assert_as_on_cpu(
+        lambda device: quick("y ~ a + g + e(site)", rows, **settings, device=device), tolerance=2e-2
     )
 
 
 @pytest.mark.parametrize("settings", [{}, {"optimizer": "sgd", "data_augmentation": ["flip", "rotate90"]}])
-def test_a_convolutional_network_keeps_to_its_card(rows, counts, settings):
+def test_a_convolutional_network_gives_the_model_of_the_cpu(rows, assert_as_on_cpu, settings):
     images = np.random.default_rng(0).normal(size=(len(rows), 1, 6, 6)).astype(np.float32)
     layers = pycito.conv(2, normalization=True, dropout=0.1), pycito.max_pool(), pycito.linear(4, dropout=0.1)
     body = pycito.create_architecture(*layers)
     settings = settings | {"epochs": 1, "batchsize": 50, "validation": 0.2, "seed": 1, "verbose": False}
-    assert_placed(counts, lambda device: pycito.cnn(images, rows["y"], body, **settings, device=device))
+    assert_as_on_cpu(lambda device: pycito.cnn(images, rows["y"], body, **settings, device=device))
 
 
 @pytest.mark.parametrize("window", [2**24, 2000])
@@ -166,10 +159,10 @@ def test_no_step_of_an_epoch_waits_for_a_read(rows, counts, monkeypatch, window)
 
 
 @pytest.mark.parametrize("combine", ["weights", "min_norm"])
-def test_several_objectives_keep_to_their_card(rows, counts, combine):
+def test_several_objectives_give_the_model_of_the_cpu(rows, assert_as_on_cpu, combine):
     loss = objectives({"y": "gaussian", "count": "poisson"}, combine=combine)
     settings = {"loss": loss, "optimizer": "adam", "epochs": 2, "batchsize": 60}
-    assert_placed(counts, lambda device: quick("cbind(y, count) ~ a", rows, **settings, device=device))
+    assert_as_on_cpu(lambda device: quick("cbind(y, count) ~ a", rows, **settings, device=device))
 
 
 def test_chunks_are_sized_to_the_free_memory(rows, counts, engines, monkeypatch):
