@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.dependence import MOST_DUMMIES, Dependence
+from pycito.explain.dependence import MOST_DUMMIES, ROUNDING, Dependence
 from pycito.explain.moments import standardised
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
@@ -24,7 +24,6 @@ from pycito.training.task import Task
 
 _NUDGE = 0.1  # of a standardised output
 _STEP = 1e-3
-_ROUNDING = 1e-3  # of a standard deviation
 
 
 class Bias(NamedTuple):
@@ -43,7 +42,7 @@ def effect_bias(subject: Subject, rows: Rows, task: Task, scale: str) -> Bias:
         if each.levels is None:
             z, unit = standardised(rows.columns[name])
             fitted, curved = dependence.fitted(name, z[None])
-            if (z - fitted[0]).std() < _ROUNDING * z.std():
+            if (z - fitted[0]).std() < ROUNDING * z.std():
                 determined.append(name)
             elif curved:
                 parts[first] = (z - fitted[0]) * unit
@@ -54,11 +53,13 @@ def effect_bias(subject: Subject, rows: Rows, task: Task, scale: str) -> Bias:
         return Bias(corrections, determined)
 
     own_parts, design = np.stack(list(parts.values())), predictor.encoder.design(rows.columns)
-    x, weights = predictor.inputs(design.x), 1 if task.weights is None else task.weights
+    x, weights = predictor.inputs(design.x), np.ones((len(rows), 1)) if task.weights is None else task.weights
     for member, counts in enumerate(rows.counts):
-        alone, share = predictor.select(slice(member, member + 1)), counts[:, None] * weights / len(counts)
+        alone, drawn = predictor.select(slice(member, member + 1)), np.arange(len(counts)).repeat(counts)
         eta = alone.eta(design, x)
-        steps = _newton_steps(*_derivatives(alone, eta, task.y, share, own_parts))
+        # Drawn rows are repeated, since a loss of whole batches takes no weights.
+        share = weights[drawn] / len(counts)
+        steps = _newton_steps(*_derivatives(alone, eta[:, drawn], task.y[drawn], share, own_parts[:, drawn]))
         corrections[member, list(parts)] = steps @ _mean_jacobian(alone, eta, scale, counts * rows.weights)
     return Bias(np.nan_to_num(corrections, posinf=0, neginf=0), determined)
 
@@ -68,8 +69,8 @@ def _parts_of_levels(dependence: Dependence, each: Input) -> np.ndarray:
     indicators = np.delete(dependence.features(each.name), each.reference, 0)
     fitted, curved = dependence.fitted(each.name, indicators)
     left = indicators - indicators.mean(1, keepdims=True) - fitted
-    left[left.std(1) < _ROUNDING] = 0
-    precision = np.linalg.pinv(left @ left.T, _ROUNDING**2, hermitian=True)
+    left[left.std(1) < ROUNDING] = 0
+    precision = np.linalg.pinv(left @ left.T, ROUNDING**2, hermitian=True)
     return (
         precision @ left / np.where(precision.diagonal() > 0, precision.diagonal(), 1)[:, None]
         if curved
@@ -91,7 +92,8 @@ def _derivatives(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the loss along each part: the first, shaped (part, output), and the second, (part, output, output).
 
-    Differences also give a kinked loss a curvature.
+    Differences also give a kinked loss a curvature. The rows are nudged in random directions, since a loss
+    such as Cox's does not change when all move alike.
     """
 
     def slope_at(shift: np.ndarray) -> np.ndarray:
@@ -103,7 +105,11 @@ def _derivatives(
             return torch.autograd.grad(loss.sum(), moved)[0][0].numpy()
 
     nudges = np.diag(_NUDGE * predictor.scaling.units.scale)
-    bends = [parts**2 @ (slope_at(nudge) - slope_at(-nudge)) / (2 * nudge.max()) for nudge in nudges]
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(y), 1))
+    bends = [
+        parts**2 @ (signs * (slope_at(signs * nudge) - slope_at(-signs * nudge))) / (2 * nudge.max())
+        for nudge in nudges
+    ]
     return parts @ slope_at(0 * nudges[0]), np.stack(bends, 1)
 
 

@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pycito.errors import DataError
+from pycito.explain.grids import MANY_LEVELS
+from pycito.explain.ranges import UNBOUNDED, Range
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
+from pycito.explain.uncertainty import without_interval
 
-_RUG_MARKS = 150
+_RUG_MARKS, _SPANNING_VALUES = 150, 16
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """`x` holds each variable's value at each point, and `draws` is shaped (member, point, response)."""
+    """A response at some points.
+
+    Attributes
+    ----------
+    x
+        Each variable's value at each point.
+    draws
+        Shaped (member, point, response).
+    filled
+        For a pair, whether each cell holds rows. A number's cells lie between its points.
+    """
 
     x: dict[str, np.ndarray]
     draws: np.ndarray
+    filled: np.ndarray | None = None
 
 
 def observed_values(subject: Subject, rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -39,6 +53,39 @@ def evenly_ranked(ordered: np.ndarray, most: int) -> np.ndarray:
     return np.unique(ordered)
 
 
+def nearest(knots: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return np.searchsorted(knots[:-1] / 2 + knots[1:] / 2, x)
+
+
+def row_shares(subject: Subject, rows: Rows, name: str, points: np.ndarray) -> np.ndarray:
+    """The share of a variable's observed rows at each point. A row between two points is split among them."""
+    each, (x, counted) = subject.inputs[name], observed_values(subject, rows, name)
+    x, weights = (
+        x[counted] if each.levels is None else each.levels[each.positions(x[counted])],
+        rows.weights[counted],
+    )
+    beyond, below = np.modf(np.interp(x, points, np.arange(len(points))))
+    mass = np.bincount(
+        np.r_[below, below + 1].astype(int), np.r_[weights * (1 - beyond), weights * beyond], len(points) + 1
+    )
+    return mass[:-1] / mass.sum()
+
+
+def covering_sample(subject: Subject, rows: Rows, names: Iterable[str], size: int) -> Rows:
+    """About `size` random rows, and some that span each variable's values and stand only for themselves."""
+    if len(rows) <= size:
+        return rows
+    counts, drawn = np.zeros(len(rows)), rows.drawn(size, subject.seed)
+    counts[drawn] = max(1, np.count_nonzero(rows.weights) / size)
+    for name in names:
+        x, counted = observed_values(subject, rows, name)
+        first = np.flatnonzero(counted)[np.unique(x[counted], return_index=True)[1]]
+        most = _SPANNING_VALUES if subject.smooth([name]) else MANY_LEVELS + 1
+        spanning = first[evenly_ranked(np.arange(len(first)), most)]
+        counts[spanning] = counts[spanning].clip(1)
+    return replace(rows, weights=rows.weights * counts).take(np.flatnonzero(counts))
+
+
 def rug(subject: Subject, rows: Rows, name: str) -> np.ndarray:
     """Observed values that show where the rows lie."""
     x, counted = observed_values(subject, rows, name)
@@ -55,8 +102,17 @@ def stack_tables(parts: Sequence[dict[str, np.ndarray]]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False).infer_objects()
 
 
-def curve_table(subject: Subject, curves: Iterable[Curve], scale: str) -> pd.DataFrame:
-    """`variable, response, x, estimate, se, lower, upper`, and `x2` where there is a pair."""
+def curve_table(
+    subject: Subject,
+    curves: Iterable[Curve],
+    scale: str,
+    uncertain: Callable[[str, np.ndarray], np.ndarray] | None,
+    bounds: Range = UNBOUNDED,
+) -> pd.DataFrame:
+    """`variable, response, x, estimate, se, lower, upper`, and `x2` where there is a pair.
+
+    `uncertain` tells for a variable's values, by (point, response), where the members' spread is no error.
+    """
     responses, parts = np.array(subject.predictor.names(scale), object), []
     for curve in curves:
         points = curve.draws.shape[1]
@@ -66,6 +122,8 @@ def curve_table(subject: Subject, curves: Iterable[Curve], scale: str) -> pd.Dat
         }
         for column, (name, x) in zip(("x", "x2"), curve.x.items(), strict=False):
             part[column] = np.tile(subject.inputs[name].show(x), len(responses))
-        numbers = subject.uncertainty.interval(curve.draws)
+        numbers = subject.uncertainty.interval(curve.draws, bounds=bounds)
+        if uncertain:
+            numbers = without_interval(numbers, np.any([uncertain(*own) for own in curve.x.items()], 0))
         parts.append(part | {column: values.T.ravel() for column, values in numbers.items()})
     return stack_tables(parts)

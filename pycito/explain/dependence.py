@@ -15,9 +15,10 @@ from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
 
 MOST_DUMMIES, _SKETCH_WIDTH = 32, 8
-_MOST_WITH_BENDS, _MOST_WITH_PRODUCTS = 100, 20  # variables
+MOST_WITH_BENDS, _MOST_WITH_PRODUCTS = 100, 20  # variables
 _BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
 _MOST_TERMS = 40
+ROUNDING = 1e-3  # of a standard deviation
 _LEARNING_CELLS, _FEWEST_LEARNING_ROWS, _MOST_LEARNING_ROWS = 2**23, 500, 5000
 
 
@@ -25,7 +26,12 @@ class Dependence:
     """Terms are chosen by forward selection, on a sample of the rows."""
 
     def __init__(
-        self, subject: Subject, rows: Rows, blocks: np.ndarray | None, rng: np.random.Generator
+        self,
+        subject: Subject,
+        rows: Rows,
+        blocks: np.ndarray | None,
+        rng: np.random.Generator,
+        with_arrays: bool = True,
     ) -> None:
         self._subject, self._columns, self._blocks, self._rng = subject, rows.columns, blocks, rng
         self._many_levels = [
@@ -44,7 +50,7 @@ class Dependence:
                 bends += range(len(owners) + 1, len(owners) + len(own)) if subject.smooth([name]) else []
                 features.append(own.astype(np.float32))
                 owners += [j] * len(own)
-        for components in array_components(subject, rows.columns):
+        for components in array_components(subject, rows.columns) if with_arrays else ():
             bends += range(len(owners), len(owners) + len(components))  # no linear path settles them either
             features.append(components)
             owners += [-1] * len(components)
@@ -71,27 +77,43 @@ class Dependence:
                 return self._rng.standard_normal((_SKETCH_WIDTH, len(each.levels) + 1))[:, each.positions(x)]
             return (each.positions(x) == np.arange(len(each.levels))[:, None]).astype(float)
         z = standardised(x)[0]
-        if len(self._subject.inputs) > _MOST_WITH_BENDS:
+        if len(self._subject.inputs) > MOST_WITH_BENDS:
             return z[None]
         return np.stack([z, z * z, *(np.maximum(z - knot, 0) for knot in np.unique(np.quantile(z, _BENDS)))])
 
     def fitted(self, name: str, targets: np.ndarray) -> tuple[np.ndarray, bool]:
         """What the others predict of `targets`, shaped (target, row), and whether a term is curved."""
         targets = targets - targets.mean(1, keepdims=True)
-        allowed = (self._owners != self._position[name]).all(1)
-        learning = targets[:, self._learning]
-        chosen = _select(self._candidates, allowed, learning, self._independent_rows(learning))
-        fitted = np.zeros_like(targets)
-        if chosen:
-            first, second = self._terms[chosen].T
-            terms = self._basis[first] * self._basis[second].astype(float)
-            terms -= terms.mean(1, keepdims=True)
-            fitted = np.linalg.lstsq(terms @ terms.T, terms @ targets.T)[0].T @ terms
+        chosen, terms, coefficients = self._regression(name, targets)
+        fitted = coefficients @ terms
         for other in self._many_levels:
             if other != name:
                 levels = self._subject.inputs[other].positions(self._columns[other])
                 fitted += _level_effects(targets - fitted, levels)
         return fitted, bool(self._curved[chosen].any())
+
+    def curved_sources(self, name: str) -> list[str]:
+        """The variables of which a number is, up to rounding, a function with a curved term; or none."""
+        z = standardised(self._columns[name])[0]
+        chosen, terms, (coefficients,) = self._regression(name, z[None])
+        needed = np.array(chosen, int)[np.abs(coefficients) * terms.std(1) > 10 * ROUNDING]
+        # Measured row by row, since one far row would make all others look like rounding.
+        distances = np.abs(z - np.median(z))
+        unit = np.median(distances[distances > 0]) if distances.any() else 0
+        is_exact = np.quantile(np.abs(z - coefficients @ terms), 0.99) < 3 * ROUNDING * unit
+        if not is_exact or not self._curved[needed].any():
+            return []
+        return [other for other, j in self._position.items() if j in self._owners[needed]]
+
+    def _regression(self, name: str, targets: np.ndarray) -> tuple[list[int], np.ndarray, np.ndarray]:
+        """The chosen terms, their values (term, row) and their coefficients (target, term)."""
+        allowed = (self._owners != self._position[name]).all(1)
+        learning = targets[:, self._learning]
+        chosen = _select(self._candidates, allowed, learning, self._independent_rows(learning))
+        first, second = self._terms[chosen].T
+        terms = self._basis[first] * self._basis[second].astype(float)
+        terms -= terms.mean(1, keepdims=True)
+        return chosen, terms, np.linalg.lstsq(terms @ terms.T, terms @ targets.T)[0].T
 
     def _independent_rows(self, targets: np.ndarray) -> float:
         """From the number of rows down to that of the blocks, for a variable that is constant in each."""

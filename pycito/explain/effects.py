@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from pycito.errors import ArgumentError
+from pycito.explain.estimability import ByVariable, Estimability
 from pycito.explain.grids import grid_means, grid_rows
 from pycito.explain.rows import PopulationMeans, Rows
+from pycito.explain.secants import Secant, contrasts_of_two_values, with_secants
 from pycito.explain.slopes import Runs, exact_slopes, finite_slopes, pairs_of
 from pycito.explain.subject import Subject
 from pycito.threads import with_own_threads
@@ -23,19 +25,31 @@ MOST_ROW_EFFECTS = 2 * 10**8
 
 @dataclass(frozen=True, eq=False)
 class EffectQuery:
-    """`steps` gives each numeric variable's step for finite differences; None asks for derivatives."""
+    """The effects of all variables on some rows.
+
+    Attributes
+    ----------
+    steps
+        Each number's step for finite differences.
+    finite
+        Whether to take those, and not derivatives.
+    secants
+        What replaces some derivatives. Where several apply, the last does.
+    """
 
     subject: Subject
     rows: Rows
     scale: str
-    interactions: bool = False
-    steps: Mapping[str, float] | None = None
+    interactions: bool
+    steps: Mapping[str, float]
+    finite: bool
+    secants: Sequence[Mapping[str, Secant]]
 
     def __post_init__(self) -> None:
-        if self.interactions and len(self._smooth) > MOST_INTERACTING:
+        if self.interactions and len(self._numbers) > MOST_INTERACTING:
             raise ArgumentError(
                 f"interactions=True takes at most {MOST_INTERACTING} numeric variables, and this model has "
-                f"{len(self._smooth):,}. Look at single pairs with ale('a:b')."
+                f"{len(self._numbers):,}. Look at single pairs with ale('a:b')."
             )
         groups, effects = self.rows.n_groups, len(self.labels) * len(self._responses)
         if groups > 1 and groups * effects * self.subject.members > MOST_GROUPED:
@@ -45,12 +59,12 @@ class EffectQuery:
             )
 
     @cached_property
-    def _smooth(self) -> list[str]:
-        return self.subject.smooth(list(self.subject.inputs))
+    def _numbers(self) -> list[str]:
+        return self.subject.numbers
 
     @property
     def _levels(self) -> dict[str, np.ndarray]:
-        return self.subject.levels(list(self.subject.inputs))
+        return self.subject.levels([name for name in self.subject.inputs if name not in self._numbers])
 
     @property
     def _responses(self) -> tuple[str, ...]:
@@ -58,32 +72,31 @@ class EffectQuery:
 
     @cached_property
     def labels(self) -> list[str]:
-        labels = []
-        for name, each in self.subject.inputs.items():
-            contrasts = [f"{name}[{label}]" for k, label in enumerate(each.labels) if k != each.reference]
-            labels += [name] if each.levels is None else contrasts
-        return labels + [":".join(pair) for pair in pairs_of(self._smooth, self.interactions)]
+        labels = [label for each in self.subject.inputs.values() for label in each.effect_labels]
+        return labels + [":".join(pair) for pair in pairs_of(self._numbers, self.interactions)]
 
-    def _involves(self, names: Collection[str]) -> list[bool]:
-        """For each of `labels`, whether it is an effect of one of these variables."""
-        singles = [
-            name in names
-            for name, each in self.subject.inputs.items()
-            for _ in range(1 if each.levels is None else len(each.labels) - 1)
+    def _by_label(self, by_variable: ByVariable, of_pairs: np.ufunc) -> np.ndarray:
+        """Shaped (label, response). A pair's value is that of its two variables, joined by `of_pairs`."""
+        pairs = [
+            of_pairs(by_variable[a], by_variable[b]) for a, b in pairs_of(self._numbers, self.interactions)
         ]
-        return singles + [a in names or b in names for a, b in pairs_of(self._smooth, self.interactions)]
+        return np.concatenate([np.zeros((0, len(self._responses)), bool), *by_variable.values(), *pairs])
 
     @property
     def _n_slopes(self) -> int:
-        return len(self._smooth) + len(pairs_of(self._smooth, self.interactions))
+        return len(self._numbers) + len(pairs_of(self._numbers, self.interactions))
 
     def _slopes(self) -> Runs:
-        arguments = self.subject, self.rows.columns, self._smooth, self.scale, self.interactions
-        return exact_slopes(*arguments) if self.steps is None else finite_slopes(*arguments, self.steps)
+        arguments = self.subject, self.rows.columns, self._numbers, self.scale, self.interactions
+        slopes = finite_slopes(*arguments, self.steps) if self.finite else exact_slopes(*arguments)
+        contrasts = contrasts_of_two_values(self.subject)
+        for secants in [own for own in self.secants if own] or [{}]:
+            slopes = with_secants(slopes, *arguments, {**contrasts, **secants}, self.steps)
+        return slopes
 
     def _arrange(self, slopes: np.ndarray, at_levels: Mapping[str, np.ndarray]) -> np.ndarray:
         """In the order of `labels`. The third axis from the end runs over slopes, levels or effects."""
-        parts, position = [], {name: j for j, name in enumerate(self._smooth)}
+        parts, position = [], {name: j for j, name in enumerate(self._numbers)}
         for name, each in self.subject.inputs.items():
             if name in position:
                 parts.append(slopes.take([position[name]], -3))
@@ -92,7 +105,12 @@ class EffectQuery:
                 parts.append(np.delete(contrasts, each.reference, -3))
         return np.concatenate([*parts, slopes[..., len(position) :, :, :]], -3)
 
-    def averages(self, corrections: np.ndarray | None = None, untested: Collection[str] = ()) -> pd.DataFrame:
+    def averages(
+        self,
+        estimability: Estimability,
+        corrections: np.ndarray | None = None,
+        untested: Collection[str] = (),
+    ) -> pd.DataFrame:
         """One group of rows after another. `corrections` is (member, slope or contrast, response).
 
         The effects of the variables `untested` get no p-value.
@@ -106,17 +124,30 @@ class EffectQuery:
         centers, draws = self._arrange(
             slopes.result(), grid_means(subject, self.rows, self._levels, self.scale)
         )
-        estimates = centers.mean(0)
+        missing = estimability.missing(self.scale)
+        estimates = np.where(self._by_label(missing, np.logical_or)[:, None], np.nan, centers.mean(0))
+        draws = np.where(
+            self._by_label(estimability.without_interval(self.scale), np.logical_or)[:, None], np.nan, draws
+        )
+        errors = estimability.further_errors(self.scale) if subject.uncertainty.df else None
+        further_se = 0.0 if errors is None else self._by_label(errors, np.minimum)
         tables = [
             subject.uncertainty.table(
-                self.labels, self._responses, draws[:, :, k], estimates[:, k], "two-sided", corrections
+                self.labels,
+                self._responses,
+                draws[:, :, k],
+                estimates[:, k],
+                "two-sided",
+                corrections,
+                further_se,
             )
             for k in range(self.rows.n_groups)
         ]
         table = pd.concat(tables, ignore_index=True)
-        return table.assign(
-            p_value=table["p_value"].mask(np.resize(self._involves(untested), len(table)).astype(bool))
+        no_test = self._by_label(
+            {name: np.full(own.shape, name in untested) for name, own in missing.items()}, np.logical_or
         )
+        return table.assign(p_value=table["p_value"].mask(np.resize(no_test.T, len(table))))
 
     @with_own_threads
     def by_row(self) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""How much each variable matters: by the variance it causes, or by the loss that shuffling it adds."""
+"""How much each variable matters, by the loss that shuffling it adds."""
 
 from __future__ import annotations
 
@@ -8,86 +8,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pycito.explain.ale import accumulate, nearest
-from pycito.explain.curves import observed_values
-from pycito.explain.grids import grid_means
 from pycito.explain.patch import Patch, Setting, patches
 from pycito.explain.rows import Means, PopulationMeans, Rows
-from pycito.explain.slopes import exact_slopes
 from pycito.explain.subject import Subject, runs
-from pycito.explain.uncertainty import spread
 from pycito.families import Joint
 from pycito.training.task import Task
 
 Shuffle = Callable[[str], np.ndarray]  # a variable's replaced values, shaped (repeat, row)
 
-_KNOTS = 256
 _SHUFFLED_CELLS = 2**23
-
-
-def by_ale(subject: Subject, rows: Rows, scale: str) -> pd.DataFrame:
-    """The variance of each ALE curve."""
-    names = list(subject.inputs)
-    draws = np.empty((subject.members, len(names), len(subject.predictor.names(scale))))
-    for j, (name, curve) in enumerate(accumulate(subject, rows, names, scale, most_knots=_KNOTS).items()):
-        knots, mass = curve.x[name], _mass(subject, rows, name, curve.x[name])
-        if subject.smooth([name]) and len(knots) > 1:
-            x, counted = observed_values(subject, rows, name)
-            distances = ((knots[:, None] - knots) / _bandwidth(x[counted])).clip(-12, 12).astype(np.float32)
-            mass = np.exp(distances * distances * -0.5) @ mass
-        shares = mass / mass.sum()
-        draws[:, j] = shares @ np.square(curve.draws - (shares @ curve.draws)[:, None])
-    return _variance_table(subject, subject.predictor.names(scale), draws, draws)
-
-
-def _bandwidth(x: np.ndarray) -> float:
-    """Silverman's rule."""
-    deviation, (low, high) = float(spread(x)), np.quantile(x, [0.25, 0.75])
-    return 0.9 * (min(deviation, (high - low) / 1.34) or deviation) * len(x) ** -0.2
-
-
-def _mass(subject: Subject, rows: Rows, name: str, points: np.ndarray) -> np.ndarray:
-    """The weight of the rows at each of these values or levels."""
-    x, counted = observed_values(subject, rows, name)
-    for levels in subject.levels([name]).values():
-        x = levels[subject.inputs[name].positions(x)]
-    return np.bincount(nearest(points, x[counted]), rows.weights[counted], len(points))
-
-
-def by_effects(subject: Subject, rows: Rows, scale: str, label: str) -> pd.DataFrame:
-    """The mean squared slope times the variance of x. For levels, half the mean squared change to another.
-
-    Classes are summed, under the `label` of the response.
-    """
-    names, responses = list(subject.inputs), len(subject.predictor.names(scale))
-    smooth, levels = subject.smooth(names), subject.levels(names)
-    squares, moments = (PopulationMeans(rows, subject.members, len(smooth), k) for k in (responses, 2))
-    observed = [x[counted] for x, counted in (observed_values(subject, rows, name) for name in smooth)]
-    centers = np.array([[x.mean()] for x in observed])
-    units = np.array([[np.ptp(x) or 1.0] for x in observed])
-    for run, slopes in exact_slopes(subject, rows.columns, smooth, scale):
-        z = (np.stack([rows.columns[name][run] for name in smooth]) - centers) / units
-        squares.add(run, np.square(slopes * units[..., None]))
-        moments.add(run, np.stack([z, z * z], -1)[None])
-    mean, square = np.split(moments.result(), 2, -1)
-    variances = (square - mean * mean).clip(0) * len(rows) / max(len(rows) - 1, 1)
-    found = dict(zip(smooth, np.moveaxis((squares.result() * variances)[..., 0, :], 2, 0), strict=True))
-    for name, changes in grid_means(subject, rows, levels, scale, squared_change=True).items():
-        mass = _mass(subject, rows, name, levels[name])
-        found[name] = mass / mass.sum() @ changes[..., 0, :] / 2
-    draws = np.empty((2, subject.members, len(names), responses))
-    for j, name in enumerate(names):
-        draws[:, :, j] = found[name]
-    if subject.predictor.family.name == "cross-entropy":
-        return _variance_table(subject, [label], *draws.sum(-1, keepdims=True))
-    return _variance_table(subject, subject.predictor.names(scale), *draws)
-
-
-def _variance_table(
-    subject: Subject, responses: Sequence[str], centers: np.ndarray, draws: np.ndarray
-) -> pd.DataFrame:
-    table = subject.uncertainty.table(list(subject.inputs), responses, draws, centers.mean(0))
-    return table.assign(lower=table["lower"].clip(lower=0))
 
 
 def plain_shuffle(rows: Rows, repeats: int, seed: int) -> Shuffle:

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import torch
 
 from pycito.errors import ArgumentError, warn
+from pycito.explain.ranges import UNBOUNDED, Range, mean_range, response_range
 from pycito.explain.uncertainty import Uncertainty
 from pycito.families import Family, Head, Parameters, heads_of
 from pycito.families.location import Quantiles
@@ -29,14 +31,11 @@ _BISECTIONS = 30
 def confidence_intervals(
     predictor: Predictor, uncertainty: Uncertainty, columns: Columns, level: float
 ) -> pd.DataFrame:
-    names = predictor.family.response_names
+    names, bounds = predictor.family.response_names, mean_range(predictor.family)
     values = np.empty((4, len(columns), len(names)))
     for run, design, _, means in _predictions(predictor, columns):
-        values[:, run] = np.where(
-            design.complete[:, None], [*uncertainty.interval(means, level=level).values()], np.nan
-        )
-    for head in heads_of(predictor.family):
-        values[2:, :, head.responses] = values[2:, :, head.responses].clip(*response_range(head.family))
+        numbers = uncertainty.interval(means, level=level, bounds=bounds)
+        values[:, run] = np.where(design.complete[:, None], [*numbers.values()], np.nan)
     return _table(columns, names, values)
 
 
@@ -85,15 +84,23 @@ def _intervals_of(
     for run, design, eta, means in _predictions(predictor, columns):
         numbers = uncertainty.interval(means[..., head.responses])
         y = trials[run, head.targets] if trials is not None and family.needs_trials else None
-        ends, unit = band(eta[..., head.outputs].mean(0), np.nan_to_num(numbers["se"]), y)
-        ends = ends + moves[:, None] * unit * [[[-1]], [[1]]]
-        if family.discrete and band.has_likelihood:
-            n = _trials(y)
-            ends = np.stack([np.ceil(ends[0] * n - 1e-6), np.floor(ends[1] * n + 1e-6)]) / n + 0.0
-        ends = np.sort(ends.clip(*response_range(family)), 0)
-        center = [_at_level(family, numbers[column], 0.5) for column in _COLUMNS[:2]]
-        values[:, run] = np.where(design.complete[:, None], [*center, *ends], np.nan)
+        pooled = family.pool(torch.from_numpy(eta[..., head.outputs]), head.parameters(predictor.parameters))
+        ends, unit = band(pooled[0].numpy(), np.nan_to_num(numbers["se"]), y)
+        ends = band.bounds.inverse(ends + moves[:, None] * unit * [[[-1]], [[1]]])
+        estimate, se = (_at_level(family, numbers[column], 0.5) for column in _COLUMNS[:2])
+        ends = _around(estimate, ends, _trials(y) if family.discrete and band.has_likelihood else None)
+        ends = ends.clip(*response_range(family))
+        values[:, run] = np.where(design.complete[:, None], [estimate, se, *ends], np.nan)
     return _table(columns, names, values)
+
+
+def _around(estimate: np.ndarray, ends: np.ndarray, trials: np.ndarray | None) -> np.ndarray:
+    """Ends that hold the estimate. With `trials` they are the shares of whole counts."""
+    if trials is None:
+        return np.stack([np.minimum(ends.min(0), estimate), np.maximum(ends.max(0), estimate)])
+    low = np.minimum(np.ceil(ends[0] * trials - 1e-6), np.floor(estimate * trials))
+    high = np.maximum(np.floor(ends[1] * trials + 1e-6), np.ceil(estimate * trials))
+    return np.stack([low, high]) / trials + 0.0
 
 
 def _predictions(
@@ -108,11 +115,6 @@ def _table(columns: Columns, names: Sequence[str], values: np.ndarray) -> pd.Dat
     numbers = {column: own.T.ravel() for column, own in zip(_COLUMNS, values, strict=True)}
     index = columns.index[np.tile(np.arange(len(columns)), len(names))]
     return pd.DataFrame({"response": np.array(names, object).repeat(len(columns))} | numbers, index)
-
-
-def response_range(family: Family) -> tuple[float, float]:
-    is_share = family.needs_trials or (family.discrete and family.classes is not None)
-    return (0, 1) if is_share else (family.support.low, family.support.high)
 
 
 def _trials(y: np.ndarray | None) -> np.ndarray:
@@ -136,10 +138,16 @@ class _Band:
     tail: float
     has_likelihood: bool
 
+    @property
+    def bounds(self) -> Range:
+        """Those that no observation reaches, such as a gamma's 0. The band moves on their link's scale."""
+        is_open = self.has_likelihood and not (self.family.support.closed or self.family.discrete)
+        return Range(*response_range(self.family)) if is_open else UNBOUNDED
+
     def __call__(
         self, eta: np.ndarray, se: np.ndarray, y: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Both ends, shaped (2, row, response), and the unit in which they are moved."""
+        """Both ends, shaped (2, row, response), and the unit in which they move; on the link of `bounds`."""
         family, probabilities = self.family, (self.tail, 1 - self.tail)
         outputs, targets = torch.from_numpy(eta)[None], None if y is None else torch.from_numpy(y)[None]
         mean = family.mean(outputs, self.parameters)[0].numpy()
@@ -151,9 +159,13 @@ class _Band:
             quantiles = np.concatenate(
                 [_quantile(distribution, p, mean + deviation / self.tail**0.5) for p in probabilities]
             )
+            # SciPy has none for huge counts, which are as good as normal.
+            normal = mean + deviation * scipy.special.ndtri(probabilities)[:, None, None]
+            quantiles = np.where(np.isnan(quantiles), normal * _trials(y), quantiles)
             quantiles = (quantiles.round() if family.discrete else quantiles) / _trials(y)
             unit = np.maximum(np.hypot(deviation, se), np.finfo(float).tiny)
-            return mean + (quantiles - mean) * np.where(deviation > 0, unit / deviation, 1), unit
+            center, widening = self.bounds.link(mean), np.where(deviation > 0, unit / deviation, 1)
+            return center + (self.bounds.link(quantiles) - center) * widening, unit * self.bounds.slope(mean)
 
 
 def _quantile(distribution: Any, probability: float, bound: np.ndarray) -> np.ndarray:
@@ -187,7 +199,7 @@ def _calibrate(
         has_likelihood = False
     band = _Band(family, parameters, tail, has_likelihood)
     ends, unit = band(eta, se if uncertainty.df else np.zeros_like(se), y if family.needs_trials else None)
-    observed = _at_level(family, family.observed(y), 0.5)
+    observed = band.bounds.link(_at_level(family, family.observed(y), 0.5))
     with np.errstate(over="ignore"):
         shortfalls = np.stack([ends[0] - observed, observed - ends[1]]) / unit
     moves = np.apply_along_axis(_upper_quantile, 1, shortfalls, weights, tail)

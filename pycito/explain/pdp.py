@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pycito.explain.ale import MOST_ROWS
 from pycito.explain.curves import Curve, evenly_ranked, observed_values, stack_tables
 from pycito.explain.grids import MANY_LEVELS, grid_means, grid_rows
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
 
 MOST_POINTS = 200
-MOST_ROWS = 10_000
 _MOST_ICE_CELLS = 2**20  # of one variable
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pycito.data.resampling import Blocks, resamples
 from pycito.explain.rows import Rows, count_draws
+from pycito.explain.separation import separated_responses
 from pycito.explain.subject import Subject
 from pycito.explain.uncertainty import Uncertainty
 from pycito.explain.variables import describe_inputs
@@ -22,15 +23,27 @@ def uncertainty_of(fit: Fit) -> Uncertainty:
 
 
 def subject_of(fit: Fit, predictor: Predictor) -> Subject:
-    return Subject(
-        predictor, describe_inputs(predictor, fit.task.sample.columns), uncertainty_of(fit), fit.options.seed
+    sample = fit.task.sample
+    subject = Subject(
+        predictor, describe_inputs(predictor, sample.columns), uncertainty_of(fit), fit.options.seed
     )
+    rows = Rows(sample.columns, _one_weight_per_row(sample.weights, len(sample)))
+    return replace(subject, separated=separated_responses(subject, rows))
 
 
 def training_rows(fit: Fit) -> Rows:
     sample = fit.task.sample
     counts = _training_counts(fit) if fit.options.rows.bootstrap else None
     return Rows(sample.columns, _one_weight_per_row(sample.weights, len(sample)), counts, trained_on=True)
+
+
+def fitted_rows(fit: Fit) -> tuple[Rows, np.ndarray]:
+    """The rows that have a weight and are not the user's validation rows, and their targets."""
+    task = fit.task
+    counted = np.ones(len(task.y), bool) if task.weights is None else task.weights.any(1)
+    counted[fit.shared_validation] = False
+    kept = slice(None) if counted.all() else np.flatnonzero(counted)
+    return Rows(task.sample.columns.take(kept), np.ones(counted.sum())), task.y[kept]
 
 
 def new_rows(fit: Fit, columns: Columns, weights: np.ndarray | None, blocks: np.ndarray | None) -> Rows:

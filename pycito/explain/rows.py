@@ -42,12 +42,16 @@ class Rows:
 
     def thinned(self, size: int, seed: int) -> Rows:
         """A random sample of about `size` rows, with as many from each group."""
-        if len(self) <= size:
-            return self
+        return self if len(self) <= size else self.take(self.drawn(size, seed))
+
+    def drawn(self, size: int, seed: int) -> np.ndarray:
+        """The positions of such a sample. Rows of weight 0 come last."""
         groups = np.zeros(len(self), int) if self.groups is None else self.groups
         order = np.lexsort((np.random.default_rng(seed).random(len(self)), self.weights == 0, groups))
         rank = np.arange(len(self)) - np.searchsorted(groups[order], groups[order])
-        kept = np.sort(order[rank < max(4, size // self.n_groups)])
+        return np.sort(order[rank < max(4, size // self.n_groups)])
+
+    def take(self, kept: np.ndarray) -> Rows:
         return replace(
             self,
             columns=self.columns.take(kept),

@@ -162,7 +162,7 @@ def finite_slopes(
     """Forward differences, and four corners for a pair. No step leaves a transform's domain."""
     pairs = pairs_of(names, interactions)
     for patch in patches(subject.precise, columns, kept=len(names) + len(pairs)) if names else ():
-        ends = {name: _neighbours(subject, patch.columns, name, steps[name]) for name in names}
+        ends = {name: neighbours(subject, patch.columns, name, steps[name]) for name in names}
         effects = []
         with np.errstate(invalid="ignore"):
             for name, (below, x, above) in ends.items():
@@ -189,7 +189,7 @@ def finite_steps(
     return {name: epsilon * (deviation(columns[name]) or deviation(training[name]) or 1.0) for name in names}
 
 
-def _neighbours(subject: Subject, columns: Columns, name: str, step: float) -> np.ndarray:
+def neighbours(subject: Subject, columns: Columns, name: str, step: float) -> np.ndarray:
     """Each row's value a step below, as it is, and a step above."""
     each, x = subject.inputs[name], columns[name]
     points = x + np.maximum(step, np.spacing(np.abs(x))) * np.array([[-1], [0], [1]])

@@ -10,16 +10,26 @@ import numpy as np
 
 from pycito.explain.uncertainty import Uncertainty
 from pycito.explain.variables import Input
+from pycito.families import heads_of
 from pycito.formula import Columns
 from pycito.nets.predictor import Predictor
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    """A model as its explanations see it.
+
+    Attributes
+    ----------
+    separated
+        For each response, whether it is a class that the model tells apart almost surely.
+    """
+
     predictor: Predictor
     inputs: dict[str, Input]
     uncertainty: Uncertainty
     seed: int
+    separated: np.ndarray | bool = False
 
     @property
     def members(self) -> int:
@@ -29,6 +39,27 @@ class Subject:
     def precise(self) -> Subject:
         """The same networks in float64, for derivatives and small differences."""
         return replace(self, predictor=replace(self.predictor, weights=self.predictor.weights.double()))
+
+    def first(self, members: int) -> Subject:
+        return replace(self, predictor=self.predictor.select(slice(members)))
+
+    def separated_on(self, scale: str) -> np.ndarray:
+        """For each output on `scale`, whether it is flat at the rows because its class is separated."""
+        return np.full(len(self.predictor.names(scale)), self.separated if scale == "response" else False)
+
+    @property
+    def separated_links(self) -> np.ndarray:
+        """The same classes, for each output on the link scale."""
+        flags, separated = np.zeros(len(self.predictor.names("link")), bool), self.separated_on("response")
+        for head in heads_of(self.predictor.family):
+            if separated[head.responses].any():
+                flags[head.outputs] = separated[head.responses]
+        return flags
+
+    @cached_property
+    def numbers(self) -> list[str]:
+        """The variables with one effect under their own name: a slope, or the change between two values."""
+        return [name for name, each in self.inputs.items() if each.levels is None or each.has_two_values]
 
     def smooth(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if self.inputs[name].levels is None]

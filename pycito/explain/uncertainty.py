@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pycito.explain.ranges import UNBOUNDED, Range
+
 LEVEL = 0.95
 
 
@@ -18,6 +20,13 @@ def spread(draws: np.ndarray) -> np.ndarray:
         unit = np.abs(deviations).max(0)
         unit = np.where(unit > 0, unit, 1.0)
         return (deviations / unit).std(0, ddof=1) * unit
+
+
+def without_interval(numbers: dict[str, np.ndarray], where: np.ndarray) -> dict[str, np.ndarray]:
+    """Keeps only the estimates there."""
+    return {
+        name: own if name == "estimate" else np.where(where, np.nan, own) for name, own in numbers.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -47,27 +56,30 @@ class Uncertainty:
         estimate: np.ndarray | None = None,
         level: float = LEVEL,
         corrections: np.ndarray | None = None,
+        further_se: np.ndarray | float = 0.0,
+        bounds: Range = UNBOUNDED,
     ) -> dict[str, np.ndarray]:
         """`estimate, se, lower, upper` from `draws` (member, ...), whose mean is the default estimate.
 
-        `corrections` would remove a bias from `draws`. They are not applied, but counted as error.
+        `corrections` would remove a bias from `draws`. They are not applied, but counted as error, as is
+        `further_se`. Within `bounds`, the interval is symmetric on the log or logit scale.
         """
         with np.errstate(invalid="ignore", over="ignore"):
             estimate = draws.mean(0) if estimate is None else estimate
-            se, half_width = np.full((2, *estimate.shape), np.nan)
+            se, lower, upper = np.full((3, *estimate.shape), np.nan)
             if self.df is not None and len(draws) > 1:
                 from scipy.special import stdtrit
 
                 se = spread(draws)
                 if corrections is not None:
                     se = np.hypot(np.maximum(se, spread(draws + corrections)), corrections.mean(0))
-                half_width = stdtrit(self.df, (1 + level) / 2) * self.widening * se
-            return {
-                "estimate": estimate,
-                "se": se,
-                "lower": estimate - half_width,
-                "upper": estimate + half_width,
-            }
+                se = np.hypot(se, further_se)
+                linked_se = np.where(np.isfinite(bounds.low), spread(bounds.link(draws)), se)
+                half_width = stdtrit(self.df, (1 + level) / 2) * self.widening * linked_se
+                lower, upper = (bounds.inverse(bounds.link(estimate) + side * half_width) for side in (-1, 1))
+            # The way through the link rounds.
+            lower, upper = np.minimum(lower, estimate), np.maximum(upper, estimate)
+            return {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
 
     def p_value(self, estimate: np.ndarray, se: np.ndarray, test: str | None) -> np.ndarray:
         """`test` is "two-sided", "greater", or None where no test is valid."""
@@ -88,9 +100,10 @@ class Uncertainty:
         estimate: np.ndarray | None = None,
         test: str | None = None,
         corrections: np.ndarray | None = None,
+        further_se: np.ndarray | float = 0.0,
     ) -> pd.DataFrame:
         """One row per response and variable, from `draws` shaped (member, variable, response)."""
-        numbers = self.interval(draws, estimate, corrections=corrections)
+        numbers = self.interval(draws, estimate, corrections=corrections, further_se=further_se)
         numbers["p_value"] = self.p_value(numbers["estimate"], numbers["se"], test)
         labels = {
             "variable": np.tile(np.array(variables, object), len(responses)),

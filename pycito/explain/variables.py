@@ -24,9 +24,13 @@ class Input:
     ----------
     related
         The variables that share a design column with it, itself included.
+    is_transformed
+        Whether the formula does more with it than take it as it is.
     levels
         Without a slope: a value for each level, ascending and in the form of `Columns`. The levels of a
         number that enters only through steps are the runs of values that the formula cannot tell apart.
+    has_two_values
+        Whether it is a number whose levels are its only two values, between which the data shows no slope.
     embedding_codes
         The row of the embedding table for each level, and then for a missing value.
     """
@@ -34,7 +38,9 @@ class Input:
     variable: Variable
     related: tuple[str, ...]
     in_offset: bool
+    is_transformed: bool
     levels: np.ndarray | None = None
+    has_two_values: bool = False
     labels: tuple[object, ...] = ()
     reference: int = 0
     embedding_codes: np.ndarray | None = None
@@ -43,13 +49,34 @@ class Input:
     def name(self) -> str:
         return self.variable.name
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the model takes its levels as points on a scale."""
+        return self.variable.embedding is None and (self.variable.smooth or self.variable.kind == "ordered")
+
+    @property
+    def missing(self) -> float:
+        """What stands for a missing value in `Columns`."""
+        return np.nan if self.variable.levels is None else -1
+
+    @property
+    def effect_labels(self) -> list[str]:
+        """Its name, or a label for each level beside the reference."""
+        if self.levels is None or self.has_two_values:
+            return [self.name]
+        return [f"{self.name}[{label}]" for k, label in enumerate(self.labels) if k != self.reference]
+
     def observed(self, values: np.ndarray) -> np.ndarray:
-        return ~np.isnan(values) if self.variable.levels is None else values >= 0
+        """A level that the model has never met counts as missing."""
+        known = self.variable.levels
+        return ~np.isnan(values) if known is None else (values >= 0) & (values < len(known))
 
     def positions(self, values: np.ndarray) -> np.ndarray:
         """Each value's position among `levels`, and -1 where it is missing."""
-        if self.levels is None or self.variable.levels is not None:
+        if self.levels is None:
             return values
+        if self.variable.levels is not None:
+            return np.where(self.observed(values), values, -1)
         return np.where(np.isnan(values), -1, (np.searchsorted(self.levels, values, "right") - 1).clip(0))
 
     def show(self, values: np.ndarray) -> np.ndarray:
@@ -68,9 +95,12 @@ def describe_inputs(predictor: Predictor, columns: Columns) -> dict[str, Input]:
     in_offset, inputs = _offset_variables(predictor, columns), {}
     for name, variable in variables.items():
         related = tuple(dict.fromkeys([name, *(other for at in variable.columns for other in users[at])]))
-        plain = Input(variable, related, name in in_offset)
+        as_it_is = [predictor.encoder.column_names[at] for at in variable.columns] == [name]
+        plain = Input(variable, related, name in in_offset, not as_it_is or name in in_offset)
         has_slope = variable.smooth and variable.levels is None and variable.embedding is None
-        inputs[name] = plain if has_slope else _with_levels(predictor, plain, columns)
+        inputs[name] = (
+            _as_number(plain, columns[name]) if has_slope else _with_levels(predictor, plain, columns)
+        )
     return inputs
 
 
@@ -103,13 +133,20 @@ def _offset_variables(predictor: Predictor, columns: Columns) -> set[str]:
     return {name for name, offset in zip(gaps, offsets, strict=True) if np.isnan(offset)}
 
 
+def _as_number(plain: Input, x: np.ndarray) -> Input:
+    ends = np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
+    if not ends[0] < ends[1] or ((x > ends[0]) & (x < ends[1])).any():
+        return plain
+    return replace(plain, levels=ends, has_two_values=True, labels=tuple(plain.show(ends).tolist()))
+
+
 def _with_levels(predictor: Predictor, plain: Input, columns: Columns) -> Input:
     variable, x = plain.variable, columns[plain.name]
     values = np.unique(x[~np.isnan(x)]) if variable.levels is None else np.arange(len(variable.levels))
     prints, codes = _fingerprints(predictor.encoder, plain, columns, values), None
     blank = np.abs(prints).sum(1) == 0
     if variable.embedding is not None:
-        probed = np.append(values, np.nan if variable.levels is None else -1)
+        probed = np.append(values, plain.missing)
         probe = varied(columns, columns.predictors, np.zeros(len(probed), int), {plain.name: probed})
         codes = np.concatenate([design.codes[:, variable.embedding] for _, design in predictor.chunks(probe)])
         prints = np.column_stack([prints, codes[:-1]])
@@ -117,12 +154,15 @@ def _with_levels(predictor: Predictor, plain: Input, columns: Columns) -> Input:
     if variable.levels is None:
         first = np.flatnonzero(np.r_[True, (prints[1:] != prints[:-1]).any(1)])
     last = np.r_[first[1:], len(values)] - 1
+    # The formula's own reference, as set by relevel(), is the one level without a column.
+    reference = int(blank[first].argmax()) if blank[first].sum() == 1 else 0
+    if variable.levels is not None and reference not in x and (x >= 0).any():
+        reference = int(x[x >= 0].min())
     return replace(
         plain,
         levels=values[first],
         labels=tuple(variable.levels or _step_labels(variable, values[first], values[last])),
-        # The formula's own reference, as set by relevel(), is the one level without a column.
-        reference=int(blank[first].argmax()) if blank[first].sum() == 1 else 0,
+        reference=reference,
         embedding_codes=None if codes is None else codes[[*first, -1]],
     )
 

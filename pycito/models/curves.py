@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from pycito.checks import check_choice, check_count, check_flag
-from pycito.explain.ale import Binning, accumulate, accumulate_pair, mean_prediction
+from pycito.explain.ale import Binning, accumulate, mean_prediction
+from pycito.explain.cito_ale import integrated
 from pycito.explain.curves import Curve, curve_table, rug
-from pycito.explain.intervals import response_range
+from pycito.explain.pair_ale import accumulate_pair
 from pycito.explain.pdp import individual_curves, partial_dependence
+from pycito.explain.ranges import UNBOUNDED, Range, mean_range
 from pycito.explain.rows import Rows
 from pycito.explain.selection import read_variables
 from pycito.models.explaining import MOST_POINTS, SCALES, Explaining
-from pycito.report.notes import uncertainty_note
+from pycito.report.curve_figures import Pair
+from pycito.report.notes import NO_BAND, SEPARATED_CURVES, uncertainty_note
 from pycito.report.results import Curves
 from pycito.report.units import units_of
 from pycito.threads import with_own_threads
@@ -27,7 +31,7 @@ class ResponseCurves(Explaining):
         variable: Any = None,
         data: Any = None,
         type: str = "response",
-        analytical: bool = True,
+        analytical: bool | None = None,
         center: bool = False,
         K: int = 10,
         ALE_type: str = "quantile",
@@ -43,9 +47,11 @@ class ResponseCurves(Explaining):
             The rows to use. By default those that the model was fitted to.
         type
             The scale: "response" or "link".
-        analytical, center
-            Integrate the derivative and, unless ``center``, add the mean prediction. Otherwise add up the
-            differences across bins; such curves are always centred.
+        analytical
+            By default the curve adds up the changes from each observed value to the next. False takes
+            ``K`` bins instead. True integrates the derivative, as cito does, wherever that is accurate.
+        center
+            Leave out the mean prediction, which is otherwise added. Curves from bins are always centred.
         K, ALE_type
             The most bins, and whether they are "quantile" or "equidistant".
 
@@ -54,8 +60,9 @@ class ResponseCurves(Explaining):
         A result with the columns ``variable, response, x, estimate, se, lower, upper``; a pair adds ``x2``.
         """
         self._need_variables("ale")
-        scale, analytical = check_choice("type", type, SCALES), check_flag("analytical", analytical)
-        lifted = not check_flag("center", center) and analytical
+        scale = check_choice("type", type, SCALES)
+        binned = analytical is not None and not check_flag("analytical", analytical)
+        lifted = not check_flag("center", center) and not binned
         binning = Binning(
             check_count("K", K, 1, MOST_POINTS),
             check_choice("ALE_type", ALE_type, ("quantile", "equidistant")),
@@ -66,7 +73,8 @@ class ResponseCurves(Explaining):
             self._rows(data),
         )
         singles = [names[0] for names in chosen if len(names) == 1]
-        found = accumulate(subject, rows, singles, scale, None if analytical else binning)
+        found = accumulate(subject.precise, rows, singles, scale, binning if binned else None)
+        found = integrated(subject, rows, found, scale) if analytical else found
         height = mean_prediction(subject, rows, scale) if lifted and singles else 0
         curves = [
             Curve(found[names[0]].x, found[names[0]].draws + height)
@@ -74,8 +82,8 @@ class ResponseCurves(Explaining):
             else accumulate_pair(subject, rows, names, scale, binning)
             for names in chosen
         ]
-        table, notes = curve_table(subject, curves, scale), self._slope_notes(singles, rows, scale)
-        return self._curves("Accumulated local effects", scale, curves, table, rows, notes)
+        notes = [SEPARATED_CURVES] * bool(subject.smooth(singles) and subject.separated_on(scale).any())
+        return self._curves("Accumulated local effects", scale, curves, rows, notes)
 
     @with_own_threads
     def pdp(
@@ -110,25 +118,32 @@ class ResponseCurves(Explaining):
         subject, rows = self._subject, self._rows(data)
         individual = individual_curves(subject, rows, names, scale, resolution) if ice else None
         curves = partial_dependence(subject, rows, names, scale)
-        table = curve_table(subject, curves, scale)
-        if scale == "response":
-            low, high = response_range(self._fit.family)
-            table["lower"], table["upper"] = table["lower"].clip(low, high), table["upper"].clip(low, high)
-        return self._curves("Partial dependence", scale, curves, table, rows, [], individual)
+        bounds = mean_range(self._fit.family) if scale == "response" else UNBOUNDED
+        return self._curves("Partial dependence", scale, curves, rows, [], bounds, individual)
 
     def _curves(
         self,
         title: str,
         scale: str,
         curves: list[Curve],
-        table: pd.DataFrame,
         rows: Rows,
         notes: list[str],
+        bounds: Range = UNBOUNDED,
         ice: pd.DataFrame | None = None,
     ) -> Curves:
         subject = self._subject
         rugs = {name: rug(subject, rows, name) for curve in curves for name in subject.smooth(list(curve.x))}
-        pairs = {":".join(curve.x): tuple(curve.x) for curve in curves if len(curve.x) > 1}
+        pairs = {
+            ":".join(curve.x): Pair(tuple(curve.x), curve.filled)
+            for curve in curves
+            if curve.filled is not None
+        }
+        uncertain = partial(self._estimability.uncertain_points, scale) if subject.uncertainty.df else None
+        table = curve_table(subject, curves, scale, uncertain, bounds)
+        notes = [
+            *notes,
+            *([NO_BAND] if uncertain and table["se"][table["estimate"].notna()].isna().any() else []),
+        ]
         notes = [*notes, uncertainty_note(subject.uncertainty)]
         return Curves(
             f"{title} on the {scale} scale", table, notes, rugs, pairs, units_of(self._fit.family, scale), ice

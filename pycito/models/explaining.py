@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from pycito.errors import ArgumentError
-from pycito.explain.population import held_out, subject_of
+from pycito.explain.estimability import Estimability
+from pycito.explain.population import held_out, subject_of, training_rows
 from pycito.explain.rows import Rows
-from pycito.explain.saturation import is_saturated
+from pycito.explain.secants import Secant, needed_secants
 from pycito.explain.selection import read_rows
 from pycito.explain.subject import Subject
 from pycito.models.diagnostics import Diagnostics
-from pycito.report.notes import SATURATED
 
 SCALES = ("response", "link")
 MOST_POINTS = 1000  # for K, resolution_ice and n_permute
@@ -39,9 +39,16 @@ class Explaining(Diagnostics):
                 "See gradient_maps() for what matters within a sample."
             )
 
-    def _slope_notes(self, names: list[str], rows: Rows, scale: str) -> list[str]:
-        subject = self._subject
-        return [SATURATED] if subject.smooth(names) and is_saturated(subject, rows, scale) else []
+    @property
+    def _estimability(self) -> Estimability:
+        if "estimability" not in self._cache:
+            self._cache["estimability"] = Estimability(self._fit, self._subject)
+        return self._cache["estimability"]
+
+    def _secants(self, scale: str) -> list[dict[str, Secant]]:
+        if ("secants", scale) not in self._cache:
+            self._cache["secants", scale] = needed_secants(self._subject, training_rows(self._fit), scale)
+        return self._cache["secants", scale]
 
     def _rows(self, data: Any) -> Rows:
         return read_rows(self._fit, self._predictor, data)[0]

@@ -9,18 +9,30 @@ import pandas as pd
 from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed
 from pycito.errors import ArgumentError
 from pycito.explain import importance as measures
+from pycito.explain import variances
 from pycito.explain.bias import effect_bias
 from pycito.explain.components import predicted_by_arrays
 from pycito.explain.conditional import ConditionalShuffle, affordable_repeats
 from pycito.explain.effects import EffectQuery
 from pycito.explain.population import held_out, new_rows, training_rows, uncertainty_of
+from pycito.explain.rows import Rows
 from pycito.explain.selection import blocks_in, read_groups, read_rows
 from pycito.explain.slopes import finite_steps
 from pycito.models.explaining import MOST_POINTS, SCALES, Explaining
-from pycito.report.notes import IMPORTANCE_TITLES, ONE_SIDED, effect_notes, uncertainty_note
+from pycito.report.notes import (
+    IMPORTANCE_TITLES,
+    ONE_SIDED,
+    SEPARATED_CURVES,
+    effect_notes,
+    estimability_notes,
+    secant_notes,
+    uncertainty_note,
+)
 from pycito.report.results import Effects, Importance, Result
 from pycito.report.summary import Summary
 from pycito.threads import with_own_threads
+
+_TINY_STEP = 1e-4  # standard deviations; stands for a derivative beside a contrast
 
 
 class Explanations(Explaining):
@@ -67,6 +79,9 @@ class Explanations(Explaining):
     ) -> Effects:
         """The change of the prediction per unit of each variable, or from a factor's reference to each level.
 
+        A number with two values gets the change from the lower to the higher. An effect that the data cannot
+        give is NaN, and a note under the table says why.
+
         Parameters
         ----------
         data
@@ -97,20 +112,27 @@ class Explanations(Explaining):
         rows, kept = read_rows(fit, subject.predictor, data)
         if by is not None:
             rows, name, labels = read_groups(by, fit, data, rows, kept)
-        smooth = subject.smooth(list(subject.inputs))
-        steps = finite_steps(rows.columns, fit.task.sample.columns, smooth, epsilon) if finite else None
-        query = EffectQuery(subject, rows, scale, interactions, steps)
+        step = epsilon if finite else _TINY_STEP
+        steps = finite_steps(rows.columns, fit.task.sample.columns, subject.numbers, step)
+        secants = [] if finite else self._secants(scale)
+        query = EffectQuery(subject, rows, scale, interactions, steps, finite, secants)
         checks_bias = subject.uncertainty.df and fit.net.linear_path and fit.members[0].history
         corrections, determined = (
             effect_bias(subject, training_rows(fit), fit.task, scale) if checks_bias else (None, [])
         )
         untested = predicted_by_arrays(subject, fit.task.sample.columns) if subject.uncertainty.df else []
-        table = query.averages(corrections, untested)
+        table = query.averages(self._estimability, corrections, untested)
         if by is not None:
             table.insert(0, "group" if name in table else name, labels.repeat(len(table) // len(labels)))
         notes = [
-            *self._slope_notes(smooth, rows, scale),
-            *effect_notes(subject, len(rows), determined, untested),
+            *estimability_notes(subject, self._estimability, scale),
+            *secant_notes(secants),
+            *effect_notes(
+                subject,
+                len(rows),
+                [n for n in determined if not self._estimability.aliased[n].all()],
+                untested,
+            ),
         ]
         result = Effects(f"Average effects on the {scale} scale", table, notes, query)
         if key and fit.options.keeps_effects:
@@ -159,17 +181,25 @@ class Explanations(Explaining):
             raise ArgumentError("Y is the response of the rows of data. Pass data as well.")
         subject = self._subject
         if method in ("ale", "ce"):
-            rows = self._rows(data)
-            table = (
-                measures.by_ale(subject, rows, scale)
-                if method == "ale"
-                else measures.by_effects(subject, rows, scale, fit.task.sample.response.label)
-            )
-            notes = self._slope_notes(list(subject.inputs), rows, scale)
+            table = self._variances(method == "ale", self._rows(data), scale)
+            notes = [SEPARATED_CURVES] * bool(method == "ale" and subject.separated_on(scale).any())
         else:
             table = self._shuffled(method == "conditional", data, Y, repeats, seed)
             notes = [ONE_SIDED] * bool(table["p_value"].notna().any())
         return Importance(IMPORTANCE_TITLES[method], table, [*notes, uncertainty_note(subject.uncertainty)])
+
+    def _variances(self, of_ale: bool, rows: Rows, scale: str) -> pd.DataFrame:
+        fit, subject = self._fit, self._subject
+        responses = subject.predictor.names(scale)
+        if of_ale:
+            centers = draws = variances.by_ale(subject, rows, scale, as_cito=not fit.options.automatic)
+            return variances.variance_table(subject, responses, centers, draws)
+        both = variances.by_effects(
+            subject, rows, scale, {name for own in self._secants(scale) for name in own}
+        )
+        if fit.family.name == "cross-entropy":
+            responses, both = (fit.task.sample.response.label,), both.sum(-1, keepdims=True)
+        return variances.variance_table(subject, responses, *both)
 
     def _shuffled(self, conditional: bool, data: Any, Y: Any, repeats: int, seed: int) -> pd.DataFrame:
         fit, subject = self._fit, self._subject

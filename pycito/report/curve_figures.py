@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pycito.explain.pair_ale import between
 from pycito.report.panels import MOST_COLORS, Panels, as_label, color, error_bars, label_axis, omitted
 
 if TYPE_CHECKING:
@@ -19,11 +20,18 @@ _MOST_POINTS, _MOST_LEVELS, _MOST_ICE_CURVES = 200, 30, 60
 _FEW_VALUES = 4  # which are the ticks of their axis, so that years get no halves
 
 
+class Pair(NamedTuple):
+    """Two variables, and whether each of their cells holds rows."""
+
+    names: tuple[str, ...]
+    filled: np.ndarray
+
+
 def curves_figure(
     title: str,
     table: pd.DataFrame,
     rugs: dict[str, Any],
-    pairs: dict[str, tuple[str, ...]],
+    pairs: dict[str, Pair],
     units: dict[str, str],
     ice: pd.DataFrame | None,
 ) -> Figure:
@@ -69,6 +77,7 @@ def curves_figure(
     has_ribbons = table["se"].notna().any() and any(len(band) <= _MOST_RIBBONS for band in bands)
     notes = [
         "With 95% confidence intervals." * bool(has_ribbons and not pairs),
+        "Blank cells hold no rows." * any(not pairs[name].filled.all() for name in names if name in pairs),
         omitted(len(names), len(variables), "variables", "variable"),
         omitted(len(shown), len(responses), "responses", "response"),
     ]
@@ -195,13 +204,13 @@ def _surface(
     panels: Panels,
     panel: int,
     table: pd.DataFrame,
-    pair: tuple[str, ...],
+    pair: Pair,
     rugs: dict[str, Any],
     coloraxis: str,
     labelled: bool,
 ) -> None:
     axes, places = [], []
-    for name, column in zip(pair, ("x", "x2"), strict=True):
+    for name, column in zip(pair.names, ("x", "x2"), strict=True):
         values = table[column].unique()
         axes.append(
             {"title": as_label(name), "zeroline": False}
@@ -210,15 +219,11 @@ def _surface(
         places.append(_on_axis(values) if name in rugs else np.arange(len(values)))
     axes[0]["title"] = f"{axes[0]['title']}" + f" (for {as_label(table['response'].iloc[0])})" * labelled
     panels.axes(panel, *axes)
-    heights = table["estimate"].to_numpy().reshape(len(places[0]), -1).T
-    zsmooth = "best" if set(pair) <= set(rugs) else False
+    heights = table["estimate"].to_numpy().reshape(len(places[0]), -1)
+    for axis, name in enumerate(pair.names):
+        if name in rugs:  # its places are the edges of the cells
+            heights = between(heights, axis)
+    z = np.where(pair.filled, heights, np.nan).T
     panels.add(
-        panel,
-        type="heatmap",
-        zsmooth=zsmooth,
-        x=places[0],
-        y=places[1],
-        z=heights,
-        coloraxis=coloraxis,
-        name="",
+        panel, type="heatmap", x=places[0], y=places[1], z=z, coloraxis=coloraxis, name="", hoverongaps=False
     )

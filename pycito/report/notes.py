@@ -1,8 +1,10 @@
 """The sentences under a table that say how to read it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from pycito.explain.estimability import Estimability
 from pycito.explain.grids import rows_to_average
+from pycito.explain.secants import Secant
 from pycito.explain.subject import Subject
 from pycito.explain.uncertainty import Uncertainty
 from pycito.report.tables import shorten
@@ -16,10 +18,11 @@ IMPORTANCE_TITLES = {
 ONE_SIDED = (
     "The importance's test is one-sided, so a significant one may have an interval that includes zero."
 )
-SATURATED = (
-    "Nearly all probabilities are 0 or 1, so slopes understate what decides the class. "
-    "See pdp(), or type='link'."
+SEPARATED_CURVES = (
+    "The classes are so far apart that their probabilities do not change near any row, so their curves are "
+    "partial dependence."
 )
+NO_BAND = "There is no interval where the data cannot give the effect. See conditional_effects() for why."
 SEEN_ROWS = (
     "The inputs were shuffled on training rows, where one that is only memorised looks important. "
     "Fit with validation=0.2, or pass new rows to input_importance()."
@@ -37,7 +40,41 @@ def uncertainty_note(uncertainty: Uncertainty) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+    return ", ".join(map(shorten, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)
+
+
+def infinite_note(estimability: Estimability) -> list[str]:
+    if not (labels := estimability.labels(estimability.infinite)):
+        return []
+    return [
+        f"There is no finite estimate on the link scale for {_listed(labels)}: they single out rows whose "
+        "responses all lie at a bound, such as counts that are all 0 (separation)."
+    ]
+
+
+def estimability_notes(subject: Subject, estimability: Estimability, scale: str) -> list[str]:
+    """Why some effects have no estimate, or no interval."""
+    notes = infinite_note(estimability)
+    if labels := estimability.labels(estimability.aliased):
+        notes.append(
+            f"Not estimable (aliased): {_listed(labels)}. These do not vary, or only with each other, "
+            "so the data cannot tell their effects apart. Leave out the redundant variables."
+        )
+    if scale == "link" and subject.separated_links.any():
+        notes.append(
+            "The classes are separated, so the data sets no finite limit to their log odds, and those "
+            "effects have no interval. See type='response'."
+        )
+    return notes
+
+
+def secant_notes(secants: Sequence[Mapping[str, Secant]]) -> list[str]:
+    notes = (
+        "The effects of {} are changes per unit between observed values, which their slopes would miss.",
+        "The classes are separated, so the effects of {} are changes per unit over a standard deviation to "
+        "each side.",
+    )
+    return [note.format(_listed(list(names))) for note, names in zip(notes, secants, strict=False) if names]
 
 
 def effect_notes(
@@ -46,15 +83,21 @@ def effect_notes(
     references = [
         f"{shorten(name)}[{shorten(each.labels[each.reference])}]"
         for name, each in subject.inputs.items()
-        if each.labels
+        if each.labels and not each.has_two_values
+    ]
+    two_valued = [
+        f"{shorten(name)} from {shorten(each.labels[0])} to {shorten(each.labels[1])}"
+        for name, each in subject.inputs.items()
+        if each.has_two_values
     ]
     has_times = any(
         subject.inputs[name].variable.kind != "number" for name in subject.smooth(list(subject.inputs))
     )
     return [
         *[f"Levels are compared with {_listed(references)}."] * bool(references),
+        *[f"The whole change is given for {_listed(two_valued)}."] * bool(two_valued),
         *[
-            f"Other variables determine {_listed([*map(shorten, determined)])}. The data cannot separate "
+            f"Other variables determine {_listed(determined)}. The data cannot separate "
             "their effects, so the intervals are too narrow. Leave out redundant variables."
         ]
         * bool(determined),
@@ -65,7 +108,7 @@ def effect_notes(
         ),
         *["Effects of dates and durations are per day."] * has_times,
         *[
-            f"Array inputs predict {_listed([*map(shorten, beside_arrays)])}. Such a variable is credited "
+            f"Array inputs predict {_listed(beside_arrays)}. Such a variable is credited "
             "with what the network misses in them, so its interval may be off, and it has no p-value. "
             "The conditional importance tests whether it matters."
         ]

@@ -11,16 +11,14 @@ import pandas as pd
 from pycito.checks import CheckedMethods, suggest
 from pycito.errors import ArgumentError
 from pycito.explain.effects import EffectQuery
-from pycito.report.curve_figures import curves_figure
+from pycito.report.curve_figures import Pair, curves_figure
 from pycito.report.estimate_figures import estimates_figure
-from pycito.report.notes import SATURATED
 from pycito.report.tables import MARKS, as_html, as_text, html_notes
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 WIDTH = 100
-_LINE_HEIGHT = 18  # pixels
 
 
 class Result(CheckedMethods):
@@ -39,13 +37,7 @@ class Result(CheckedMethods):
         for column, given in (("variable", variable), ("response", response)):
             if given is not None:
                 table = _having(table, column, given)
-        figure = self._figure(table)
-        if SATURATED in self.notes:
-            subtitle = figure.layout.title.subtitle
-            subtitle.text = "<br>".join(filter(None, [subtitle.text, SATURATED]))
-            figure.layout.margin.t += _LINE_HEIGHT
-            figure.layout.height += _LINE_HEIGHT
-        return figure
+        return self._figure(table)
 
     def _figure(self, table: pd.DataFrame) -> Figure:
         return estimates_figure(self.title, table)
@@ -103,7 +95,7 @@ class Curves(Result):
         table: pd.DataFrame,
         notes: Sequence[str],
         rugs: dict[str, Any],
-        pairs: dict[str, tuple[str, ...]],
+        pairs: dict[str, Pair],
         units: dict[str, str],
         ice: pd.DataFrame | None = None,
     ) -> None:

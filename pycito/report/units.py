@@ -1,6 +1,6 @@
 """Which responses can share an axis."""
 
-from pycito.explain.intervals import response_range
+from pycito.explain.ranges import response_range
 from pycito.families import Family, heads_of
 from pycito.families.location import Quantiles
 

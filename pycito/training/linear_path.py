@@ -88,10 +88,15 @@ class _Completion:
         own_raw = flat[net.loss_parameters][head.raw]
         raw = own_raw.astype(float)
         change = self._path(raw)
+        eta = self._output + change @ self._inputs.T
+        if np.isclose(self._loss(eta + 1, raw), self._loss(eta, raw), rtol=1e-9, atol=0):
+            change[:, -1] -= (
+                eta.mean()
+            )  # a loss such as Cox's leaves the level open, and members would differ
         net.linear_path.of(flat)[head.outputs] += change[:, :-1]
         net.maps[-1].bias_of(flat)[head.outputs] += change[:, -1]
         if raw.size:  # sigma and its like must describe the residuals that are left now
-            own_raw[...] = self._loss_parameters(self._output + change @ self._inputs.T, raw)
+            own_raw[...] = self._loss_parameters(eta, raw)
 
     def _path(self, raw: np.ndarray) -> np.ndarray:
         """The change of the path and of the output's bias, shaped (output, design column + 1)."""

@@ -60,13 +60,30 @@ def test_two_classes_get_the_correction_of_a_binomial():
     assert corrections[1] == pytest.approx(corrections[0], rel=0.01)
 
 
-def test_a_variable_that_others_determine_is_named_and_its_rounding_is_no_bias():
-    table = curved_table(200, 0).assign(x2=lambda own: (own["x1"] ** 2).round(6), constant=1.0)
+def test_a_variable_that_an_embedded_factor_determines_is_named_and_its_rounding_is_no_bias():
+    table = curved_table(200, 0).assign(site=np.arange(200) % 10)
+    table["x2"] = np.sqrt(table["site"]).round(6)
     effects = dnn(
-        "y ~ x1 + x2 + x3 + constant", table, bootstrap=5, epochs=10, seed=1, verbose=False
+        "y ~ x1 + x2 + e(factor(site))", table, bootstrap=5, epochs=10, seed=1, verbose=False
     ).conditional_effects()
     assert effects.to_frame()["se"].max() < 1
-    assert "Other variables determine x2." in repr(effects)
+    assert "determine x2." in repr(effects)
+
+
+def cox(pred, true):
+    """Breslow's partial likelihood of times that are all observed."""
+    at_risk = true[:, :1] <= true[:, 0]
+    return (pred[:, 0].expand_as(at_risk).masked_fill(~at_risk, -np.inf).logsumexp(1) - pred[:, 0]).mean()
+
+
+def test_a_loss_that_ignores_a_shift_has_the_errors_of_its_classical_fit():
+    table = curved_table(300, 0)
+    table["time"] = np.random.default_rng(1).exponential(np.exp(-table["x1"] + 0.3 * table["x2"]))
+    classical = sm.PHReg(table["time"], table[["x1", "x2", "x3"]].assign(square=table["x1"] ** 2)).fit()
+    model = dnn("time ~ x1 + x2 + x3", table, loss=cox, bootstrap=8, seed=1, verbose=False)
+    ratios = model.conditional_effects().to_frame()["se"].to_numpy() / classical.bse[:3]
+    assert ((ratios > 0.25) & (ratios < 4)).all()
+    assert model.pdp("x1").to_frame()["se"].median() < 0.3  # the members agree on the level
 
 
 def test_the_correction_of_a_contrast_holds_the_other_levels_fixed():

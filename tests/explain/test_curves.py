@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import logit
 
 from tests.explain.examples import estimates, fit, linear, sample, untrained
 
@@ -42,7 +43,7 @@ def test_many_distinct_values_give_a_bounded_grid():
 )
 def test_ale_recovers_an_additive_model(arguments):
     table = linear("y ~ p + b + f", DATA, [2, 1, 3, -1]).ale(**arguments).to_frame()
-    assert_allclose(np.mean(slope(table[table.variable == "p"])), 2, 0.05 if arguments else 1e-5)
+    assert_allclose(slope(table[table.variable == "p"]), 2, 1e-5)
     levels = table[table.variable == "f"]
     assert levels["x"].tolist() == ["u", "v", "w"]
     assert_allclose(np.diff(levels["estimate"]), [3, -4], 1e-5)
@@ -50,15 +51,16 @@ def test_ale_recovers_an_additive_model(arguments):
 
 def test_curves_of_factors_and_numbers_share_their_height():
     model = untrained("y ~ a + f + e(g)", DATA.assign(y=np.arange(120) % 9), loss="poisson")
-    heights = model.ale().to_frame().groupby("variable")["estimate"].mean()
-    assert_allclose(heights, model.predict(type="response").mean().item(), 1e-6)
-    assert_allclose(model.ale(center=True).to_frame().groupby("variable")["estimate"].mean(), 0, atol=1e-12)
+    for center, height in ((False, model.predict(type="response").mean().item()), (True, 0)):
+        for name, curve in model.ale(center=center).to_frame().groupby("variable"):
+            assert_allclose(curve.set_index("x")["estimate"][DATA[name]].mean(), height, 1e-6, 1e-12)
 
 
-def test_the_ale_of_a_factor_uses_the_rows_of_neighbouring_levels():
-    table = linear("y ~ b * f", DATA, [0, 0, 0, 1, 3]).ale("f").to_frame()
+def test_the_ale_of_an_ordered_factor_uses_the_rows_of_neighbouring_levels():
+    data = DATA.assign(f=pd.Categorical(DATA.f, ordered=True))
+    table = linear("y ~ b * f", data, [0, 0, 1]).ale("f").to_frame()
     assert_allclose(
-        np.diff(table["estimate"]), [DATA.b[DATA.f != "w"].mean(), 2 * DATA.b[DATA.f != "u"].mean()], 1e-5
+        np.diff(table["estimate"]), [DATA.b[DATA.f != "w"].mean(), DATA.b[DATA.f != "u"].mean()], 1e-5
     )
 
 
@@ -70,12 +72,15 @@ def test_a_pair_shows_only_the_interaction():
     assert_allclose(inner["estimate"], (inner.x - data.a.mean()) * (inner.x2 - data.b.mean()), atol=0.4)
 
 
-def test_empty_cells_of_a_pair_follow_their_neighbours():
+def test_a_pair_leaves_cells_without_rows_blank():
     data = DATA.assign(b=DATA.a + 0.1 * DATA.b)
-    table = linear("y ~ a * b", data, [0, 0, 1]).ale("a:b").to_frame()
-    surface = table.pivot(index="x", columns="x2", values="estimate")
+    result = linear("y ~ a * b", data, [0, 0, 1]).ale("a:b")
+    surface = result.to_frame().pivot(index="x", columns="x2", values="estimate")
+    filled = pd.crosstab(pd.qcut(data.a, 10), pd.qcut(data.b, 10)).to_numpy() > 0
     areas = np.outer(np.diff(surface.index), np.diff(surface.columns))
-    assert_allclose(np.diff(np.diff(surface, axis=0)), areas, atol=1e-4)
+    assert_allclose(np.diff(np.diff(surface, axis=0))[filled], areas[filled], atol=1e-4)
+    assert surface.iloc[:3, -3:].isna().all(axis=None)
+    assert np.array_equal(np.isfinite(result.plot().data[0].z).T, filled)
 
 
 def test_a_pair_with_a_factor_beside_single_curves():
@@ -123,5 +128,7 @@ def test_a_row_or_two_can_be_explained(rows):
 def test_the_partial_dependence_of_a_probability_stays_between_0_and_1():
     model = fit("y ~ a", DATA.assign(y=DATA.a + DATA.b / 4 > 0), hidden=None, loss="binomial", bootstrap=4)
     table = model.pdp().to_frame()
-    assert (table["lower"].min(), table["upper"].max()) == (0, 1)
+    below, at, above = logit(table[["lower", "estimate", "upper"]].to_numpy().T)
+    assert np.isfinite([below, above]).all()
+    assert_allclose(above - at, at - below, 1e-4)
     assert model.pdp(type="link").to_frame()["lower"].min() < 0

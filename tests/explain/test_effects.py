@@ -156,7 +156,7 @@ def test_steps_ordered_factors_and_booleans_get_contrasts():
     data = DATA.assign(
         k=np.tile([4, 6, 8], 40),
         n=np.arange(120),
-        o=pd.Categorical(DATA.f, ["w", "v", "u"], ordered=True),
+        o=pd.Categorical(np.roll(DATA.f, 1), ["w", "v", "u"], ordered=True),
         t=DATA.a > 0,
     )
     model = linear(
@@ -236,10 +236,13 @@ def test_results_scale_with_the_units(x_unit, y_unit):
             assert_allclose(estimates(scaled.importance(method), column), expected, 2e-2)
 
 
-def test_a_constant_column_has_no_effect():
+def test_a_constant_column_has_no_importance_and_no_estimate():
     summary = fit("y ~ a + c", DATA.assign(c=3.0), bootstrap=4, epochs=3).summary()
-    for table in (summary.effects, summary.importance):
-        assert table.iloc[1][["estimate", "se", "p_value"]].tolist() == [0, 0, 1]
+    assert summary.importance.iloc[1][["estimate", "se", "p_value"]].tolist() == [0, 0, 1]
+    assert summary.effects[["estimate", "se", "p_value"]].isna().to_numpy().tolist() == [
+        [False] * 3,
+        [True] * 3,
+    ]
 
 
 def test_thousands_of_levels_give_every_contrast_and_a_short_display():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from pycito import CitoError, CitoWarning, quantile
 from tests.explain.examples import estimates, fit, sample
@@ -178,3 +178,29 @@ def test_every_explanation_covers_every_loss(name):
     for result in [*results, model.loss_parameters]:
         assert np.isfinite(result.to_frame()[["estimate", "se", "lower"]]).all(axis=None)
     assert len(model.plot("residuals").data) >= 3
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_an_interval_holds_its_estimate_however_far_the_row(name):
+    model, new = model_of(name), NEW[:40].assign(a=np.linspace(-40, 40, 40))
+    for kind in ("confidence", "prediction")[: 1 if name in ("classes", "clogit") else 2]:
+        for level in (0.2, 0.95):
+            table = model.predict_interval(new, kind, level)
+            assert table["estimate"].between(table["lower"], table["upper"]).all()
+            assert name != "gamma" or (table["lower"] > 0).all()
+
+
+@pytest.mark.parametrize(("response", "oracle"), [("hit", smf.logit), ("count", smf.poisson)])
+def test_intervals_of_probabilities_and_rates_are_those_of_the_glm(response, oracle):
+    data, new = DATA[:150], pd.DataFrame({"a": [-5.0, 0, 5]})
+    expected = oracle(f"{response} ~ a", data).fit(disp=0, cov_type="HC0").get_prediction(new, which="linear")
+    model = fit(
+        f"{response} ~ a",
+        data,
+        loss=LOSSES["bernoulli" if response == "hit" else "poisson"][1],
+        hidden=None,
+        bootstrap=150,
+    )
+    ends = model.predict_interval(new)[["lower", "upper"]].to_numpy()
+    ends = logit(ends) if response == "hit" else np.log(ends)
+    assert (np.abs(ends - expected.conf_int()) < 0.25 * np.diff(expected.conf_int())).all()

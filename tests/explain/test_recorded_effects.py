@@ -58,6 +58,13 @@ def assert_same_curve(frame, recorded):
     )
 
 
+def assert_same_bins(frame, recorded):
+    """cito draws the height at a bin's end in its middle, and leaves out the start of the first."""
+    found = curve(frame, recorded)
+    assert_close(found["x"].rolling(2).mean()[1:], recorded["x"], 1e-9)
+    assert_close(found["estimate"][1:] - found["estimate"][1:].mean(), recorded["y"])
+
+
 @pytest.mark.parametrize("name", SINGLE)
 def test_predictions(name):
     model, case = model_of(name), CASES[name]
@@ -153,7 +160,9 @@ def test_ale(name):
         if name in SINGLE or not recorded["arguments"]["analytical"]:
             frame = model_of(name).ale(**recorded["arguments"]).to_frame()
             for expected in recorded["expected"]:
-                assert_same_curve(frame, expected)
+                (assert_same_curve if recorded["arguments"]["analytical"] else assert_same_bins)(
+                    frame, expected
+                )
 
 
 @pytest.mark.parametrize("name", BOOTSTRAPPED)

@@ -145,17 +145,6 @@ def test_the_recipes_network_is_drawn_without_its_waves():
     assert next(trace.text for trace in figure.data if trace.text) == ("g[1]", "a", "fv", "fw")
 
 
-@pytest.mark.parametrize(
-    ("slope", "intercept", "saturated"), [(1000, 0, True), (3, 0, False), (0.5, -8, False)]
-)
-def test_slopes_of_separated_classes_carry_a_note(slope, intercept, saturated):
-    model = linear("y ~ a", DATA.assign(y=DATA.a > 0), [slope], intercept, loss="binomial")
-    for result in (model.conditional_effects(), model.ale(), model.importance("ale"), model.importance("ce")):
-        assert ("are 0 or 1" in repr(result)) == saturated
-        assert ("are 0 or 1" in result.plot().layout.title.subtitle.text) == saturated
-    assert "are 0 or 1" not in repr(model.pdp()) + repr(model.summary(type="link"))
-
-
 def test_the_summary_says_which_test_is_one_sided():
     model = fit("y ~ a + f", DATA, hidden=None, bootstrap=5)
     assert "one-sided" in repr(model.summary())

@@ -1,0 +1,101 @@
+"""Variables that never vary apart, so that the data cannot divide their joint effect between them.
+
+A linear model is stopped only by linear relations. A network can also follow any curve, so for it a variable
+and its logarithm are aliased too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pycito.explain.dependence import MOST_DUMMIES, MOST_WITH_BENDS, Dependence
+from pycito.explain.moments import standardised
+from pycito.explain.null_space import EXACT, BalancedDesign, null_space
+from pycito.explain.rows import Rows
+from pycito.explain.subject import Subject
+
+MOST_COLUMNS = 2000
+# Only a solver that runs to convergence lets so slight a difference widen the intervals.
+_ROUNDING = 3e-3  # of a standard deviation
+_SAME_ORDER = 0.9999  # a correlation of ranks
+_SAMPLE, _FEWEST_ROWS = 2000, 15  # with fewer rows, two variables could agree by chance
+_RANKED_AT_ONCE = 1000
+
+
+def aliased_effects(subject: Subject, rows: Rows, converges: bool) -> dict[str, np.ndarray]:
+    """A flag for each effect of each variable. `converges` marks an unpenalised linear model.
+
+    With more columns than rows, all are linearly related. A penalised fit is made for that, so there only
+    the relations of pairs count.
+    """
+    width = subject.predictor.net.n_design
+    aliased = {name: _without_rows(subject, rows, name) for name in subject.inputs}
+    checks_rank = width <= MOST_COLUMNS and (converges or width < len(rows))
+    if checks_rank:
+        design = BalancedDesign(subject, rows.columns)
+        for name, flags in design.left_open(null_space(design.z, EXACT if converges else _ROUNDING)).items():
+            aliased[name] |= flags
+    is_curved = not subject.predictor.net.is_linear
+    if len(rows) >= _FEWEST_ROWS and (is_curved or not checks_rank):
+        sample = rows.thinned(_SAMPLE, subject.seed)
+        names = set(_in_the_same_order(subject, sample))
+        if is_curved and len(subject.inputs) <= MOST_WITH_BENDS:
+            names |= {*_functions_of_few_values(subject, rows), *_curved_functions(subject, sample)}
+        for name in names:
+            aliased[name][:] = True
+    return aliased
+
+
+def _without_rows(subject: Subject, rows: Rows, name: str) -> np.ndarray:
+    """For a number that is constant, and for levels that no row has."""
+    each, x = subject.inputs[name], rows.columns[name]
+    if each.levels is None:
+        return np.array([not np.fmin.reduce(x) < np.fmax.reduce(x)])
+    absent = np.bincount(each.positions(x) + 1, minlength=len(each.levels) + 1)[1:] == 0
+    return np.delete(absent | absent[each.reference], each.reference)
+
+
+def _in_the_same_order(subject: Subject, rows: Rows) -> Iterator[str]:
+    """Numbers that rank the rows alike or in reverse, such as Celsius and rounded Fahrenheit."""
+    names = subject.numbers
+    ranks = np.array([_ranks(rows.columns[name]) for name in names], np.float32).reshape(-1, len(rows))
+    for start in range(0, len(names), _RANKED_AT_ONCE):
+        twins = np.abs(ranks[start : start + _RANKED_AT_ONCE] @ ranks.T) > _SAME_ORDER * len(rows)
+        yield from (names[start + j] for j in np.flatnonzero(twins.sum(1) > 1))
+
+
+def _ranks(x: np.ndarray) -> np.ndarray:
+    """Standardised, with tied values at their middle rank."""
+    _, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
+    return standardised(np.where(np.isnan(x), np.nan, (counts.cumsum() - counts / 2)[codes]))[0]
+
+
+def _functions_of_few_values(subject: Subject, rows: Rows) -> Iterator[str]:
+    """A number with few values, such as the day of the week, and the variables that it fixes."""
+    columns = {
+        name: np.nan_to_num(rows.columns[name], nan=np.inf)
+        for name, each in subject.inputs.items()
+        if each.variable.embedding is None
+    }
+    columns = {name: x for name, x in columns.items() if x.min() < x.max()}
+    for name in subject.smooth(list(columns)):
+        if len(np.unique(columns[name][:_SAMPLE])) > MOST_DUMMIES:
+            continue
+        _, first, codes = np.unique(columns[name], return_index=True, return_inverse=True)
+        if len(first) <= min(MOST_DUMMIES, len(rows) / 3):
+            for other, x in columns.items():
+                if other != name and np.array_equal(x[first][codes], x):
+                    yield from (name, other)
+
+
+def _curved_functions(subject: Subject, rows: Rows) -> Iterator[str]:
+    """Numbers that are a square, a hinge or a product of others, and those others."""
+    inputs = {name: each for name, each in subject.inputs.items() if each.variable.embedding is None}
+    subject = replace(subject, inputs=inputs)
+    dependence = Dependence(subject, rows, None, np.random.default_rng(subject.seed), with_arrays=False)
+    for name in subject.smooth(list(inputs)):
+        if sources := dependence.curved_sources(name):
+            yield from (name, *sources)

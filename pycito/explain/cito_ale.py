@@ -1,0 +1,62 @@
+"""The ALE as cito defines it: the integral of the derivative, and a variance weighted by a kernel density."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pycito.explain.ale import cumulate
+from pycito.explain.curves import Curve, nearest, observed_values, row_shares
+from pycito.explain.rows import Means, Rows
+from pycito.explain.slopes import exact_slopes
+from pycito.explain.subject import Subject
+from pycito.explain.uncertainty import spread
+
+_NOISE = 0.6  # of a curve's span, over the root of the number of rows
+
+
+def integrated(subject: Subject, rows: Rows, curves: Mapping[str, Curve], scale: str) -> dict[str, Curve]:
+    """The same curves by the trapezoid rule, with a plain mean of zero.
+
+    The rule fails across gaps and at steep slopes, so a curve that it would move by more than the sampling
+    noise keeps its shape.
+    """
+    knots = {name: curves[name].x[name] for name in subject.smooth(list(curves))}
+    result = {name: Curve(curve.x, _plainly_centred(curve.draws)) for name, curve in curves.items()}
+    for name, slope in _mean_slopes(subject, rows, knots, scale).items():
+        steps = (slope[:, 1:] + slope[:, :-1]) / 2 * np.diff(knots[name])[:, None]
+        integral, summed = _plainly_centred(cumulate(steps, 1)), result[name].draws
+        if np.abs(integral - summed).max() <= _NOISE / len(rows) ** 0.5 * np.ptp(summed, 1).max():
+            result[name] = Curve(curves[name].x, integral)
+    return result
+
+
+def kernel_shares(subject: Subject, rows: Rows, name: str, knots: np.ndarray) -> np.ndarray:
+    """A Gaussian kernel density of a number at its knots, with Silverman's bandwidth, scaled to sum to 1."""
+    if len(knots) == 1:
+        return np.ones(1)
+    x, counted = observed_values(subject, rows, name)
+    deviation, (low, high) = float(spread(x[counted])), np.quantile(x[counted], [0.25, 0.75])
+    bandwidth = 0.9 * (min(deviation, (high - low) / 1.34) or deviation) * counted.sum() ** -0.2
+    distances = ((knots[:, None] - knots) / bandwidth).clip(-12, 12).astype(np.float32)
+    density = np.exp(distances * distances * -0.5) @ row_shares(subject, rows, name, knots)
+    return density / density.sum()
+
+
+def _plainly_centred(draws: np.ndarray) -> np.ndarray:
+    return draws - draws.mean(1, keepdims=True)
+
+
+def _mean_slopes(
+    subject: Subject, rows: Rows, knots: Mapping[str, np.ndarray], scale: str
+) -> dict[str, np.ndarray]:
+    """Over the rows nearest to each knot, shaped (member, knot, response)."""
+    responses = len(subject.predictor.names(scale))
+    means = {name: Means(subject.members, 1, len(own), responses) for name, own in knots.items()}
+    for run, slopes in exact_slopes(subject, rows.columns, list(knots), scale):
+        for j, name in enumerate(knots):
+            x = rows.columns[name][run]
+            at = np.where(np.isnan(x), -1, nearest(knots[name], x))
+            means[name].add(slopes[:, j : j + 1], rows.weights[None, run], at)
+    return {name: mean.result()[:, 0] for name, mean in means.items()}

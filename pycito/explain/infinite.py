@@ -1,0 +1,124 @@
+"""Effects without a finite estimate: the likelihood rises for ever as they grow on the link scale.
+
+That takes rows whose response lies at a bound, such as counts of 0, and a direction in which only those move.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pycito.explain.null_space import BalancedDesign, null_space
+from pycito.explain.ranges import mean_range
+from pycito.explain.rows import Rows
+from pycito.explain.subject import Subject
+from pycito.explain.variables import Input
+from pycito.families import Head, heads_of
+from pycito.families.categorical import Softmax
+
+_NEAR = 1e-12
+_NEWTON_STEPS, _CERTAIN = 50, 15  # the latter in log odds
+_UNSEEN_ROWS = 1.5  # half of the three that, by the rule of three, a sample without any may have missed
+
+
+class Bounds:
+    """Where the rows' responses lie at the bounds of their means.
+
+    Attributes
+    ----------
+    sides
+        Shaped (row, response): -1 at the lower bound, 1 at the upper, 0 between, and NaN without trials.
+    """
+
+    def __init__(self, subject: Subject, rows: Rows, y: np.ndarray) -> None:
+        self._subject, self._rows, family = subject, rows, subject.predictor.family
+        limits = mean_range(family)
+        self._low, self._high = np.broadcast_arrays(limits.low, limits.high)
+        self._heads = [head for head in heads_of(family) if np.isfinite(self._low[head.responses]).all()]
+        self._observed = np.full((len(y), len(family.response_names)), np.nan)
+        for head in self._heads:
+            self._observed[:, head.responses] = head.family.observed(y[:, head.targets])
+        at_high, at_low = self._observed >= self._high, self._observed <= self._low
+        self.sides = np.where(np.isnan(self._observed), np.nan, 1.0 * at_high - at_low)
+
+    def infinite_effects(self, any_direction: bool) -> dict[str, np.ndarray]:
+        """For each variable, flags shaped (effect, link output).
+
+        Any model can move a level on its own. `any_direction` also tries all combinations of the design's
+        columns, which only an unpenalised linear model would follow to the end.
+        """
+        inputs, family = self._subject.inputs, self._subject.predictor.family
+        found = {
+            n: np.zeros((len(each.effect_labels), len(family.link_names)), bool) for n, each in inputs.items()
+        }
+        design = None
+        for head in self._heads:
+            sides = self._unreachable(head)
+            if not np.nansum(np.abs(sides)):
+                continue
+            for name in self._subject.levels(list(inputs)):
+                if inputs[name].has_two_values or not inputs[name].is_ordered:
+                    at_bound = _levels_at_bound(inputs[name], self._rows, sides)[0] != 0
+                    found[name][:, head.outputs] = _with_reference(inputs[name], at_bound, np.logical_or)
+            for k, own in enumerate(sides.T if any_direction else ()):
+                design = design or BalancedDesign(self._subject, self._rows.columns)
+                z, own = design.z[~np.isnan(own)], own[~np.isnan(own)]
+                if (certain := _perfectly_predicted(z, own)).any():
+                    for name, flags in design.left_open(null_space(z[~certain])).items():
+                        found[name][:, head.outputs][:, k] |= flags
+            if isinstance(head.family, Softmax):  # its outputs are relative to each other
+                for flags in found.values():
+                    flags[:, head.outputs] = flags[:, head.outputs].any(1, keepdims=True)
+        return found
+
+    def unseen_errors(self) -> dict[str, np.ndarray]:
+        """What a bootstrap misses of the error of a contrast, shaped (effect, response).
+
+        No resample of a level at a bound can leave it, though a further row might.
+        """
+        distances = np.abs(self._observed - np.stack([self._low, self._high])[:, None])
+        typical = np.ma.masked_invalid(np.where(distances > 0, distances, np.nan)).mean(1).filled(0)
+        errors = {}
+        for name, each in self._subject.inputs.items():
+            errors[name] = np.zeros((len(each.effect_labels), self.sides.shape[1]))
+            if each.levels is not None and self._heads:
+                sides, sizes = _levels_at_bound(each, self._rows, self.sides)
+                unseen = np.select([sides < 0, sides > 0], list(typical)) * _UNSEEN_ROWS / sizes.clip(1)
+                errors[name] = _with_reference(each, unseen, np.hypot)
+        return errors
+
+    def _unreachable(self, head: Head) -> np.ndarray:
+        """Its `sides`, without a bound that the link reaches at a finite value, as the square root does."""
+        with np.errstate(all="ignore"):
+            low, high = np.abs(head.family.link.eta(np.array([_NEAR, 1 - _NEAR]))) > 1
+        sides = self.sides[:, head.responses]
+        return sides * np.where(sides < 0, low, high)
+
+
+def _levels_at_bound(each: Input, rows: Rows, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The side at which all rows of a level lie, or 0, and their number; each shaped (level, response)."""
+    positions = each.positions(rows.columns[each.name]) + 1
+    totals, sizes = (
+        np.stack([np.bincount(positions, own, len(each.labels) + 1)[1:] for own in values.T], 1)
+        for values in (np.nan_to_num(sides), ~np.isnan(sides))
+    )
+    return np.sign(totals) * (np.abs(totals) == sizes), sizes
+
+
+def _with_reference(each: Input, of_levels: np.ndarray, join: np.ufunc) -> np.ndarray:
+    """From a value for each level to one for each contrast."""
+    return np.delete(join(of_levels, of_levels[each.reference]), each.reference, 0)
+
+
+def _perfectly_predicted(z: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """The rows that a logistic regression drives to their bounds while those in between stay put."""
+    at_bound, certain = sides != 0, np.zeros(len(z), bool)
+    moves = z[at_bound] @ null_space(z[~at_bound]) * sides[at_bound, None]
+    margins = np.zeros(len(moves))
+    for _ in range(_NEWTON_STEPS if moves.size else 0):
+        miss = np.exp(-np.logaddexp(0, margins))
+        step = moves @ np.linalg.lstsq(moves.T * (miss * (1 - miss)) @ moves, miss @ moves)[0]
+        margins += step
+        if not (np.abs(step[margins < _CERTAIN]) > 1e-3).any():
+            break
+    certain[at_bound] = margins >= _CERTAIN
+    return certain

@@ -1,0 +1,154 @@
+"""The second-order ALE: what two variables do together beyond their own curves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycito.errors import ArgumentError
+from pycito.explain.ale import MOST_ROWS, Binning, Bins, cumulate
+from pycito.explain.curves import Curve, covering_sample, observed_values
+from pycito.explain.grids import MANY_LEVELS
+from pycito.explain.patch import patches
+from pycito.explain.rows import Means, Rows
+from pycito.explain.subject import Subject
+
+_EVALUATIONS, _FEWEST_ROWS = 2**19, 200  # of one member
+
+
+@dataclass(frozen=True, eq=False)
+class _Axis:
+    """One variable of a pair, cut into cells.
+
+    A number's cells lie between its `points`, and a row moves to both ends of its own cell. A factor's cells
+    are its `points`, and every row moves to each, so that their order does not matter.
+    """
+
+    name: str
+    points: np.ndarray
+    is_number: bool
+
+    @classmethod
+    def of(cls, subject: Subject, rows: Rows, name: str, binning: Binning) -> _Axis:
+        each, (x, counted) = subject.inputs[name], observed_values(subject, rows, name)
+        if each.levels is not None:
+            axis = cls(name, each.levels[np.unique(each.positions(x[counted]))], False)
+        else:
+            ends = [x[counted].min(), x[counted].max()] if binning.kind == "equidistant" else x[counted]
+            axis = cls(name, np.unique(np.quantile(ends, np.linspace(0, 1, binning.count + 1))), True)
+        if not 1 < len(axis.points) <= MANY_LEVELS + 1:
+            raise ArgumentError(
+                f"The ALE of a pair needs 2 to {MANY_LEVELS + 1} values or bin edges of each variable, but "
+                f"{name!r} has {len(axis.points):,}. Choose a smaller K or another variable."
+            )
+        return axis
+
+    @property
+    def size(self) -> int:
+        return len(self.points) - self.is_number
+
+    @property
+    def moves(self) -> int:
+        return 2 if self.is_number else len(self.points)
+
+    @property
+    def widths(self) -> np.ndarray:
+        """Of the bins in which rows are averaged. For a factor, one bin holds them all."""
+        return np.diff(self.points) / np.ptp(self.points) if self.is_number else np.ones(1)
+
+    def cells(self, subject: Subject, rows: Rows) -> np.ndarray:
+        """Each row's cell, or -1."""
+        x, counted = observed_values(subject, rows, self.name)
+        if self.is_number:
+            return Bins.closed(self.points, x, counted).own
+        return np.where(counted, np.searchsorted(self.points, x, "right") - 1, -1)
+
+    def destinations(self, cells: np.ndarray) -> np.ndarray:
+        """Shaped (move, row)."""
+        if self.is_number:
+            return self.points[cells.clip(0) + np.arange(2)[:, None]]
+        return self.points[:, None].repeat(len(cells), 1)
+
+    def on_cells(self, values: np.ndarray, axis: int) -> np.ndarray:
+        """From values at the points to those in the cells."""
+        return between(values, axis) if self.is_number else values
+
+    def touches(self, filled: np.ndarray, axis: int) -> np.ndarray:
+        """Whether each point borders on a filled cell."""
+        if not self.is_number:
+            return filled
+        return np.insert(filled, 0, False, axis) | np.insert(filled, self.size, False, axis)
+
+
+def between(values: np.ndarray, axis: int) -> np.ndarray:
+    """The means of neighbours along an axis."""
+    return (np.delete(values, 0, axis) + np.delete(values, -1, axis)) / 2
+
+
+def accumulate_pair(subject: Subject, rows: Rows, pair: Sequence[str], scale: str, binning: Binning) -> Curve:
+    """The surface at the corners of the cells. It is NaN at a corner that no cell with rows touches."""
+    axes = first, second = [_Axis.of(subject, rows, name, binning) for name in pair]
+    cells = [axis.cells(subject, rows) for axis in axes]
+    mass = np.histogram2d(*cells, [np.arange(axis.size + 1) for axis in axes], weights=rows.weights)[0]
+    size = np.clip(_EVALUATIONS // (first.moves * second.moves), _FEWEST_ROWS, MOST_ROWS)
+    surface = _surface(subject, covering_sample(subject, rows.original(), pair, size), first, second, scale)
+    surface = _without_main_effects(surface, mass[None, ..., None], first, second)
+    surface[:, ~second.touches(first.touches(mass > 0, 0), 1)] = np.nan
+    grid = np.meshgrid(first.points, second.points, indexing="ij")
+    x = {name: values.ravel() for name, values in zip(pair, grid, strict=True)}
+    return Curve(x, surface.reshape(len(surface), grid[0].size, -1), filled=mass > 0)
+
+
+def _surface(subject: Subject, rows: Rows, first: _Axis, second: _Axis, scale: str) -> np.ndarray:
+    """Shaped (member, point, point, response), and right up to a function of each variable alone."""
+    axes, responses = (first, second), len(subject.predictor.names(scale))
+    cells = [axis.cells(subject, rows) for axis in axes]
+    shape = len(first.widths), len(second.widths)
+    bins = cells[0] * first.is_number * shape[1] + cells[1] * second.is_number
+    bins = np.where((cells[0] >= 0) & (cells[1] >= 0), bins, -1)
+    means = Means(subject.members, first.moves * second.moves, shape[0] * shape[1], responses)
+    for patch in patches(subject, rows.columns, kept=first.moves * second.moves):
+        setting = {
+            first.name: first.destinations(cells[0][patch.run]).repeat(second.moves, 0),
+            second.name: np.tile(second.destinations(cells[1][patch.run]), (first.moves, 1)),
+        }
+        moved = patch.predict(setting, scale).reshape(
+            subject.members, first.moves, second.moves, -1, responses
+        )
+        for k, axis in enumerate(axes, 1):
+            moved = moved - moved.take([0], k) if axis.is_number else moved
+        means.add(
+            moved.reshape(subject.members, -1, *moved.shape[3:]),
+            rows.weights[None, patch.run],
+            bins[patch.run],
+        )
+    mass = np.bincount(bins + 1, rows.weights, shape[0] * shape[1] + 1)[1:].reshape(shape)
+    changes = _fill_empty(means.result(), mass, np.outer(first.widths, second.widths).ravel())
+    changes = changes.reshape(subject.members, first.moves, second.moves, *shape, responses)
+    changes = cumulate(changes[:, 1], 2).swapaxes(1, 2) if first.is_number else changes[:, :, :, 0]
+    return cumulate(changes[:, :, 1], 2) if second.is_number else changes[:, :, :, 0]
+
+
+def _fill_empty(changes: np.ndarray, mass: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """The sums pass through empty bins, which get the change per area of the nearest one with rows."""
+    places, filled = np.indices(mass.shape).reshape(2, -1, 1), np.flatnonzero(mass)
+    if not len(filled):
+        return changes
+    source = filled[np.square(places - places[:, filled].mT).sum(0).argmin(1)]
+    return changes[:, :, source] * (areas / areas[source])[:, None]
+
+
+def _without_main_effects(surface: np.ndarray, mass: np.ndarray, first: _Axis, second: _Axis) -> np.ndarray:
+    """`surface` is (member, point, point, response) and `mass` is (1, cell, cell, 1)."""
+    with np.errstate(invalid="ignore"):
+        for (k, axis), (across, other) in [((1, first), (2, second)), ((2, second), (1, first))]:
+            if axis.is_number:
+                changes = (other.on_cells(np.diff(surface, axis=k), across) * mass).sum(across, keepdims=True)
+                surface = surface - cumulate(changes / mass.sum(across, keepdims=True), k)
+            else:
+                shares = mass.sum(k, keepdims=True) / mass.sum()
+                surface = surface - (other.on_cells(surface, across) * shares).sum(across, keepdims=True)
+        in_cells = second.on_cells(first.on_cells(surface, 1), 2)
+        return surface - (in_cells * mass).sum((1, 2), keepdims=True) / mass.sum()

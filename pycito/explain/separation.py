@@ -1,0 +1,32 @@
+"""Classes that a model tells apart almost surely, so that their probabilities change only between rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pycito.explain.patch import patches
+from pycito.explain.ranges import response_range
+from pycito.explain.rows import Rows
+from pycito.explain.subject import Subject
+from pycito.families import heads_of
+from pycito.families.categorical import Softmax
+
+_SAMPLE = 2000
+_EXPLAINED = 0.95  # of a class's variance; for a class that is merely rare, it is near 0
+
+
+def separated_responses(subject: Subject, rows: Rows) -> np.ndarray:
+    """A flag per response. What one of several classes gains the others lose, so those are flagged alike."""
+    family = subject.predictor.family
+    separated = np.zeros(len(family.response_names), bool)
+    heads = [head for head in heads_of(family) if response_range(head.family) == (0, 1)]
+    if not heads or not subject.smooth(list(subject.inputs)):
+        return separated
+    sample = rows.thinned(_SAMPLE, subject.seed).columns
+    chances = np.concatenate([patch.predict({}, "response")[:, 0] for patch in patches(subject, sample)], 1)
+    share = chances.mean((0, 1))
+    certain = chances.var(1).mean(0) > _EXPLAINED * share * (1 - share)
+    for head in heads:
+        own = certain[head.responses]
+        separated[head.responses] = own.any() if isinstance(head.family, Softmax) else own
+    return separated
