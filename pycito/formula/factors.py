@@ -77,11 +77,28 @@ def as_factor(x: Value, *, state: State) -> Value:
     return x if x.kind in ("factor", "ordered") else factor(x, state=state)
 
 
-def _factor_ordered(ordered: bool) -> Callable[..., Value]:
-    def apply(x: Value, levels: Value | None = None, labels: Value | None = None, *, state: State) -> Value:
-        return factor(x, levels, labels, ordered=constant(ordered), state=state)
+def as_ordered(x: Value, levels: Value | None = None, labels: Value | None = None, *, state: State) -> Value:
+    return factor(x, levels, labels, ordered=constant(True), state=state)
 
-    return apply
+
+def categorical(
+    x: Value,
+    levels: Value | None = None,
+    labels: Value | None = None,
+    *,
+    reference: Value | None = None,
+    base: Value | None = None,
+    state: State,
+) -> Value:
+    """C(). As in patsy, `reference` is a level or else a position from 0. R's `base` counts from 1."""
+    x = factor(x, levels, labels, ordered=constant(False), state=state)
+    if reference is None:
+        return x if base is None else relevel(x, base, state=state)
+    known, name = x.levels[: len(x.levels) - x.new_levels], scalar(reference, "the reference")
+    is_position = isinstance(name, float) and name in range(-len(known), len(known))
+    if is_position and level_key(name) not in level_positions(known):
+        name = known[int(name)]
+    return relevel(x, constant(level_key(name)), state=state)
 
 
 def as_character(x: Value) -> Value:
@@ -180,15 +197,15 @@ def cut(
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "C": _factor_ordered(False),
+    "C": categorical,
     "as.character": as_character,
     "as.factor": as_factor,
-    "as.ordered": _factor_ordered(True),
+    "as.ordered": as_ordered,
     "cut": cut,
     "droplevels": factor,
     "factor": factor,
     "interaction": interaction,
-    "ordered": _factor_ordered(True),
+    "ordered": as_ordered,
     "relevel": relevel,
 }
 

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple, NoReturn
 
 from pycito.errors import FormulaError
+from pycito.formula.dialects import in_own_dialect
 from pycito.formula.limits import MAX_LENGTH, MAX_NESTING
 from pycito.formula.nodes import (
     KEYWORDS,
@@ -179,7 +180,7 @@ class _Parser:
         if text in KEYWORDS:
             return Literal(KEYWORDS[text], text)
         name = _unquote(text) if kind == "quoted" else text
-        return Call(name, *self.arguments(")", depth)) if self.accept("(") else Name(name)
+        return in_own_dialect(Call(name, *self.arguments(")", depth))) if self.accept("(") else Name(name)
 
     def arguments(self, closer: str, depth: int) -> tuple[tuple[Node, ...], tuple[str | None, ...]]:
         args: list[Node] = []
