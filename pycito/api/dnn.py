@@ -12,7 +12,7 @@ from pycito.api.arguments import Training, defaults_of, with_training_arguments
 from pycito.api.fitting import fit_model
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families import default_response
-from pycito.formula import Encoder, as_frame
+from pycito.formula import Encoder, as_frame, has_intercept, split_formula
 from pycito.models.dnn import CitoDNN
 from pycito.training.first_fit import Given
 from pycito.tuning.space import Tune
@@ -44,7 +44,8 @@ def dnn(
     X, Y
         Instead of those: predictors and responses as arrays or tables, paired by position.
     hidden
-        The width of each hidden layer [(50, 50)]. None fits a generalised linear model.
+        The width of each hidden layer [(50, 50)]. None fits a generalised linear model, from which
+        ``0 +`` in the formula removes the intercept.
     activation, bias, dropout
         One value for all layers or one per layer ["selu", True, 0]. ``bias`` also covers the output layer.
     context
@@ -100,4 +101,4 @@ def _given(formula: Any, data: Any, X: Any, Y: Any, context: Any, training: Trai
         not_in_dot=weights_column(training.get("weights")),
         default_response=default_response(training.get("loss")),
     )
-    return Given(fit_encoder, frame)
+    return Given(fit_encoder, frame, intercept=has_intercept(split_formula(formula)[1]))

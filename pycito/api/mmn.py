@@ -12,7 +12,7 @@ from pycito.api.fitting import fit_model
 from pycito.arrays import read_augmentation
 from pycito.errors import ArgumentTypeError
 from pycito.families import default_response
-from pycito.formula import Branch, Encoder, read_multimodal
+from pycito.formula import Branch, Encoder, has_intercept, read_multimodal
 from pycito.models.mmn import CitoMMN
 from pycito.nets.vision import read_architecture
 from pycito.training.first_fit import Given
@@ -99,7 +99,8 @@ def mmn(
         "image_transformation_functions": image_transformation_functions,
         "context": context,
     }
-    given = Given(fit_encoder, dataList, None, terms)
+    intercept = all(has_intercept(branch.predictors) for branch in multimodal.terms if branch.predictors)
+    given = Given(fit_encoder, dataList, None, terms, intercept)
     return fit_model(CitoMMN, given, {**network, **training}, _DEFAULTS, own)
 
 

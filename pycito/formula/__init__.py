@@ -8,6 +8,7 @@ from pycito.formula.frames import as_frame
 from pycito.formula.inputs import Design, Group
 from pycito.formula.multimodal import Branch, Multimodal, read_multimodal
 from pycito.formula.response import Response
+from pycito.formula.terms import has_intercept, split_formula
 from pycito.formula.variables import Variable
 
 __all__ = [
@@ -22,5 +23,7 @@ __all__ = [
     "Response",
     "Variable",
     "as_frame",
+    "has_intercept",
     "read_multimodal",
+    "split_formula",
 ]

@@ -20,6 +20,7 @@ from pycito.formula.frames import Table, as_frame, named_frame, pair_rows, rows_
 from pycito.formula.guards import warn_of_copied_response, warn_of_totals_row
 from pycito.formula.inputs import Design, Group, Inputs, known_codes
 from pycito.formula.layout import Piece
+from pycito.formula.levels import level_key, level_positions
 from pycito.formula.multimodal import Multimodal
 from pycito.formula.new_data import NewData, by_entry
 from pycito.formula.nodes import Node, bound_columns
@@ -83,17 +84,19 @@ class Encoder:
         not_in_dot: Collection[str] = (),
         mixed: bool = False,
         default_response: Sequence[str] = (),
+        intercept: bool = True,
     ) -> tuple[Encoder, Columns]:
         """Fit a formula. Fill values and level shares come from the `learn_rows` that have a response.
 
         With `mixed`, `cbind(a, b)` or `a + b` may join numbers and factors. `default_response` names the
-        columns to use if the formula has no left side.
+        columns to use if the formula has no left side. `intercept` says whether the model has one, whatever
+        the formula says: a hidden layer's biases stay in spite of `0 +`.
         """
         formula, response, right = read_formula(formula, default_response)
         table = Table(as_frame(frame), "the data")
         expansion = expand(right, response, list(table.positions), not_in_dot)
         data = _TrainingData(table, table, {}, _checked(context))
-        return cls._learn(formula, [expansion], response, data, impute, learn_rows, mixed)
+        return cls._learn(formula, [expansion], response, data, impute, learn_rows, mixed, intercept)
 
     @classmethod
     def fit_xy(
@@ -153,6 +156,7 @@ class Encoder:
         learn_rows: np.ndarray | None = None,
         not_in_dot: Collection[str] = (),
         mixed: bool = False,
+        intercept: bool = True,
     ) -> tuple[Encoder, Columns]:
         """Fit all terms. `transforms` are by the name of a cnn term, or of the entry that it reads."""
         entries, context = Entries(data_list, "dataList"), _checked(context)
@@ -165,7 +169,7 @@ class Encoder:
             entries.gather(catalogue.predictors, index), responses, sources, {**data_list, **context}
         )
         encoder, columns = cls._learn(
-            multimodal.formula, expansions, response, data, impute, learn_rows, mixed
+            multimodal.formula, expansions, response, data, impute, learn_rows, mixed, intercept
         )
         arrays = {name: each._replace(shape=sources[name].shape) for name, each in arrays.items()}
         return replace(encoder, arrays=arrays, _catalogue=catalogue), columns
@@ -180,6 +184,7 @@ class Encoder:
         impute: bool,
         learn_rows: np.ndarray | None,
         mixed: bool,
+        intercept: bool = True,
     ) -> tuple[Encoder, Columns]:
         columns = Columns(data.predictors.frame.index.copy(), {}, {}, data.arrays)
         rows = np.ones(len(columns), dtype=bool) if learn_rows is None else np.asarray(learn_rows)
@@ -193,7 +198,7 @@ class Encoder:
                 rows = rows & ~gaps
         for source in data.arrays.values():
             rows = rows & source.complete()
-        inputs, predictors = Inputs.learn(expansions, data.predictors, data.context, impute, rows)
+        inputs, predictors = Inputs.learn(expansions, data.predictors, data.context, impute, rows, intercept)
         in_dot = {name for expansion in expansions for name in expansion.only_in_dot}
         warn_of_copied_response(columns.responses, {n: v for n, v in predictors.items() if n in in_dot})
         warn_of_totals_row([*columns.responses.items(), *predictors.items()])
@@ -284,6 +289,12 @@ class Encoder:
         """Each dummy-coded factor's codes; -1 for a missing or new level."""
         evaluator = self._inputs.evaluator(columns)
         return [known_codes(piece, piece.evaluate(evaluator)) for piece in self._dummy_pieces]
+
+    def reference_level(self, name: str) -> int:
+        """The position, among a factor's levels, of the one that the formula compares the others with."""
+        positions = level_positions(self.variables[name].levels or ())
+        firsts = (level_key(piece.levels[0]) for piece in self._dummy_pieces if piece.variables == (name,))
+        return next((positions[first] for first in firsts if first in positions), 0)
 
     @cached_property
     def _absent_levels(self) -> dict[tuple[int | None, bool], AbsentLevels]:

@@ -14,6 +14,7 @@ import numpy as np
 from pycito.arrays import Source
 from pycito.errors import FormulaError
 from pycito.formula import learning
+from pycito.formula.bars import check_logical_or
 from pycito.formula.calculus import derivative_of
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding, embedded_node, evaluated_nodes, learn_embedding
@@ -85,10 +86,12 @@ class Inputs:
         context: Mapping[str, Any],
         impute: bool,
         rows: np.ndarray,
+        intercept: bool,
     ) -> tuple[Inputs, dict[str, Value]]:
         """Fill values and level shares come from `rows`; levels and transforms, as in R, from all rows.
 
-        The right-hand sides share variables but no pieces, so each is coded as it would be alone.
+        The right-hand sides share variables but no pieces, so each is coded as it would be alone. Without
+        an `intercept`, the first factor gets a dummy for every level, also if it is ordered.
         """
         nodes = [node for expansion in expansions for node in evaluated_nodes(expansion)]
         side, evaluator = learning.learn_side(nodes, table, context)
@@ -98,8 +101,10 @@ class Inputs:
         embeddings: list[Embedding] = []
         products: list[tuple[int, ...]] = []
         fills: dict[str, float] = {}
-        ends = []
+        ends, whole = [], None
         for expansion in expansions:
+            for node in expansion.pieces:
+                check_logical_or(node, evaluator)
             learning.check_bare_columns(expansion.pieces, evaluator, expansion.only_in_dot)
             own = [learning.learn_piece(node, evaluator) for node in expansion.pieces]
             groups = [learning.learn_piece(embedded_node(node), evaluator) for node in expansion.embeddings]
@@ -108,6 +113,9 @@ class Inputs:
                 learning.check_contrasts(piece)
             for node, piece in zip(expansion.embeddings, groups, strict=True):
                 embeddings.append(learn_embedding(node, piece, replace(evaluator, values={}), context))
+            factors = [at for term in expansion.terms for at in term if own[at].levels]
+            if factors and not intercept and whole is None:
+                own[factors[0]], whole = replace(own[factors[0]], coding="dummy"), len(pieces) + factors[0]
             products += [tuple(len(pieces) + at for at in term) for term in expansion.terms]
             pieces += own
             embedded += groups
@@ -123,7 +131,7 @@ class Inputs:
         if len(set(embedded_names)) < len(embedded_names):
             raise FormulaError(f"A column is embedded twice among {sample_of(embedded_names)}. Keep one e().")
 
-        terms = lay_out(products, pieces)
+        terms = lay_out(products, pieces, whole)
         evaluator = replace(evaluator, fills=fills, user_context=None)
         inputs = cls(
             side, tuple(pieces), terms, tuple(offsets), tuple(embedded), tuple(embeddings), tuple(ends)

@@ -76,8 +76,11 @@ class Term:
         return [":".join(reversed(cell)) for cell in product(*reversed(parts))]
 
 
-def lay_out(terms: Sequence[tuple[int, ...]], pieces: Sequence[Piece]) -> tuple[Term, ...]:
-    """A factor loses its first level if the rest of the term is empty or within an earlier term."""
+def lay_out(terms: Sequence[tuple[int, ...]], pieces: Sequence[Piece], whole: int | None) -> tuple[Term, ...]:
+    """A factor loses its first level if the rest of the term is empty or within an earlier term.
+
+    The piece `whole` stands in for the intercept, so it keeps all its levels in its first term.
+    """
     laid: list[Term] = []
     earlier: set[frozenset[int]] = {frozenset()}
     holding: dict[int, list[frozenset[int]]] = {}
@@ -87,7 +90,10 @@ def lay_out(terms: Sequence[tuple[int, ...]], pieces: Sequence[Piece]) -> tuple[
 
     for term in terms:
         members = frozenset(term)
-        drops = tuple(pieces[at].coding == "dummy" and is_covered(members - {at}) for at in term)
+        kept = None if whole in holding else whole
+        drops = tuple(
+            at != kept and pieces[at].coding == "dummy" and is_covered(members - {at}) for at in term
+        )
         widths = tuple(pieces[at].width - drop for at, drop in zip(term, drops, strict=True))
         start = laid[-1].stop if laid else 0
         laid.append(Term(term, drops, widths, start, start + math.prod(widths)))

@@ -8,6 +8,7 @@ from typing import Any
 
 from pycito.checks import check_count, suggest
 from pycito.errors import ArgumentError, FormulaError
+from pycito.formula.bars import refuse_random_effects
 from pycito.formula.entries import ArrayInput, Entries
 from pycito.formula.levels import distinct, sample_of
 from pycito.formula.limits import MAX_REPEATS
@@ -78,6 +79,7 @@ def read_multimodal(
     formula, response, right = read_formula(formula, default_response)
     if response is None:
         raise FormulaError(f"The formula {formula!r} has no response. Write it left of the ~.")
+    refuse_random_effects(right)
     entries = Entries(data_list, "dataList")
     terms = [_branch(node, response, entries) for node in _summands(right)]
     names = distinct(term.name for term in terms)

@@ -26,7 +26,7 @@ from pycito.formula.nodes import (
     names_in,
     substitute,
 )
-from pycito.formula.terms import Expansion, expand
+from pycito.formula.terms import Expansion, expand, names_within
 
 
 class Resolver:
@@ -89,7 +89,7 @@ class Resolver:
     def _expand(self, term: Branch) -> tuple[Expansion, dict[str, Origin]]:
         assert term.predictors is not None
         own = self._columns(term)
-        left_out, namesakes = set(self._not_in_dot), []
+        left_out, namesakes = {*self._not_in_dot, *self._in_offsets(own)}, []
         has_dot = "." in names_in(term.predictors)
         for name, origin in own.items() if has_dot else ():
             if self._is_response(origin):
@@ -129,6 +129,16 @@ class Resolver:
             for name in self._entries.vectors()
             if name not in arrays and id(self._entries.data[name]) not in settings
         }
+
+    def _in_offsets(self, own: Mapping[str, Origin]) -> list[str]:
+        """Those of a term's columns that the offset of any term reads."""
+        return [
+            name
+            for term in self._terms
+            if term.predictors is not None
+            for name in names_within("offset", term.predictors)
+            if name in own and self._columns(term).get(name, Origin(name, name)) == own[name]
+        ]
 
     def _is_response(self, origin: Origin) -> bool:
         table = self._entries.table(origin.entry)

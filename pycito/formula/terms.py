@@ -10,6 +10,7 @@ from typing import cast
 
 from pycito.checks import suggest
 from pycito.errors import ArgumentTypeError, FormulaError, warn
+from pycito.formula.bars import refuse_random_effects
 from pycito.formula.limits import MAX_PRODUCTS
 from pycito.formula.nodes import (
     Call,
@@ -79,10 +80,10 @@ def read_formula(formula: str, default_response: Sequence[str]) -> tuple[str, No
 def expand(
     right: Node, response: Node | None, columns: Sequence[str], left_out: Iterable[str] = ()
 ) -> Expansion:
-    """Expand `right`, whose dot stands for the `columns` that are not response, embedded or `left_out`."""
-    expander = _Expander(
-        columns, {*(names_in(response) if response else ()), *_embedded_names(right), *left_out}
-    )
+    """Expand `right`. Its dot is the `columns` but those in the response, e(), offset() and `left_out`."""
+    refuse_random_effects(right)
+    taken = {*names_within("e", right), *names_within("offset", right), *left_out}
+    expander = _Expander(columns, taken.union(names_in(response) if response else ()))
     if response is not None:
         expander.register(response)
     expanded = sorted(expander.expand(right), key=len)
@@ -121,13 +122,34 @@ def _offset_argument(node: Call) -> Node:
     return node.args[0]
 
 
-def _embedded_names(node: Node) -> Iterable[str]:
+def names_within(function: str, node: Node) -> list[str]:
+    """The names in the main argument of each term that calls `function`."""
     if isinstance(node, Sum | Operation):
-        return chain.from_iterable(map(_embedded_names, node.args))
-    if isinstance(node, Call) and node.function == "e":
-        unnamed = [arg for arg, keyword in zip(node.args, node.keywords, strict=True) if keyword is None]
-        return names_in(unnamed[0]) if unnamed else ()
-    return ()
+        return [name for arg in node.args for name in names_within(function, arg)]
+    if isinstance(node, Call) and node.function == function and node.args:
+        return names_in(node.args[node.keywords.index(None) if None in node.keywords else 0])
+    return []
+
+
+def has_intercept(right: Node) -> bool:
+    """As in R, the last 0 or 1 decides, and subtracting one means the other."""
+    return [True, *_intercept_marks(right, True)][-1]
+
+
+def _intercept_marks(node: Node, added: bool) -> list[bool]:
+    match node:
+        case Literal(value):
+            return [bool(value) == added]
+        case Sum(args, signs):
+            parts = zip(args, signs, strict=True)
+            return [mark for arg, sign in parts for mark in _intercept_marks(arg, added == (sign == "+"))]
+        case Operation("-", (inner,)):
+            return _intercept_marks(inner, not added)
+        case Operation("^", (base, _)):
+            return _intercept_marks(base, added)
+        case Operation("(" | "+" | ":" | "*" | "/", args):
+            return [mark for arg in args for mark in _intercept_marks(arg, added)]
+    return []
 
 
 class _Expander:
@@ -176,11 +198,6 @@ class _Expander:
             case Operation("%in%", (left, right)) if not (isinstance(right, Call) and right.function == "c"):
                 inner_terms, outer_terms = self.expand(left), self.expand(right)
                 return self.combine(":", inner_terms, {frozenset().union(*outer_terms): None})
-            case Operation("|" | "||", (Literal() | Name() | Sum(), Name() as group)):
-                raise FormulaError(
-                    f"Random effects such as ({node.label}) are not offered. Embed the groups with "
-                    f"e({group.label}), or write I({node.label}) for a logical or."
-                )
             case Name(name):
                 self.named.add(name)
         return {self.register(node): None}

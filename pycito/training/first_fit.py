@@ -29,12 +29,12 @@ from pycito.training.fit import Fit
 from pycito.training.job import Job
 from pycito.training.member import Member
 from pycito.training.metrics import check_metrics
-from pycito.training.options import Options
+from pycito.training.options import NetworkOptions, Options
 from pycito.training.pilot import Pilot
 from pycito.training.recorded import check_validation_needs
 from pycito.training.start import Start, flatten_start, started_waves
 from pycito.training.task import Task
-from pycito.training.terms import Term, build_towers, channel_entries
+from pycito.training.terms import TableTerm, Term, build_towers, channel_entries
 
 MOST_WEIGHTS = 10**9
 
@@ -47,6 +47,12 @@ class Given:
     data: Any
     Y: Any = None
     terms: tuple[Term, ...] = ()  # none for a plain dense network
+    intercept: bool = True  # False if the formula removes it; `fit_encoder` then takes `intercept` too
+
+    def keeps_intercept(self, network: NetworkOptions) -> bool:
+        """Only a model without any hidden layer has an intercept to remove."""
+        is_linear = all(isinstance(term, TableTerm) and term.network.hidden == () for term in self.terms)
+        return self.intercept or not (is_linear and network.hidden == ())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,6 +62,7 @@ class Table:
     fit_encoder: Callable[..., tuple[Encoder, Columns]]
     frame: pd.DataFrame  # in which arguments are looked up by column name
     imputes: bool
+    intercept: bool
     encoder: Encoder
     design: Design
     family: Family
@@ -70,6 +77,8 @@ class Table:
         """Of the `arguments`, this takes those that no option keeps."""
         rows, imputes, loss = options.rows, options.rows.na_action == "impute", arguments["loss"]
         fit_encoder = partial(given.fit_encoder, impute=imputes, mixed=mixes_responses(loss))
+        if not (intercept := given.keeps_intercept(options.network)):
+            fit_encoder = partial(fit_encoder, intercept=False)
         encoder, columns = fit_encoder()
         frame = encoder.lookup_frame(given.data, given.Y)
         sample, design = take_sample(encoder, columns, frame, rows)
@@ -91,6 +100,7 @@ class Table:
             fit_encoder=fit_encoder,
             frame=frame,
             imputes=imputes,
+            intercept=intercept,
             encoder=encoder,
             design=design,
             family=family,
@@ -138,8 +148,9 @@ class Table:
         return np.array_equal(self.design.x[:, : y.shape[1]], y)
 
     def layers(self, options: Options) -> list[Layer]:
+        network = options.network if self.intercept else replace(options.network, bias=(False,))
         return recipe.choose_layers(
-            options.network, options.automatic, len(self.family.link_names), bool(self.towers)
+            network, options.automatic, len(self.family.link_names), bool(self.towers)
         )
 
     def untrained_fit(self, options: Options, scaling: Scaling, first_index: int = 0) -> Fit:

@@ -65,7 +65,7 @@ def test_python_spellings_equal_the_r_ones(python, r):
         ("y ~ body mass", "backticks"),
         ("y ~ d$x", "Name the column alone"),
         ("y ~ 2 * x", r"inside I\(\)"),
-        ("y ~ x + (1 | g)", r"e\(g\)"),
+        ("y ~ x + (1 | g)", r"e\(factor\(g\)\)"),
         ("y ~ x * e(g)", "cannot be part of an interaction"),
         ("y ~ e(g) + e(g, dim = 2)", "embedded twice"),
         ("y ~ x - offset(x)", "sign inside"),
