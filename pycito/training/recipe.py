@@ -144,11 +144,12 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int, columns: Recor
         batches = max(math.ceil(n_rows / (steps.batchsize or batchsize)), FEWEST_BATCHES)
         epochs = round((GLM_EPOCHS if glm else MOST_EPOCHS) * math.sqrt(FEWEST_BATCHES / batches))
         epochs = max(epochs, FEWEST_EPOCHS)
+    named_rates = optimizer.lr if optimizer else None, steps.lr
     shrinks = extends_network(options, net.layers) and not steps.lambda_ and not isinstance(net, FusedNet)
     return Settings(
         automatic=steps.optimizer is None,
         optimizer=optimizer,
-        lr=(optimizer and optimizer.lr) or steps.lr or lr,
+        lr=next(rate for rate in (*named_rates, lr) if rate is not None),
         schedule=steps.lr_scheduler or schedule,
         epochs=epochs if steps.epochs is None else steps.epochs,
         batchsize=steps.batchsize or batchsize,

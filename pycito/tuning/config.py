@@ -49,21 +49,22 @@ def config_tuning(
     cancel
         Stop candidates that cannot catch up with the best.
     bootstrap_final
-        The number of bootstrap replicates of the final fit; by default the ``bootstrap`` of the call.
+        The number of bootstrap replicates of the final fit, 0 for none; by default the ``bootstrap`` of the
+        call.
     blocking
         A column name or one label per row; rows with the same label share a fold. By default the
         ``bootstrap_blocking_variable`` of the call.
     return_models
         Keep each candidate's model of each fold, in the column ``models`` of ``model.tuning``.
     """
-    unused = bootstrap_final is None or bootstrap_final is False
+    final = 0 if bootstrap_final is False else bootstrap_final
     return Tuning(
         CV=check_count("CV", CV, 2),
         steps=check_count("steps", steps, 1, MOST_STEPS),
         parallel=check_parallel("parallel", parallel),
         NGPU=check_count("NGPU", NGPU),
         cancel=check_flag("cancel", cancel),
-        bootstrap_final=None if unused else check_count("bootstrap_final", bootstrap_final),
+        bootstrap_final=None if final is None else check_count("bootstrap_final", final),
         bootstrap_parallel=check_parallel("bootstrap_parallel", bootstrap_parallel),
         blocking=blocking,
         return_models=check_flag("return_models", return_models),

@@ -67,7 +67,8 @@ def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config:
 
 
 def _final_options(options: Options, config: Tuning) -> Options:
-    rows = replace(options.rows, bootstrap=config.bootstrap_final or options.rows.bootstrap)
+    final = config.bootstrap_final
+    rows = options.rows if final is None else replace(options.rows, bootstrap=final)
     threads = _parallel(config.bootstrap_parallel, options)
     return replace(options, rows=rows, run=replace(options.run, bootstrap_parallel=threads))
 
