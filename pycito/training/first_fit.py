@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from pycito.nets.scaling import Scaling
 from pycito.nets.towers import TableTower, Tower
 from pycito.nets.waves import NO_WAVES
 from pycito.training import recipe
+from pycito.training.autoencoding import reconstructs_inputs
 from pycito.training.classes import without_dropped_classes
 from pycito.training.fit import Fit
 from pycito.training.job import Job
@@ -34,7 +35,7 @@ from pycito.training.pilot import Pilot
 from pycito.training.recorded import check_validation_needs
 from pycito.training.start import Start, flatten_start, started_waves
 from pycito.training.task import Task
-from pycito.training.terms import TableTerm, Term, build_towers, channel_entries
+from pycito.training.terms import TableTerm, Term, build_towers, channel_entries, with_columns_of
 
 MOST_WEIGHTS = 10**9
 
@@ -120,9 +121,9 @@ class Table:
         learn_rows = np.isin(np.arange(len(kept)), np.flatnonzero(kept)[shared.train])
         encoder, columns = self.fit_encoder(learn_rows=learn_rows)
         task = self.task.with_columns(columns.take(np.flatnonzero(kept)))
-        return replace(
-            self, shared=shared, encoder=encoder, task=task, design=encoder.design(task.sample.columns)
-        )
+        design = encoder.design(task.sample.columns)
+        towers = with_columns_of(encoder, self.towers)  # only gaps in `learn_rows` get an indicator
+        return replace(self, shared=shared, encoder=encoder, task=task, design=design, towers=towers)
 
     def scaling_kind(self, options: Options) -> tuple[bool, bool, bool]:
         """Whether inputs and outputs are centred, which only a bias can undo, and whether there are waves."""
@@ -141,11 +142,9 @@ class Table:
             waves = started_waves(self.start, x.shape[1]) or recipe.choose_waves(self.encoder, x)
         return Scaling.learn(x, self.encoder.is_numeric & options.standardize, inputs_centered, waves, units)
 
-    @property
+    @cached_property
     def reconstructs(self) -> bool:
-        """Whether the responses are the inputs. A linear path would lead around an autoencoder's codes."""
-        y = self.task.sample.response.values
-        return np.array_equal(self.design.x[:, : y.shape[1]], y)
+        return reconstructs_inputs(self.task.sample, self.design.x)
 
     def layers(self, options: Options) -> list[Layer]:
         network = options.network if self.intercept else replace(options.network, bias=(False,))
@@ -156,8 +155,8 @@ class Table:
     def untrained_fit(self, options: Options, scaling: Scaling, first_index: int = 0) -> Fit:
         layers, shape = self.layers(options), self.design.x.shape
         all_layers = [layer for tower in self.towers for layer in tower.layers] + layers
-        undoes = self.reconstructs or trades_off(self.family)
-        linear_path = recipe.wants_linear_path(options, all_layers, *shape) and not undoes
+        wanted = recipe.wants_linear_path(options, all_layers, *shape)
+        linear_path = wanted and not (self.reconstructs or trades_off(self.family))
         kind = partial(FusedNet, towers=self.towers) if self.towers else DenseNet
         net = kind(
             shape[1],

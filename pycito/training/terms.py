@@ -95,6 +95,16 @@ def build_towers(
     return tuple(towers)
 
 
+def with_columns_of(encoder: Encoder, towers: Sequence[Tower]) -> tuple[Tower, ...]:
+    """The towers for another encoder of the same formula, whose terms may have other widths."""
+    spans = (group.columns for group in encoder.groups)
+
+    def moved(tower: TableTower, columns: slice) -> TableTower:
+        return replace(tower, first_column=columns.start, n_columns=columns.stop - columns.start)
+
+    return tuple(moved(tower, next(spans)) if isinstance(tower, TableTower) else tower for tower in towers)
+
+
 def _array_tower(
     term: ArrayTerm,
     array: int,

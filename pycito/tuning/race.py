@@ -84,7 +84,8 @@ def _share_problems(trials: Sequence[Trial]) -> None:
     alike: dict[Hashable, list[Trial]] = defaultdict(list)
     for trial in trials:
         net = trial.fit.net
-        alike[net.n_inputs, net.layers, net.linear_path, trial.member.settings.precise].append(trial)
+        widths = tuple(trunk.widths[0] for trunk in net.trunks)  # folds may differ in which term has gaps
+        alike[net.n_inputs, widths, net.layers, net.linear_path, trial.member.settings.precise].append(trial)
     stored: dict[Hashable, Problem] = {}
     for group in alike.values():
         parts = {t.fit.scaling: Part(t.fit.levels, t.fold.table.design, t.fit.task) for t in group}
