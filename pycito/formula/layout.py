@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from pycito.formula.evaluate import Evaluator
-from pycito.formula.levels import Levels, level_label
+from pycito.formula.levels import Levels, is_stand_in, level_label
 from pycito.formula.nodes import Name, Node
 from pycito.formula.values import MISSING, Value, coded, lookup, recode
 
@@ -30,6 +30,11 @@ class Piece:
     @property
     def is_column(self) -> bool:
         return isinstance(self.node, Name)
+
+    @property
+    def lacks_names(self) -> bool:
+        """Whether it was saved without the names of unused levels, which then look like new ones."""
+        return any(map(is_stand_in, self.levels))
 
     @property
     def width(self) -> int:

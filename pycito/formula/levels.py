@@ -11,6 +11,8 @@ from pycito.formula.nodes import format_number
 
 Levels = tuple[Hashable, ...]
 
+_STAND_IN = "<unused level "
+
 # The order of the Unicode root collation, which R uses in an English locale.
 _PUNCTUATION = (
     "\t\n\r _-\u2010\u2013\u2014,;:!¡?¿.·'\u2018\u2019\"“”«»()[]{}§¶@*/\\&#%‰`^°©®+±÷\u00d7<=>¬|~≤≥¤¢$£¥€"
@@ -41,6 +43,15 @@ def level_key(level: Hashable) -> str:
     if isinstance(level, float) and level.is_integer():
         return str(int(level))
     return level_label(level)
+
+
+def stand_in(number: int) -> str:
+    """What a saved model calls a level that none of its rows had."""
+    return f"{_STAND_IN}{number}>"
+
+
+def is_stand_in(level: Hashable) -> bool:
+    return isinstance(level, str) and level.startswith(_STAND_IN)
 
 
 def level_positions(levels: Sequence[Hashable]) -> dict[str, int]:

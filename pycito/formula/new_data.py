@@ -10,7 +10,7 @@ import pandas as pd
 
 from pycito.arrays import Source
 from pycito.checks import check_choice, suggest
-from pycito.errors import DataError
+from pycito.errors import DataError, warn
 from pycito.formula.columns import Columns
 from pycito.formula.entries import ArrayInput, Catalogue, Entries
 from pycito.formula.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
@@ -107,10 +107,13 @@ class NewData(NamedTuple):
             if piece.levels and (new := new_levels_in(piece.evaluate(evaluator))):
                 subject = f"Column {piece.variables[0]!r}" if piece.is_column else piece.node.label
                 hint = suggest(new[0], piece.levels[:1000]) if isinstance(new[0], str) else ""
-                raise DataError(
-                    f"{subject} has levels the model was not trained on: {sample_of(new)}.{hint} Drop those "
-                    'rows, refit with data that includes them, or pass unseen="average".'
-                )
+                problem = f"{subject} has levels the model was not trained on: {sample_of(new)}.{hint}"
+                if not piece.lacks_names:
+                    raise DataError(
+                        f"{problem} Drop those rows, refit with data that includes them, or pass "
+                        'unseen="average".'
+                    )
+                warn(f"{problem} They get the average effect.")  # as they may have before it was saved
 
 
 def by_entry(arrays: Mapping[str, ArrayInput], sources: Mapping[str, Source]) -> dict[str, Source]:

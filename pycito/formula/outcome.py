@@ -51,8 +51,9 @@ class Outcome:
             raise DataError(f"These rows were read without the response, {self.label}.")
         evaluator = Evaluator(columns.responses, len(columns), self.side.memory)
         values = [piece.evaluate(evaluator) for piece in self.pieces]
-        for name, value in zip(self.names, values, strict=True):
-            if new := new_levels_in(value):
+        for name, piece, value in zip(self.names, self.pieces, values, strict=True):
+            # An unnamed level may be that of a dropped row. In any other row, the loss refuses it.
+            if (new := new_levels_in(value)) and not piece.lacks_names:
                 raise DataError(
                     f"The response {name} has levels the model was not trained on: {sample_of(new)}. "
                     "Drop those rows, or refit with data that includes them."
@@ -77,7 +78,7 @@ class Outcome:
             )
             own = value.names or [name + suffix for suffix in piece.suffixes]
             names += own
-            levels += [piece.levels or None] * len(own)
+            levels += [value.levels if new_levels_in(value) else piece.levels or None] * len(own)
         lone_levels = levels[0] if len(levels) == 1 else None
         return Response(self.label, distinct(names), np.column_stack(blocks), lone_levels, tuple(levels))
 

@@ -16,6 +16,7 @@ from pycito.data.options import separate_rows
 from pycito.data.sample import take_sample
 from pycito.errors import ArgumentError, DataError, StorageError
 from pycito.storage.encoding import Encoding
+from pycito.storage.unused_levels import without_unused_levels
 from pycito.training.call import PER_ROW, is_per_row, plain_row_options
 from pycito.training.census import Withheld
 from pycito.training.fit import Fit
@@ -43,10 +44,23 @@ class Packing:
         options = replace(fit.options, rows=plain_row_options(fit.options.rows))
         return replace(fit, options=options, members=[self._member(each, _plain) for each in fit.members])
 
+    def named_by_rows(self, fit: Fit) -> Fit:
+        """Without the names of unused levels. Fits with the same rows and encoder go on sharing them."""
+        if not isinstance(fit.data, Task):  # nothing tells which levels its rows had
+            return fit
+        if (key := (fit.encoder, fit.data)) not in self._done:
+            self._done[key] = without_unused_levels(fit)
+        encoder, task = self._done[key]
+        net = fit.net if encoder is fit.encoder else replace(fit.net, embeddings=encoder.embeddings)
+        levels = replace(fit.levels, encoder=encoder, net=net)
+        return replace(fit, encoder=encoder, net=net, levels=levels, data=task)
+
     def with_rows(self, fit: Fit) -> Fit:
+        fit = self.named_by_rows(fit)
         return replace(self.as_it_is(fit), data=self._once(self._in_memory, fit.task))
 
     def without_rows(self, fit: Fit) -> Fit:
+        fit = self.named_by_rows(fit)
         rows, census = fit.options.rows, fit.census
         withheld: dict[str, Any] = {name: Withheld() for name in PER_ROW if is_per_row(getattr(rows, name))}
         if isinstance(fit.data, Task):
@@ -141,7 +155,8 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
     frame = encoder.lookup_frame(data, Y)
     if len(frame) != census.rows + census.dropped:
         raise _other_rows(f"It has {len(frame):,} rows, and the fit had {census.rows + census.dropped:,}")
-    sample, design = take_sample(encoder, encoder.read(data, response=True, Y=Y), frame, rows)
+    columns = encoder.read(data, unseen="average", response=True, Y=Y)  # dropped rows may have unused levels
+    sample, design = take_sample(encoder, columns, frame, rows)
     task = Task.of(sample, fit.family, design.offset, rows.class_weights)
     if validation:
         task = task.validated_on(validation, encoder, fit.family, rows)
