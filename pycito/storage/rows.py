@@ -15,6 +15,7 @@ import pandas as pd
 from pycito.data.options import separate_rows
 from pycito.data.sample import take_sample
 from pycito.errors import ArgumentError, DataError, StorageError
+from pycito.formula.values import Value
 from pycito.storage.encoding import Encoding
 from pycito.storage.unused_levels import without_unused_levels
 from pycito.training.call import PER_ROW, is_per_row, plain_row_options
@@ -113,12 +114,20 @@ def _plain(result: Any) -> Any:
     return repr(result)
 
 
-def fingerprints(task: Task) -> dict[str, str]:
-    """A digest of each input as it was given, by what a message calls it."""
+def fingerprints(task: Task, number_new_levels: bool = False) -> dict[str, str]:
+    """A digest of each input as it was given, by what a message calls it.
+
+    New levels share one code, since their own ones depend on which names a file keeps.
+    """
     sample, columns = task.sample, task.sample.columns
+
+    def codes(value: Value) -> np.ndarray:
+        is_plain = number_new_levels or not value.new_levels
+        return value.data if is_plain else value.data.clip(max=len(value.levels) - value.new_levels)
+
     arrays = {
         "which rows are complete": sample.kept,
-        **{f"column {name!r}": value.data for name, value in columns.predictors.items()},
+        **{f"column {name!r}": codes(value) for name, value in columns.predictors.items()},
         **{f"response {name!r}": value.data for name, value in columns.responses.items()},
         "weights": sample.weights,
         "bootstrap_blocking_variable": sample.blocks,
@@ -127,7 +136,7 @@ def fingerprints(task: Task) -> dict[str, str]:
     for name, source in columns.arrays.items():
         with suppress(DataError):  # a model must be saved even if its images are gone
             found[f"the samples of {name}"] = source.fingerprint()
-    apart = fingerprints(task.validation) if task.validation else {}
+    apart = fingerprints(task.validation, number_new_levels) if task.validation else {}
     return found | {f"{label} in validation": digest for label, digest in apart.items()}
 
 
@@ -176,8 +185,11 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
 
 
 def check_same_rows(task: Task, expected: Mapping[str, str]) -> None:
-    found = fingerprints(task)
-    if differing := [label for label, digest in expected.items() if found.get(label) != digest]:
+    differing = list(expected)
+    for number_new_levels in (False, True):  # the files of 0.2.0 number them
+        found = fingerprints(task, number_new_levels) if differing else {}
+        differing = [label for label in differing if found.get(label) != expected[label]]
+    if differing:
         listed = ", ".join(differing[:5]) + ", ..." * (len(differing) > 5)
         raise _other_rows(f"Its values or their order differ in: {listed}")
 

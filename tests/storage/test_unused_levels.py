@@ -100,6 +100,14 @@ def test_an_unused_level_keeps_the_average_effect(people, tmp_path, term):
     np.testing.assert_allclose(predicted, model.predict(people, type="link"), rtol=1e-5)
 
 
+def test_validation_rows_with_a_new_level_are_recognised(people, tmp_path):
+    apart = people[ROWS].assign(name=pd.Categorical(["zed"] * 20, [*NAMES, "zed"]))
+    model = quick("y ~ name", people[ROWS], optimizer="adam", validation=apart)
+    model.save(tmp_path / "model")
+    loaded = load(tmp_path / "model", data=people[ROWS], validation=apart)
+    assert loaded.continue_training(1).losses.equals(model.continue_training(1).losses)
+
+
 def test_levels_of_earlier_rows_stay(people, tmp_path):
     model = quick("y ~ name", people[ROWS], optimizer="adam").continue_training(2, people[120:130])
     model.save(tmp_path / "model")
