@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from pycito.formula.evaluate import Evaluator
-from pycito.formula.levels import Levels, level_label
+from pycito.formula.levels import Levels, is_stand_in, level_label
 from pycito.formula.nodes import Name, Node
 from pycito.formula.values import MISSING, Value, coded, lookup, recode
 
@@ -30,6 +30,11 @@ class Piece:
     @property
     def is_column(self) -> bool:
         return isinstance(self.node, Name)
+
+    @property
+    def lacks_names(self) -> bool:
+        """Whether it was saved without the names of unused levels, which then look like new ones."""
+        return any(map(is_stand_in, self.levels))
 
     @property
     def width(self) -> int:
@@ -76,8 +81,11 @@ class Term:
         return [":".join(reversed(cell)) for cell in product(*reversed(parts))]
 
 
-def lay_out(terms: Sequence[tuple[int, ...]], pieces: Sequence[Piece]) -> tuple[Term, ...]:
-    """A factor loses its first level if the rest of the term is empty or within an earlier term."""
+def lay_out(terms: Sequence[tuple[int, ...]], pieces: Sequence[Piece], whole: int | None) -> tuple[Term, ...]:
+    """A factor loses its first level if the rest of the term is empty or within an earlier term.
+
+    The piece `whole` stands in for the intercept, so it keeps all its levels in its first term.
+    """
     laid: list[Term] = []
     earlier: set[frozenset[int]] = {frozenset()}
     holding: dict[int, list[frozenset[int]]] = {}
@@ -87,7 +95,10 @@ def lay_out(terms: Sequence[tuple[int, ...]], pieces: Sequence[Piece]) -> tuple[
 
     for term in terms:
         members = frozenset(term)
-        drops = tuple(pieces[at].coding == "dummy" and is_covered(members - {at}) for at in term)
+        kept = None if whole in holding else whole
+        drops = tuple(
+            at != kept and pieces[at].coding == "dummy" and is_covered(members - {at}) for at in term
+        )
         widths = tuple(pieces[at].width - drop for at, drop in zip(term, drops, strict=True))
         start = laid[-1].stop if laid else 0
         laid.append(Term(term, drops, widths, start, start + math.prod(widths)))

@@ -15,7 +15,9 @@ import pandas as pd
 from pycito.data.options import separate_rows
 from pycito.data.sample import take_sample
 from pycito.errors import ArgumentError, DataError, StorageError
+from pycito.formula.values import Value
 from pycito.storage.encoding import Encoding
+from pycito.storage.unused_levels import without_unused_levels
 from pycito.training.call import PER_ROW, is_per_row, plain_row_options
 from pycito.training.census import Withheld
 from pycito.training.fit import Fit
@@ -43,10 +45,23 @@ class Packing:
         options = replace(fit.options, rows=plain_row_options(fit.options.rows))
         return replace(fit, options=options, members=[self._member(each, _plain) for each in fit.members])
 
+    def named_by_rows(self, fit: Fit) -> Fit:
+        """Without the names of unused levels. Fits with the same rows and encoder go on sharing them."""
+        if not isinstance(fit.data, Task):  # nothing tells which levels its rows had
+            return fit
+        if (key := (fit.encoder, fit.data)) not in self._done:
+            self._done[key] = without_unused_levels(fit)
+        encoder, task = self._done[key]
+        net = fit.net if encoder is fit.encoder else replace(fit.net, embeddings=encoder.embeddings)
+        levels = replace(fit.levels, encoder=encoder, net=net)
+        return replace(fit, encoder=encoder, net=net, levels=levels, data=task)
+
     def with_rows(self, fit: Fit) -> Fit:
+        fit = self.named_by_rows(fit)
         return replace(self.as_it_is(fit), data=self._once(self._in_memory, fit.task))
 
     def without_rows(self, fit: Fit) -> Fit:
+        fit = self.named_by_rows(fit)
         rows, census = fit.options.rows, fit.census
         withheld: dict[str, Any] = {name: Withheld() for name in PER_ROW if is_per_row(getattr(rows, name))}
         if isinstance(fit.data, Task):
@@ -99,12 +114,20 @@ def _plain(result: Any) -> Any:
     return repr(result)
 
 
-def fingerprints(task: Task) -> dict[str, str]:
-    """A digest of each input as it was given, by what a message calls it."""
+def fingerprints(task: Task, number_new_levels: bool = False) -> dict[str, str]:
+    """A digest of each input as it was given, by what a message calls it.
+
+    New levels share one code, since their own ones depend on which names a file keeps.
+    """
     sample, columns = task.sample, task.sample.columns
+
+    def codes(value: Value) -> np.ndarray:
+        is_plain = number_new_levels or not value.new_levels
+        return value.data if is_plain else value.data.clip(max=len(value.levels) - value.new_levels)
+
     arrays = {
         "which rows are complete": sample.kept,
-        **{f"column {name!r}": value.data for name, value in columns.predictors.items()},
+        **{f"column {name!r}": codes(value) for name, value in columns.predictors.items()},
         **{f"response {name!r}": value.data for name, value in columns.responses.items()},
         "weights": sample.weights,
         "bootstrap_blocking_variable": sample.blocks,
@@ -113,7 +136,7 @@ def fingerprints(task: Task) -> dict[str, str]:
     for name, source in columns.arrays.items():
         with suppress(DataError):  # a model must be saved even if its images are gone
             found[f"the samples of {name}"] = source.fingerprint()
-    apart = fingerprints(task.validation) if task.validation else {}
+    apart = fingerprints(task.validation, number_new_levels) if task.validation else {}
     return found | {f"{label} in validation": digest for label, digest in apart.items()}
 
 
@@ -141,7 +164,8 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
     frame = encoder.lookup_frame(data, Y)
     if len(frame) != census.rows + census.dropped:
         raise _other_rows(f"It has {len(frame):,} rows, and the fit had {census.rows + census.dropped:,}")
-    sample, design = take_sample(encoder, encoder.read(data, response=True, Y=Y), frame, rows)
+    columns = encoder.read(data, unseen="average", response=True, Y=Y)  # dropped rows may have unused levels
+    sample, design = take_sample(encoder, columns, frame, rows)
     task = Task.of(sample, fit.family, design.offset, rows.class_weights)
     if validation:
         task = task.validated_on(validation, encoder, fit.family, rows)
@@ -161,8 +185,11 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
 
 
 def check_same_rows(task: Task, expected: Mapping[str, str]) -> None:
-    found = fingerprints(task)
-    if differing := [label for label, digest in expected.items() if found.get(label) != digest]:
+    differing = list(expected)
+    for number_new_levels in (False, True):  # the files of 0.2.0 number them
+        found = fingerprints(task, number_new_levels) if differing else {}
+        differing = [label for label in differing if found.get(label) != expected[label]]
+    if differing:
         listed = ", ".join(differing[:5]) + ", ..." * (len(differing) > 5)
         raise _other_rows(f"Its values or their order differ in: {listed}")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,17 +24,18 @@ from pycito.nets.scaling import Scaling
 from pycito.nets.towers import TableTower, Tower
 from pycito.nets.waves import NO_WAVES
 from pycito.training import recipe
+from pycito.training.autoencoding import reconstructs_inputs
 from pycito.training.classes import without_dropped_classes
 from pycito.training.fit import Fit
 from pycito.training.job import Job
 from pycito.training.member import Member
 from pycito.training.metrics import check_metrics
-from pycito.training.options import Options
+from pycito.training.options import NetworkOptions, Options
 from pycito.training.pilot import Pilot
 from pycito.training.recorded import check_validation_needs
 from pycito.training.start import Start, flatten_start, started_waves
 from pycito.training.task import Task
-from pycito.training.terms import Term, build_towers, channel_entries
+from pycito.training.terms import TableTerm, Term, build_towers, channel_entries, with_columns_of
 
 MOST_WEIGHTS = 10**9
 
@@ -47,6 +48,12 @@ class Given:
     data: Any
     Y: Any = None
     terms: tuple[Term, ...] = ()  # none for a plain dense network
+    intercept: bool = True  # False if the formula removes it; `fit_encoder` then takes `intercept` too
+
+    def keeps_intercept(self, network: NetworkOptions) -> bool:
+        """Only a model without any hidden layer has an intercept to remove."""
+        is_linear = all(isinstance(term, TableTerm) and term.network.hidden == () for term in self.terms)
+        return self.intercept or not (is_linear and network.hidden == ())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,6 +63,7 @@ class Table:
     fit_encoder: Callable[..., tuple[Encoder, Columns]]
     frame: pd.DataFrame  # in which arguments are looked up by column name
     imputes: bool
+    intercept: bool
     encoder: Encoder
     design: Design
     family: Family
@@ -70,6 +78,8 @@ class Table:
         """Of the `arguments`, this takes those that no option keeps."""
         rows, imputes, loss = options.rows, options.rows.na_action == "impute", arguments["loss"]
         fit_encoder = partial(given.fit_encoder, impute=imputes, mixed=mixes_responses(loss))
+        if not (intercept := given.keeps_intercept(options.network)):
+            fit_encoder = partial(fit_encoder, intercept=False)
         encoder, columns = fit_encoder()
         frame = encoder.lookup_frame(given.data, given.Y)
         sample, design = take_sample(encoder, columns, frame, rows)
@@ -91,6 +101,7 @@ class Table:
             fit_encoder=fit_encoder,
             frame=frame,
             imputes=imputes,
+            intercept=intercept,
             encoder=encoder,
             design=design,
             family=family,
@@ -110,9 +121,9 @@ class Table:
         learn_rows = np.isin(np.arange(len(kept)), np.flatnonzero(kept)[shared.train])
         encoder, columns = self.fit_encoder(learn_rows=learn_rows)
         task = self.task.with_columns(columns.take(np.flatnonzero(kept)))
-        return replace(
-            self, shared=shared, encoder=encoder, task=task, design=encoder.design(task.sample.columns)
-        )
+        design = encoder.design(task.sample.columns)
+        towers = with_columns_of(encoder, self.towers)  # only gaps in `learn_rows` get an indicator
+        return replace(self, shared=shared, encoder=encoder, task=task, design=design, towers=towers)
 
     def scaling_kind(self, options: Options) -> tuple[bool, bool, bool]:
         """Whether inputs and outputs are centred, which only a bias can undo, and whether there are waves."""
@@ -131,22 +142,21 @@ class Table:
             waves = started_waves(self.start, x.shape[1]) or recipe.choose_waves(self.encoder, x)
         return Scaling.learn(x, self.encoder.is_numeric & options.standardize, inputs_centered, waves, units)
 
-    @property
+    @cached_property
     def reconstructs(self) -> bool:
-        """Whether the responses are the inputs. A linear path would lead around an autoencoder's codes."""
-        y = self.task.sample.response.values
-        return np.array_equal(self.design.x[:, : y.shape[1]], y)
+        return reconstructs_inputs(self.task.sample, self.design.x)
 
     def layers(self, options: Options) -> list[Layer]:
+        network = options.network if self.intercept else replace(options.network, bias=(False,))
         return recipe.choose_layers(
-            options.network, options.automatic, len(self.family.link_names), bool(self.towers)
+            network, options.automatic, len(self.family.link_names), bool(self.towers)
         )
 
     def untrained_fit(self, options: Options, scaling: Scaling, first_index: int = 0) -> Fit:
         layers, shape = self.layers(options), self.design.x.shape
         all_layers = [layer for tower in self.towers for layer in tower.layers] + layers
-        undoes = self.reconstructs or trades_off(self.family)
-        linear_path = recipe.wants_linear_path(options, all_layers, *shape) and not undoes
+        wanted = recipe.wants_linear_path(options, all_layers, *shape)
+        linear_path = wanted and not (self.reconstructs or trades_off(self.family))
         kind = partial(FusedNet, towers=self.towers) if self.towers else DenseNet
         net = kind(
             shape[1],
