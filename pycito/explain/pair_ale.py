@@ -91,7 +91,7 @@ def accumulate_pair(subject: Subject, rows: Rows, pair: Sequence[str], scale: st
     """The surface at the corners of the cells. It is NaN at a corner that no cell with rows touches."""
     axes = first, second = [_Axis.of(subject, rows, name, binning) for name in pair]
     cells = [axis.cells(subject, rows) for axis in axes]
-    mass = np.histogram2d(*cells, [np.arange(axis.size + 1) for axis in axes], weights=rows.weights)[0]
+    mass = np.histogramdd(cells, [np.arange(axis.size + 1) for axis in axes], weights=rows.weights)[0]
     size = np.clip(_EVALUATIONS // (first.moves * second.moves), _FEWEST_ROWS, MOST_ROWS)
     surface = _surface(subject, covering_sample(subject, rows.original(), pair, size), first, second, scale)
     surface = _without_main_effects(surface, mass[None, ..., None], first, second)

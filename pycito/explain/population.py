@@ -40,7 +40,7 @@ def training_rows(fit: Fit) -> Rows:
 def fitted_rows(fit: Fit) -> tuple[Rows, np.ndarray]:
     """The rows that have a weight and are not the user's validation rows, and their targets."""
     task = fit.task
-    counted = np.ones(len(task.y), bool) if task.weights is None else task.weights.any(1)
+    counted = _one_weight_per_row(task.weights, len(task.y)) > 0
     counted[fit.shared_validation] = False
     kept = slice(None) if counted.all() else np.flatnonzero(counted)
     return Rows(task.sample.columns.take(kept), np.ones(counted.sum())), task.y[kept]

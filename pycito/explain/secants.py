@@ -6,78 +6,80 @@ values of a count or a code, where a slope is unbounded, as that of sqrt(z) at 0
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pycito.explain.curves import covering_sample, nearest
+from pycito.explain.curves import covering_sample, nearest, row_shares
 from pycito.explain.patch import Patch, patches
 from pycito.explain.rows import Means, Rows
 from pycito.explain.slopes import Runs, exact_slopes, neighbours, pairs_of
 from pycito.explain.subject import Subject
-from pycito.explain.uncertainty import spread
 from pycito.formula import Columns
 
 _CHECKED_ROWS, _CHECKED_MEMBERS = 500, 10
 # By what part of the typical secant the mean derivative may miss. A formula fixes the slope between two
 # values, so that of a linear model stands unless it is far off.
-_TOLERANCE, _LINEAR_TOLERANCE = 0.2, 1.0
+_TOLERANCE, _LINEAR_TOLERANCE = 0.1, 1.0
+_LINE_POINTS = 12
+_DIFFERENCE = np.array([[-1.0], [1.0]])
 
 
 @dataclass(frozen=True, eq=False)
 class Secant:
-    """For each of a number's distinct `values`, the `ends` between which a row there is moved.
+    """An effect as a weighted sum of a row's predictions, with one number set to several points.
 
     Attributes
     ----------
-    ends
-        Shaped (2, value).
+    points, weights
+        Shaped (point, value), with a column for each of `values`. A row takes that of the nearest.
     responses
         Whether it stands for the derivative of each response, or of all.
-    per_unit
-        False for a contrast, which is not divided by the distance between its ends.
     """
 
     values: np.ndarray
-    ends: np.ndarray
+    points: np.ndarray
+    weights: np.ndarray
     responses: np.ndarray | bool = True
-    per_unit: bool = True
 
     @classmethod
     def across_ties(cls, x: np.ndarray) -> Secant:
         """To the next values, and on past half as many rows as are tied: a heap shows no finer detail."""
         ordered = np.sort(x)
         values, first, counts = np.unique(ordered, return_index=True, return_counts=True)
-        ranks = [first - 1 - counts // 2, first + counts + counts // 2]
-        return cls(values, ordered.take(ranks, mode="clip"))
+        ends = ordered.take([first - 1 - counts // 2, first + counts + counts // 2], mode="clip")
+        return cls(values, ends, _DIFFERENCE / (ends[1] - ends[0]))
 
     @classmethod
-    def across_classes(cls, x: np.ndarray, responses: np.ndarray) -> Secant:
-        """To the nearest values that lie a standard deviation away, and so across any gap."""
-        values, reach = np.unique(x), spread(x)
-        places = [
-            np.searchsorted(values, values - reach, "right") - 1,
-            np.searchsorted(values, values + reach),
-        ]
-        return cls(values, values.take(places, mode="clip"), responses)
+    def across_range(cls, subject: Subject, rows: Rows, name: str, responses: np.ndarray) -> Secant:
+        """The slope of the least-squares line through a row's curve, over the values of all rows."""
+        x = rows.columns[name]
+        points = np.linspace(np.fmin.reduce(x), np.fmax.reduce(x), _LINE_POINTS)
+        shares, places = row_shares(subject, rows, name, points), np.linspace(0, 1, _LINE_POINTS)
+        places -= shares @ places
+        weights = shares * places / (shares @ places**2 * np.ptp(points))
+        return cls(points[:1], points[:, None], weights[:, None], responses)
 
-    def steps(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The ends for these rows, shaped (2, row), and what their change is divided by."""
-        ends = self.ends[:, nearest(self.values, x)]
-        return ends, (np.where(np.isnan(x), np.nan, ends[1] - ends[0]) if self.per_unit else np.ones(len(x)))
+    def at(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points and weights of rows with these values, each shaped (point, row or 1)."""
+        if len(self.values) == 1:
+            return self.points, self.weights
+        columns = nearest(self.values, x)
+        return self.points[:, columns], np.where(np.isnan(x), np.nan, self.weights[:, columns])
 
 
 def contrasts_of_two_values(subject: Subject) -> dict[str, Secant]:
     return {
-        name: Secant(levels[:1], levels[:, None], per_unit=False)
+        name: Secant(levels[:1], levels[:, None], _DIFFERENCE)
         for name, levels in subject.levels(list(subject.inputs)).items()
         if subject.inputs[name].has_two_values
     }
 
 
 def needed_secants(subject: Subject, training: Rows, scale: str) -> list[dict[str, Secant]]:
-    """For the numbers with more than two values: those across ties, and then those across classes."""
+    """For the numbers with more than two values: those across ties, then those for separated classes."""
     known = {name: training.columns[name] for name in subject.smooth(list(subject.inputs))}
     known = {name: x[~np.isnan(x)] for name, x in known.items() if np.fmin.reduce(x) < np.fmax.reduce(x)}
     separated = subject.separated_on(scale)
@@ -90,7 +92,7 @@ def needed_secants(subject: Subject, training: Rows, scale: str) -> list[dict[st
     }
     return [
         {name: doubtful[name] for name in _misleading(subject, training, doubtful, scale)},
-        {name: Secant.across_classes(x, separated) for name, x in known.items() if separated.any()},
+        {name: Secant.across_range(subject, training, name, separated) for name in known if separated.any()},
     ]
 
 
@@ -107,8 +109,9 @@ def with_secants(
     """`slopes` with each effect replaced that involves a secant. Its partner in a pair moves by `steps`."""
     effects = [*((name,) for name in names), *pairs_of(names, interactions)]
     replaced = {j: effect for j, effect in enumerate(effects) if secants.keys() & effect}
+    most = max((len(secant.points) for secant in secants.values()), default=1) ** (1 + interactions)
     for run, values in slopes:
-        for patch in patches(subject.precise, columns.take(run)) if replaced else ():
+        for patch in patches(subject.precise, columns.take(run), kept=most) if replaced else ():
             for j, effect in replaced.items():
                 change = _difference(subject, patch, effect, scale, secants, steps)
                 applies = np.any(
@@ -127,17 +130,19 @@ def _difference(
     steps: Mapping[str, float],
 ) -> np.ndarray:
     """Of one variable, or the mixed one of two; shaped (member, row, response)."""
-    corners, setting, divisor = np.indices([2] * len(effect)).reshape(len(effect), -1), {}, np.ones(1)
-    for name, corner in zip(effect, corners, strict=True):
+    stencils = []
+    for name in effect:
         if name in secants:
-            ends, width = secants[name].steps(patch.columns[name])
+            stencils.append(secants[name].at(patch.columns[name]))
         else:
             ends = neighbours(subject, patch.columns, name, steps[name])[::2]
-            width = ends[1] - ends[0]
-        setting[name], divisor = ends[corner], divisor * width
-    signs = (2 * corners - 1).prod(0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.tensordot(patch.predict(setting, scale), signs, (1, 0)) / divisor[:, None]
+            stencils.append((ends, _DIFFERENCE / np.where(ends[1] > ends[0], ends[1] - ends[0], np.nan)))
+    corners = np.indices([len(points) for points, _ in stencils]).reshape(len(effect), -1)
+    setting = {name: points[own] for name, (points, _), own in zip(effect, stencils, corners, strict=True)}
+    weights = math.prod(weights[own] for (_, weights), own in zip(stencils, corners, strict=True))
+    predictions = patch.predict(setting, scale)
+    with np.errstate(invalid="ignore"):
+        return ((predictions - predictions[:, :1]) * np.expand_dims(weights, -1)).sum(1)
 
 
 def _misleading(subject: Subject, training: Rows, secants: Mapping[str, Secant], scale: str) -> list[str]:

@@ -27,8 +27,9 @@ class Input:
     is_transformed
         Whether the formula does more with it than take it as it is.
     levels
-        Without a slope: a value for each level, ascending and in the form of `Columns`. The levels of a
-        number that enters only through steps are the runs of values that the formula cannot tell apart.
+        Without a slope: a value for each level that has rows, ascending and in the form of `Columns`. The
+        levels of a number that enters only through steps are the runs of values that the formula cannot
+        tell apart.
     has_two_values
         Whether it is a number whose levels are its only two values, between which the data shows no slope.
     embedding_codes
@@ -67,17 +68,17 @@ class Input:
         return [f"{self.name}[{label}]" for k, label in enumerate(self.labels) if k != self.reference]
 
     def observed(self, values: np.ndarray) -> np.ndarray:
-        """A level that the model has never met counts as missing."""
-        known = self.variable.levels
-        return ~np.isnan(values) if known is None else (values >= 0) & (values < len(known))
+        """A level that no training row has counts as missing."""
+        if self.variable.levels is None:
+            return ~np.isnan(values)
+        return values >= 0 if self.levels is None else np.isin(values, self.levels)
 
     def positions(self, values: np.ndarray) -> np.ndarray:
         """Each value's position among `levels`, and -1 where it is missing."""
-        if self.levels is None:
-            return values
-        if self.variable.levels is not None:
-            return np.where(self.observed(values), values, -1)
-        return np.where(np.isnan(values), -1, (np.searchsorted(self.levels, values, "right") - 1).clip(0))
+        assert self.levels is not None
+        return np.where(
+            self.observed(values), (np.searchsorted(self.levels, values, "right") - 1).clip(0), -1
+        )
 
     def show(self, values: np.ndarray) -> np.ndarray:
         """Values as the user knows them."""
@@ -142,7 +143,8 @@ def _as_number(plain: Input, x: np.ndarray) -> Input:
 
 def _with_levels(predictor: Predictor, plain: Input, columns: Columns) -> Input:
     variable, x = plain.variable, columns[plain.name]
-    values = np.unique(x[~np.isnan(x)]) if variable.levels is None else np.arange(len(variable.levels))
+    values = np.unique(x[plain.observed(x)])
+    values = values if len(values) else np.zeros(1, x.dtype)  # of rows that training went on with
     prints, codes = _fingerprints(predictor.encoder, plain, columns, values), None
     blank = np.abs(prints).sum(1) == 0
     if variable.embedding is not None:
@@ -154,15 +156,17 @@ def _with_levels(predictor: Predictor, plain: Input, columns: Columns) -> Input:
     if variable.levels is None:
         first = np.flatnonzero(np.r_[True, (prints[1:] != prints[:-1]).any(1)])
     last = np.r_[first[1:], len(values)] - 1
-    # The formula's own reference, as set by relevel(), is the one level without a column.
-    reference = int(blank[first].argmax()) if blank[first].sum() == 1 else 0
-    if variable.levels is not None and reference not in x and (x >= 0).any():
-        reference = int(x[x >= 0].min())
+    if variable.levels is None:
+        labels = _step_labels(variable, values[first], values[last])
+        is_reference = blank[first] * (blank[first].sum() == 1)  # the one step without a column
+    else:
+        labels = [variable.levels[code] for code in values]
+        is_reference = values == predictor.encoder.reference_level(plain.name)
     return replace(
         plain,
         levels=values[first],
-        labels=tuple(variable.levels or _step_labels(variable, values[first], values[last])),
-        reference=reference,
+        labels=tuple(labels),
+        reference=int(is_reference.argmax()),
         embedding_codes=None if codes is None else codes[[*first, -1]],
     )
 

@@ -75,7 +75,7 @@ def _observed_share(subject: Subject, rows: Rows, name: str) -> float:
 def _step_to_gap(subject: Subject, rows: Rows, name: str, scale: str) -> np.ndarray:
     """How the mean prediction of the rows that have a value changes without it; shaped (member, response)."""
     observed = replace(rows.original(), weights=rows.weights * observed_values(subject, rows, name)[1])
-    sample = observed.thinned(min(_ROWS_FOR_GAPS, np.count_nonzero(observed.weights)), subject.seed)
+    sample = observed.thinned(min(_ROWS_FOR_GAPS, int(np.count_nonzero(observed.weights))), subject.seed)
     grid = {name: np.array([subject.inputs[name].missing])}
     without = grid_means(subject, sample, grid, scale)[name][0, :, 0, 0]
     return np.nan_to_num(without - mean_prediction(subject, sample, scale)[:, 0])

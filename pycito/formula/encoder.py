@@ -253,7 +253,7 @@ class Encoder:
         return self._inputs.design(columns)
 
     def design_columns(self, columns: Columns, positions: Sequence[int]) -> np.ndarray:
-        """`design(columns).x[:, positions]`, without computing the other terms."""
+        """`design(columns).x[:, positions]` without the other terms; NaN where a transform is infinite."""
         return self._inputs.design_columns(columns, positions)
 
     def derivative(self, columns: Columns, name: str, other: str | None = None) -> np.ndarray:

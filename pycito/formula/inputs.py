@@ -187,14 +187,16 @@ class Inputs:
     def _widest(self) -> str:
         return self.label(max(self.terms, key=lambda term: term.stop - term.start))
 
-    def _piece_values(self, columns: Columns) -> Callable[[Piece], Value]:
-        """Evaluates each piece once, and refuses infinite values."""
+    def _piece_values(self, columns: Columns, finite: bool = True) -> Callable[[Piece], Value]:
+        """Evaluates each piece once. Infinite values are refused, or without `finite` become NaN."""
         filled, unfilled = self.evaluator(columns), self.evaluator(columns, impute=False)
 
         @cache
         def value_of(piece: Piece) -> Value:
             value = piece.evaluate(unfilled if piece in self.offsets else filled)
             if piece.coding == "number" and not piece.is_column:
+                if not finite:
+                    return value._replace(data=np.where(np.isinf(value.data), np.nan, value.data))
                 check_finite(value.data, columns.index, piece.node.label, TRANSFORM_FIX)
             return value
 
@@ -241,7 +243,7 @@ class Inputs:
         return selected.T
 
     def design_columns(self, columns: Columns, positions: Sequence[int]) -> np.ndarray:
-        value_of = self._piece_values(columns)
+        value_of = self._piece_values(columns, finite=False)
         return self._select(positions, len(columns), lambda term: self._term_block(term, value_of, columns))
 
     def derivative(self, columns: Columns, names: Sequence[str]) -> np.ndarray:

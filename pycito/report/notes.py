@@ -47,7 +47,7 @@ def infinite_note(estimability: Estimability) -> list[str]:
     if not (labels := estimability.labels(estimability.infinite)):
         return []
     return [
-        f"There is no finite estimate on the link scale for {_listed(labels)}: they single out rows whose "
+        f"There is no finite estimate on the link scale for {_listed(labels)}: each singles out rows whose "
         "responses all lie at a bound, such as counts that are all 0 (separation)."
     ]
 
@@ -71,8 +71,7 @@ def estimability_notes(subject: Subject, estimability: Estimability, scale: str)
 def secant_notes(secants: Sequence[Mapping[str, Secant]]) -> list[str]:
     notes = (
         "The effects of {} are changes per unit between observed values, which their slopes would miss.",
-        "The classes are separated, so the effects of {} are changes per unit over a standard deviation to "
-        "each side.",
+        "The classes are separated, so the effects of {} are slopes of lines through their whole curves.",
     )
     return [note.format(_listed(list(names))) for note, names in zip(notes, secants, strict=False) if names]
 

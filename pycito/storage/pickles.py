@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from pycito.storage.classes import CHECKPOINT_CLASSES
 from pycito.storage.container import Contents
 from pycito.storage.decoding import decode
 from pycito.storage.encoding import Encoding, Place
+from pycito.storage.rows import Packing, with_candidates
 from pycito.storage.values import Patched
+from pycito.training.call import plain_row_options
 from pycito.training.fit import Fit
 
 
@@ -45,7 +48,13 @@ class _ForPickle(Encoding):
 
 def to_pickle(fit: Fit) -> dict[str, Any]:
     encoding = _ForPickle()
-    contents = encoding.contents(fit)
+    packing = Packing()
+
+    def packed(own: Fit) -> Fit:  # a Series of blocks or weights holds the categories of its whole table
+        options = replace(own.options, rows=plain_row_options(own.options.rows))
+        return replace(packing.named_by_rows(own), options=options)
+
+    contents = encoding.contents(with_candidates(fit, packed))
     return {"version": migrations.current_version(), **contents._asdict(), "foreign": encoding.foreign}
 
 

@@ -78,3 +78,10 @@ def test_the_integral_gives_way_where_it_fails():
     data = table("zeros", 400)
     curve = linear("y ~ sqrt(z) + a", data, [1, 1]).ale("z", analytical=True).to_frame()
     assert np.ptp(curve["estimate"] - np.sqrt(curve["x"])) < 1e-5
+
+
+def test_rows_that_a_step_would_take_out_of_a_transforms_domain_are_left_out():
+    data = sample(200).assign(onset=np.arange(200) % 7, age=np.arange(200) % 7 + 1 + np.arange(200) % 5)
+    summary = linear("y ~ log(age - onset)", data, [1]).summary()
+    assert (summary.importance["estimate"] > 0).all()
+    assert np.sign(summary.effects["estimate"]).tolist() == [1, -1]

@@ -51,3 +51,18 @@ def test_a_variable_with_gaps_counts_by_all_rows(pool, method):
     own = 3 * pd.Series(pool).rank(pct=True).reindex(data.index).fillna(-1)
     model = fit("y ~ a + pool", data.assign(y=data.a + own), hidden=None, na_action="impute")
     assert_allclose(estimates(model.importance(method)), [data.a.var(), own.var()], 0.01)
+
+
+@pytest.mark.parametrize("term", ["f", "e(f)"])
+def test_levels_without_rows_are_left_out(term):
+    model = fit(
+        f"y ~ a + {term}", DATA.assign(f=pd.Categorical(DATA.f, list("tuxvwz"))), epochs=3, ensemble=2
+    )
+    expected = [
+        (model.predict(DATA.assign(f=level)) - model.predict(DATA.assign(f="u"))).mean().item()
+        for level in "vw"
+    ]
+    assert estimates(model.conditional_effects())[1:].to_dict() == pytest.approx(
+        dict(zip(["f[v]", "f[w]"], expected, strict=True)), abs=1e-5
+    )
+    assert model.ale("f").to_frame()["x"].tolist() == model.pdp("f").to_frame()["x"].tolist() == list("uvw")

@@ -52,9 +52,10 @@ def test_a_quoted_name_is_the_column_itself(rows):
     assert encoder.column_names == ("a", "w")
 
 
-def test_effects_compare_with_the_chosen_level(rows, tmp_path):
+@pytest.mark.parametrize("intercept", ["", "- 1"])
+def test_effects_compare_with_the_chosen_level(rows, tmp_path, intercept):
     formula = "y ~ C(g, Treatment('v')) + a"
-    quick(formula, rows, hidden=None, epochs=None).save(tmp_path / "model")
+    quick(formula + intercept, rows, hidden=None, epochs=None).save(tmp_path / "model")
     effects = load(tmp_path / "model", data=rows).conditional_effects().to_frame().set_index("variable")
     expected = smf.ols(formula, rows).fit().params.iloc[1:]
     np.testing.assert_allclose(effects.loc[["g[u]", "g[w]", "a"], "estimate"], expected, rtol=1e-5)
