@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,21 +35,43 @@ def write_file(path: Path, contents: Contents) -> None:
     arrays = contents.arrays | {_DOCUMENT: np.frombuffer(text.encode(), np.uint8)}
     version = str(migrations.current_version())
     metadata = {"format": _FORMAT, "version": version, "sha256": _checksum(version, arrays)}
-    try:
-        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as folder:
-            partial = Path(folder, "file")
-            partial.touch()
-            mode = (path if path.exists() else partial).stat().st_mode  # safetensors ignores the umask
-            save_file(arrays, partial, metadata)
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
+    with as_write_failure(path, " No earlier file was changed."), _partial_folder(path.parent) as folder:
+        partial = folder / "file"
+        partial.touch()
+        mode = (path if path.exists() else partial).stat().st_mode  # safetensors ignores the umask
+        save_file(arrays, partial, metadata)
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        with suppress(OSError):  # a mount that refuses this sets the permissions itself
             partial.chmod(mode)
-            partial.replace(path)
+        partial.replace(path)
+
+
+@contextmanager
+def _partial_folder(parent: Path) -> Iterator[Path]:
+    """Not from tempfile: on Windows its folders are the owner's alone, and so is a file moved out of one."""
+    folder = parent / f"{PARTIAL}{secrets.token_hex(4)}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def as_write_failure(path: Path, outcome: str = "") -> Iterator[None]:
+    """What the system refuses becomes an error with the cause, the `outcome` and the fix."""
+    try:
+        yield
     except (OSError, SafetensorError) as error:
-        raise StorageError(
-            f"{str(path)!r} could not be written: {error}. No earlier file was changed. "
-            "Free some disk space, or choose another folder."
-        ) from error
+        if isinstance(error, PermissionError):  # on Windows, also for a file that is open elsewhere
+            fix = "Close any program that has it open, or choose a folder that you may write to"
+        elif isinstance(error, FileNotFoundError):
+            fix = "Create its folder again, or choose another"
+        else:
+            fix = "Free some disk space, or choose another folder"
+        cause = getattr(error, "strerror", None) or error
+        raise StorageError(f"{str(path)!r} could not be written: {cause}.{outcome} {fix}.") from error
 
 
 def read_file(path: Path) -> Contents:

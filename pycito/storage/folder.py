@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -81,7 +81,8 @@ class Folder:
         write_record(path, Snapshot(key=run.key, fit=fit, pilot=job.pilot, rounds=rounds))
         files = self.snapshots()
         for old in files[: max(0, files.index(path) + 1 - run.interval.keep)]:
-            old.unlink(missing_ok=True)
+            with suppress(OSError):  # Windows keeps a file that is open elsewhere; the next write tries again
+                old.unlink()
 
     def read(self, passed: Passed, snapshot: Path | None = None) -> tuple[Run, Job, int]:
         """The run, its job and the job's rounds: from `snapshot`, or the latest one that is whole."""
