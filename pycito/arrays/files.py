@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
 
-from pycito.arrays.images import SUFFIXES, inspect_image, read_image
+from pycito.arrays.images import SUFFIXES, Header, inspect_image, read_image
 from pycito.arrays.shapes import Shape, check_sample
-from pycito.arrays.stores import SampleStore
+from pycito.arrays.stores import SampleStore, evenly_spaced
+from pycito.arrays.tiffs import surplus_of_shades
 from pycito.errors import DataError
 
 FOLDERS_BY_CLASS = (
@@ -19,11 +22,18 @@ FOLDERS_BY_CLASS = (
     "Y = [file.parent.name for file in X]."
 )
 
+Headers = Sequence[Header | None]  # None for a missing file
+
+_JUDGED_FILES = 32
+_integers_have_gaps = ContextVar("integers_have_gaps", default=True)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileStore(SampleStore):
+    """Samples that are image files. With four channels, a fourth band is read whatever its label."""
+
     paths: tuple[str | None, ...]
-    floats: np.ndarray
+    floats: np.ndarray  # the files that are read with gaps as NaN; 0.2.0 stored only those of floats here
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -35,7 +45,8 @@ class FileStore(SampleStore):
         return self.floats
 
     def sample(self, row: int) -> np.ndarray:
-        pixels = read_image(str(self.paths[row]), self.describe(row))
+        path, gaps = str(self.paths[row]), bool(self.floats[row])
+        pixels = read_image(path, self.describe(row), fourth_band=self.shape[0] == 4, gaps=gaps)
         if (len(pixels), self.shape[0]) == (1, 3):
             return np.repeat(pixels, 3, axis=0)
         return pixels if pixels.flags.c_contiguous and min(pixels.strides) > 0 else pixels.copy()
@@ -58,15 +69,42 @@ def images_in(folder: str, name: str) -> list[str]:
     return [entry.path for entry in sorted(images, key=lambda entry: _natural(entry.name))]
 
 
-def file_store(files: Sequence[str | None], name: str, *, any_size: bool) -> FileStore:
-    """Check every header. Among RGB files, grey ones get three equal channels."""
-    paths = tuple(None if file is None else os.path.abspath(os.path.expanduser(file)) for file in files)
+def read_headers(files: Sequence[str | None], name: str) -> Headers:
+    paths = (None if file is None else os.path.abspath(os.path.expanduser(file)) for file in files)
+    return [None if path is None else inspect_image(path, _describe(path, name)) for path in paths]
+
+
+def fourth_band_is_data(headers: Headers, name: str) -> bool:
+    """Whether the doubtful bands of some evenly spaced files, taken together, do not look like alpha."""
+    paths = np.array([header.path for header in headers if header and header.has_doubtful_band], object)
+    images = (
+        read_image(path, _describe(path, name), fourth_band=True, gaps=False)
+        for path in evenly_spaced(paths, _JUDGED_FILES)
+    )
+    return sum(surplus_of_shades(image[3]) for image in images) > 0
+
+
+@contextmanager
+def integers_without_gaps() -> Iterator[None]:
+    """Files of integers that are opened meanwhile keep their no-data cells as values, as in 0.2.0."""
+    token = _integers_have_gaps.set(False)
+    try:
+        yield
+    finally:
+        _integers_have_gaps.reset(token)
+
+
+def file_store(headers: Headers, name: str, *, any_size: bool, fourth_band: bool) -> FileStore:
+    """Among RGB files, grey ones get three equal channels. Among those of four bands, doubtful ones count."""
+    fourth_band = fourth_band or any(header.shape[0] == 4 for header in headers if header)
+    paths = tuple(header.path if header else None for header in headers)
     floats = np.zeros(len(paths), bool)
     examples: dict[Shape, str] = {}
-    for row, path in enumerate(paths):
-        if path is not None:
-            shape, floats[row] = inspect_image(path, _describe(path, name))
-            examples.setdefault(shape, path)
+    for row, header in enumerate(headers):
+        if header:
+            floats[row] = header.is_float or (header.marks_gaps and _integers_have_gaps.get())
+            bands = header.shape[0] + (fourth_band and header.has_doubtful_band)
+            examples.setdefault((bands, *header.shape[1:]), header.path)
     if not examples:
         raise DataError(f"Every entry of {name} is missing.")
     first = next(iter(examples))

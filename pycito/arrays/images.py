@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,21 +27,32 @@ _ORIENTATIONS: dict[int, tuple[bool, Shape]] = {
 }
 
 
-def inspect_image(path: str, subject: str) -> tuple[Shape, bool]:
-    """The shape, and whether the pixels are floats. Only a file that seems cut short is decoded."""
+class Header(NamedTuple):
+    """What is known of a file without its pixels."""
+
+    path: str
+    shape: Shape
+    is_float: bool
+    marks_gaps: bool  # by a no-data value or a mask
+    has_doubtful_band: bool  # a fourth one, labelled as alpha, which `shape` does not count
+
+
+def inspect_image(path: str, subject: str) -> Header:
+    """Only a file that seems cut short is decoded."""
     with _opened(path, subject) as image:
         if image.seems_cut_short():
             image.pixels()
         *front, height, width = image.shape
         swapped, _ = _ORIENTATIONS.get(image.orientation, (False, ()))
-        return (*front, width, height) if swapped else image.shape, image.is_float
+        shape = (*front, width, height) if swapped else image.shape
+        return Header(path, shape, image.is_float, image.marks_gaps, image.has_doubtful_band)
 
 
-def read_image(path: str, subject: str) -> np.ndarray:
-    """The upright image as float32."""
+def read_image(path: str, subject: str, *, fourth_band: bool, gaps: bool) -> np.ndarray:
+    """The upright image as float32: with a doubtful band or not, and with NaN for no data or not."""
     with _opened(path, subject) as image:
         swapped, reversed_axes = _ORIENTATIONS.get(image.orientation, (False, ()))
-        pixels = image.pixels()
+        pixels = image.pixels(fourth_band, gaps) if isinstance(image, Tiff) else image.pixels()
     return np.flip(pixels.swapaxes(-1, -2) if swapped else pixels, reversed_axes)
 
 

@@ -15,7 +15,9 @@ _PNG_COLOUR_BIT = 2
 
 
 class Photo:
-    is_float = False
+    """An open PNG or JPEG file."""
+
+    is_float = marks_gaps = has_doubtful_band = False
 
     def __init__(self, file: BinaryIO) -> None:
         pillow = require("PIL.Image", "vision", "Reading PNG and JPEG files")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pycito.arrays.files import file_store, images_in
+from pycito.arrays.files import Headers, file_store, fourth_band_is_data, images_in, read_headers
 from pycito.arrays.mapped import mapped_store
 from pycito.arrays.shapes import Shape, arranged
 from pycito.arrays.source import Source
@@ -33,8 +33,10 @@ def read_source(value: Any, name: str, shape: Shape | None = None, transform: An
     files = _as_files(value, name)
     if files is None:
         store = _transformed_array(_as_array(value, name), name, shape, functions)
+    elif shape is None:
+        store = _training_files(read_headers(files, name), name, functions)
     else:
-        store = _transformed_files(files, name, shape, functions)
+        store = _new_files(read_headers(files, name), name, shape, functions)
     if shape is not None and store.shape != shape:
         first = store.describe(int(store.present().argmax()))
         raise DataError(f"{first} has the shape {store.shape}, but the model takes {shape}.")
@@ -87,16 +89,44 @@ def _labels(files: list[str | None]) -> pd.Index:
     return pd.Index(names if len(set(names)) == len(set(files)) else files)
 
 
-def _transformed_files(
-    files: list[str | None], name: str, shape: Shape | None, functions: Functions
-) -> Store:
-    store = file_store(files, name, any_size=bool(functions))
-    if shape is not None and store.shape[0] == 1:
-        with suppress(ArgumentError):  # new files may all be grey where those of training were not
-            coloured = transformed(replace(store, shape=(3, *store.shape[1:])), functions)
-            if coloured.shape == shape:
-                return coloured
+def _training_files(headers: Headers, name: str, functions: Functions) -> Store:
+    """A doubtful fourth band is kept if it holds data, unless the functions take only three."""
+    store = file_store(headers, name, any_size=bool(functions), fourth_band=False)
+    if store.shape[0] != 3 or not fourth_band_is_data(headers, name):
+        return transformed(store, functions)
+    with_fourth = file_store(headers, name, any_size=bool(functions), fourth_band=True)
+    three, four = (_if_they_apply(each, functions) for each in (store, with_fourth))
+    if four is None:
+        return transformed(with_fourth, functions) if three is None else three
+    first = np.flatnonzero(store.present())[:1]
+    # New files are read with as many bands as give the model's shape, so that shape must tell.
+    if three and three.shape == four.shape and not np.array_equal(three.read(first), four.read(first), True):
+        raise ArgumentError(
+            f"The files of {name} label their fourth band as alpha, and image_transformation_functions "
+            "work with it and without. Say which bands they get, by putting lambda x: x[[0, 1, 2, 3]] or "
+            "lambda x: x[:3] first in their list."
+        )
+    return four
+
+
+def _new_files(headers: Headers, name: str, shape: Shape, functions: Functions) -> Store:
+    """With the channels that give the model's `shape`, so that no file's content changes how it is read."""
+    store = file_store(headers, name, any_size=bool(functions), fourth_band=False)
+    readings = [store]
+    if store.shape[0] == 1:  # new files may all be grey where those of training were not
+        readings.insert(0, replace(store, shape=(3, *store.shape[1:])))
+    elif all(header.has_doubtful_band for header in headers if header):
+        readings.append(replace(store, shape=(4, *store.shape[1:])))
+    for reading in readings if len(readings) > 1 else ():
+        if (result := _if_they_apply(reading, functions)) and result.shape == shape:
+            return result
     return transformed(store, functions)
+
+
+def _if_they_apply(store: Store, functions: Functions) -> Store | None:
+    with suppress(ArgumentError):
+        return transformed(store, functions)
+    return None
 
 
 def _transformed_array(array: np.ndarray, name: str, shape: Shape | None, functions: Functions) -> Store:
