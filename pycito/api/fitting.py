@@ -8,6 +8,7 @@ from typing import Any
 from pycito.api.settings import describe_call, read_tuning
 from pycito.control.checkpoints import claim_for_new_run
 from pycito.control.options import Control
+from pycito.control.rescue import Rescue
 from pycito.control.running import Model, finish
 from pycito.errors import ArgumentError, ArgumentTypeError, warn
 from pycito.report.live import meter_for
@@ -22,20 +23,22 @@ def fit_model(
     kind: type[Model], given: Given, named: dict[str, Any], defaults: dict[str, Any], own: dict[str, Any]
 ) -> Model:
     """`own` has, for `model.settings`, the arguments that only this kind of model takes."""
-    arguments = read_tuning(defaults | named)
-    tuned = _tuned(arguments)
-    options = Options.from_arguments(arguments | {name: defaults[name] for name in tuned})
-    control = Control.from_arguments(arguments)
-    table = Table.read(given, options, arguments)
-    meter = meter_for(options.run)
-    with claim_for_new_run(control.checkpoint):
-        job = (
-            tuned_job(table, options, tuned, arguments["tuning"] or config_tuning(), meter)
-            if tuned
-            else table.job(options)
-        )
-        job.fit = replace(job.fit, call=describe_call(own, arguments, options, table.task.sample.columns))
-        return finish(job, control, kind, meter=meter)
+    with Rescue() as rescue:
+        arguments = read_tuning(defaults | named)
+        tuned = _tuned(arguments)
+        options = Options.from_arguments(arguments | {name: defaults[name] for name in tuned})
+        control = Control.from_arguments(arguments)
+        table = Table.read(given, options, arguments)
+        meter = meter_for(options.run)
+        with claim_for_new_run(control.checkpoint):
+            job = (
+                tuned_job(table, options, tuned, arguments["tuning"] or config_tuning(), meter)
+                if tuned
+                else table.job(options)
+            )
+            job.fit = replace(job.fit, call=describe_call(own, arguments, options, table.task.sample.columns))
+            rescue.model = finish(job, control, kind, meter=meter)
+        return rescue.model
 
 
 def _tuned(arguments: dict[str, Any]) -> dict[str, Tune]:

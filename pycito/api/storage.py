@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from pycito.arrays.files import integers_without_gaps
 from pycito.checks import checked_keywords, read_path
 from pycito.control.checkpoints import Checkpoint, Checkpointer
 from pycito.control.options import Control
+from pycito.control.rescue import Rescue
 from pycito.control.running import finish
-from pycito.errors import ArgumentError, StorageError
+from pycito.errors import ArgumentError, CitoWarning, DataError, StorageError
 from pycito.models.cnn import CitoCNN
 from pycito.models.dnn import CitoDNN
 from pycito.models.fitted import Fitted
@@ -85,8 +89,21 @@ def load(
         saved = _standing(Folder(file.parent), passed, file)
     else:
         saved = read_record(file, SavedModel, passed)
-    fit = attach_rows(saved.fit, tables[0], Y, arguments) if tables else saved.fit
+    fit = _with_rows(saved.fit, tables[0], Y, arguments) if tables else saved.fit
     return _kind(fit)(fit, saved.epoch)
+
+
+def _with_rows(fit: Fit, data: Any, Y: Any, arguments: dict[str, Any]) -> Fit:
+    """0.2.0 took the no-data cells of integer rasters as values. Only a fit's fingerprints tell if it did."""
+    if not fit.encoder.arrays:
+        return attach_rows(fit, data, Y, arguments)
+    with warnings.catch_warnings(action="ignore", category=CitoWarning):  # the fit has told of dropped rows
+        try:
+            return attach_rows(fit, data, Y, arguments)
+        except DataError:
+            with suppress(DataError), integers_without_gaps():
+                return attach_rows(fit, data, Y, arguments)
+            raise
 
 
 def _standing(folder: Folder, passed: Passed, snapshot: Any) -> SavedModel:
@@ -138,14 +155,15 @@ def resume(
         raise StorageError(
             f"There is no folder {str(place.path)!r}. Name the one that the fit had as checkpoint=."
         )
-    with place.claimed():
+    with Rescue() as rescue, place.claimed():
         run, job, rounds = place.read(Passed(arguments, FUNCTION_ARGUMENTS, "pycito.resume(folder"))
         if job.epochs_left:
             _check_watchers(run, arguments)
         changes = {name: arguments[name] for name in ("device", "verbose") if arguments[name] is not None}
         job.fit = replace(job.fit, options=job.fit.options.with_settings(changes))
         control = Control.from_arguments(arguments | {"checkpoint": Checkpoint(place, run.interval)})
-        return finish(job, control, _kind(job.fit), run.epoch, Checkpointer(place, run, job, rounds))
+        rescue.model = finish(job, control, _kind(job.fit), run.epoch, Checkpointer(place, run, job, rounds))
+    return rescue.model
 
 
 def _check_watchers(run: Run, arguments: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ import pandas as pd
 
 from pycito.checks import check_count, check_number, check_path, checked_keywords
 from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.storage.container import as_write_failure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +141,10 @@ class StopAt(Callback):
     steps: float
     seconds: float
 
+    @property
+    def only_times(self) -> bool:
+        return self.loss == -math.inf and self.steps == math.inf
+
     def on_batch(self, state: TrainingState) -> bool:
         return state.step >= self.steps
 
@@ -162,7 +167,8 @@ def stop_at(*, loss: float | None = None, steps: int | None = None, seconds: flo
     steps
         It has taken this many steps in all.
     seconds
-        The first epoch to end after this time is the last.
+        The first epoch to end after this time is the last. The recipe shortens its schedule to fit, and
+        leaves out its pilot if time is short.
 
     Examples
     --------
@@ -185,17 +191,18 @@ class CsvLog(Callback):
     path: Path
 
     def on_start(self, losses: pd.DataFrame) -> None:
-        if self.path.exists() and self.path.stat().st_size:
-            with self.path.open("rb") as file:
-                if not file.readline(100).startswith(b"member,epoch,train_l,"):
-                    raise ArgumentError(
-                        f"log_csv would overwrite {self.path}, which is no log. Name another file."
-                    )
-        losses.to_csv(self.path, index=False)
+        with as_write_failure(self.path):
+            if self.path.exists() and self.path.stat().st_size:
+                with self.path.open("rb") as file:
+                    if not file.readline(100).startswith(b"member,epoch,train_l,"):
+                        raise ArgumentError(
+                            f"log_csv would overwrite {self.path}, which is no log. Name another file."
+                        )
+            losses.to_csv(self.path, index=False)
 
     def on_epoch(self, state: TrainingState) -> None:
         values = state.train_l, state.valid_l, state.lr, *state.metrics.values()
-        with self.path.open("a", newline="") as file:
+        with as_write_failure(self.path), self.path.open("a", newline="") as file:
             row = [state.member, state.epoch, *("" if math.isnan(value) else value for value in values)]
             csv.writer(file, lineterminator=os.linesep).writerow(row)
 

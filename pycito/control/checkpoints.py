@@ -127,7 +127,10 @@ class Checkpointer:
             self._failing = False
         except StorageError as error:
             if not self._failing:
-                warn(f"A checkpoint was skipped, and the one before it still holds. {error}")
+                warn(
+                    "A checkpoint was skipped, and the one before it still holds. If it was the last, keep "
+                    f"the model with model.save(path). {error}"
+                )
             self._failing = True
         self._due = time.monotonic() + self._pause(time.monotonic() - began)
 

@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from pycito.control.callbacks import Callback, Function, StopAndSave, log_csv, stop_and_save, stop_at, takes
+from pycito.control.callbacks import (
+    Callback,
+    Function,
+    StopAndSave,
+    StopAt,
+    log_csv,
+    stop_and_save,
+    stop_at,
+    takes,
+)
 from pycito.control.checkpoints import Checkpoint, read_checkpoint
 from pycito.errors import ArgumentTypeError
 
@@ -25,6 +35,16 @@ class Control:
         return cls(
             callbacks, _read_hooks(arguments.get("hooks")), read_checkpoint(arguments.get("checkpoint"))
         )
+
+    @property
+    def seconds(self) -> float:
+        """The time that training may take."""
+        return min((each.seconds for each in self.callbacks if isinstance(each, StopAt)), default=math.inf)
+
+    @property
+    def watchers(self) -> list[Callback]:
+        """The callbacks that must see the members. A limit on time alone need not."""
+        return [each for each in self.callbacks if not (isinstance(each, StopAt) and each.only_times)]
 
 
 CONTROL_ARGUMENTS = tuple(field.name for field in fields(Control))

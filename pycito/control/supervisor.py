@@ -31,15 +31,15 @@ class Supervisor:
         self, control: Control, fit: Fit, as_model: Callable[[Fit], Any], progress: Progress
     ) -> None:
         self._fit, self._as_model, self._progress = fit, as_model, progress
-        self._on_batch = [each.on_batch for each in control.callbacks if each.calls("on_batch")]
-        self._on_epoch = [each.on_epoch for each in control.callbacks if each.calls("on_epoch")]
+        self._on_batch = [each.on_batch for each in control.watchers if each.calls("on_batch")]
+        self._on_epoch = [each.on_epoch for each in control.watchers if each.calls("on_epoch")]
         self._hooks = {name: _taking_state(hook) for name, hook in control.hooks.items()}
         self._columns = fit.recorded.names[len(LOSS_COLUMNS) :]
         self._numbers = {member: number for number, member in enumerate(fit.members)}
         self._seen = [len(member.history) for member in fit.members]
         self._began = time.monotonic()
         self.saves: set[Path | None] = set()
-        for callback in control.callbacks:
+        for callback in control.watchers:
             callback.on_start(history_table(fit))
 
     @property

@@ -21,11 +21,18 @@ class Job:
     fit: Fit
     pilot: Pilot = field(default_factory=Pilot)  # empty once it has handed over
     design: Design | None = None  # of the fit's rows, if it is at hand
+    _pilot_winners: list[Member] = field(default_factory=list, init=False)
 
     @property
     def epochs_left(self) -> int:
         members = self.pilot.members + self.pilot.still_to_train(self.fit.members)
         return sum(member.epochs_left for member in members)
+
+    @property
+    def has_trained(self) -> bool:
+        """Whether there is work to lose. A tuning's table is such work."""
+        members = (*self.fit.members, *self.pilot.members, *self._pilot_winners)
+        return self.fit.tuning is not None or any(member.history for member in members)
 
     def progress(self) -> Progress:
         total = len(self.fit.members)
@@ -40,7 +47,7 @@ class Job:
         with progress:
             train([Stack(problem, self.pilot.members)], run.bootstrap_parallel, progress, of_pilot)
             self.pilot.hand_over(fit.members)
-            self.pilot = Pilot()
+            self._pilot_winners, self.pilot = self.pilot.leaders, Pilot()
             train([Stack(problem, fit.members)], run.bootstrap_parallel, progress, steering)
         report_failures(
             fit.members, fit.options, fit.family.classes is not None and not isinstance(fit.family, Joint)
@@ -48,11 +55,11 @@ class Job:
         fit.complete([fit.members[k] for k in fit.used], fit.has_validation, problem)
 
     def standing(self) -> Fit:
-        """A copy of the fit as it stands. While the pilot runs, its leaders are an ensemble in its place."""
-        fit = self.fit
-        if self.pilot.rivals:
+        """A copy of the fit as it stands. Until members have trained, the pilot's leaders stand in."""
+        fit, leaders = self.fit, self.pilot.leaders or self._pilot_winners
+        if leaders and not any(member.history for member in fit.members):
             options = fit.options.with_settings({"bootstrap": 0})
-            fit = replace(fit, members=self.pilot.leaders, options=options)
+            fit = replace(fit, members=leaders, options=options)
         return replace(fit, members=list(map(_paused, fit.members)))
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from typing import Any, NamedTuple, Self
+from contextlib import suppress
+from typing import Any, NamedTuple, Self, TextIO
 
 from pycito.training.member import Member
 
@@ -40,6 +42,24 @@ class Meter:
         pass
 
 
+class _Console:
+    """A stream that drops what cannot be written. A full disk or a closed pipe is no reason to end a fit."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self._stream.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 class Bar(Meter):
     """One line of text, for all stages."""
 
@@ -55,6 +75,8 @@ class Bar(Meter):
             self._bar = tqdm(
                 total=stage.epochs + stage.later,
                 desc=stage.label,
+                file=_Console(sys.stderr),
+                dynamic_ncols=True,  # else tqdm measures only the terminal of sys.stderr itself
                 miniters=1,  # else one burst of quick epochs would make it skip many slow ones
                 smoothing=0,
                 bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left",

@@ -12,6 +12,8 @@ from pycito.training.engine import Engine
 from pycito.training.progress import Progress
 from pycito.training.within_epoch import StepHook
 
+RoundHook = Callable[[Callable[[], None]], None]
+
 
 @dataclass(frozen=True)
 class Steering:
@@ -22,7 +24,7 @@ class Steering:
     """
 
     after_step: StepHook | None = None
-    after_round: Callable[[Callable[[], None]], None] | None = None
+    after_round: RoundHook | None = None
     every_iteration: bool = False  # whether L-BFGS, whose memory is not stored, also pauses for each round
 
 
