@@ -1,10 +1,12 @@
 """The arguments that `dnn`, `cnn` and `mmn` share, declared once for editors, `help()` and the checks."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, get_args
 
 from pycito.checks import checked_keywords
+from pycito.control.rescue import Rescue
 from pycito.training.optimizers import Optimizer
 from pycito.training.schedules import Schedule
 from pycito.tuning.config import Tuning
@@ -136,14 +138,20 @@ _SHARED = [
 
 
 def with_training_arguments(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Spell out `**training` in the signature and in the docstring."""
+    """Spell out `**training` in the signature and in the docstring, and give Ctrl-C its `model`."""
     signature = inspect.signature(function, eval_str=True)
     own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
     function.__signature__ = signature.replace(parameters=[*own, *_SHARED])  # type: ignore[attr-defined]
     function.__doc__ = (inspect.getdoc(function) or "").replace(
         "**training\n", inspect.cleandoc("\n" + _DOCUMENTATION) + "\n"
     )
-    return checked_keywords(function)
+
+    @functools.wraps(function)
+    def rescued(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with Rescue():
+            return function(*args, **kwargs)
+
+    return checked_keywords(rescued)
 
 
 def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from pycito.control.running import Model, finish
 from pycito.errors import ArgumentError, ArgumentTypeError, warn
 from pycito.report.live import meter_for
 from pycito.training.first_fit import Given, Table
+from pycito.training.fit import Fit
 from pycito.training.options import Options
 from pycito.tuning.config import Tuning, config_tuning
 from pycito.tuning.search import tuned_job
@@ -23,6 +24,10 @@ def fit_model(
     kind: type[Model], given: Given, named: dict[str, Any], defaults: dict[str, Any], own: dict[str, Any]
 ) -> Model:
     """`own` has, for `model.settings`, the arguments that only this kind of model takes."""
+
+    def keep(fit: Fit) -> None:
+        rescue.model = kind(fit)
+
     with Rescue() as rescue:
         arguments = read_tuning(defaults | named)
         tuned = _tuned(arguments)
@@ -32,7 +37,7 @@ def fit_model(
         meter = meter_for(options.run)
         with claim_for_new_run(control.checkpoint):
             job = (
-                tuned_job(table, options, tuned, arguments["tuning"] or config_tuning(), meter)
+                tuned_job(table, options, tuned, arguments["tuning"] or config_tuning(), meter, keep)
                 if tuned
                 else table.job(options)
             )

@@ -106,7 +106,7 @@ class Checkpointer:
             hooks=tuple(hooks),
         )
         rounds = max(len(member.history) for member in fit.members)
-        folder.write_run(run)
+        folder.write_run(run, job)
         folder.write_snapshot(run, job, rounds)
         return cls(folder, run, job, rounds)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from pycito.checks import check_choice, check_count, check_flag, suggest
 from pycito.control.checkpoints import claim_for_new_run
 from pycito.control.options import CONTROL_ARGUMENTS, Control
+from pycito.control.rescue import Rescue
 from pycito.control.running import finish
 from pycito.errors import ArgumentError, ArgumentTypeError, TrainingError
 from pycito.formula import Columns
@@ -268,13 +269,15 @@ class Model:
         tables = [table for table in (data, X, dataList) if table is not None]
         if len(tables) > 1 or (Y is not None and X is None):
             raise ArgumentError("Give the new rows either as data, or as X and Y, or as dataList.")
-        new_rows = None
-        if tables:
-            new_rows = (
-                self._fit.encoder.read(tables[0], response=True, Y=Y),
-                self._fit.encoder.lookup_frame(tables[0], Y),
-            )
-        control = Control.from_arguments({name: changes.pop(name, None) for name in CONTROL_ARGUMENTS})
-        job = continue_fit(self._fit, changes, new_rows, check_flag("init_optimizer", init_optimizer))
-        with claim_for_new_run(control.checkpoint):
-            return finish(job, control, type(self), self._chosen_epoch)
+        with Rescue(self) as rescue:
+            new_rows = None
+            if tables:
+                new_rows = (
+                    self._fit.encoder.read(tables[0], response=True, Y=Y),
+                    self._fit.encoder.lookup_frame(tables[0], Y),
+                )
+            control = Control.from_arguments({name: changes.pop(name, None) for name in CONTROL_ARGUMENTS})
+            job = continue_fit(self._fit, changes, new_rows, check_flag("init_optimizer", init_optimizer))
+            with claim_for_new_run(control.checkpoint):
+                rescue.model = finish(job, control, type(self), self._chosen_epoch)
+        return rescue.model

@@ -17,6 +17,7 @@ from pycito.storage.documents import Passed, read_record, write_record
 from pycito.storage.migrations import NewerFileError
 from pycito.storage.records import Run, Snapshot
 from pycito.storage.rows import Packing, check_same_rows, with_candidates
+from pycito.training.fit import Fit
 from pycito.training.job import Job
 
 SUFFIX = ".checkpoint"
@@ -66,16 +67,18 @@ class Folder:
         for partial in self.path.glob(f"{PARTIAL}*"):
             shutil.rmtree(partial, ignore_errors=True)
 
-    def write_run(self, run: Run) -> None:
-        write_record(self.path / _RUN, run)
+    def write_run(self, run: Run, job: Job) -> None:
+        write_record(self.path / _RUN, replace(run, task=Packing().named_by_rows(job.fit).task))
 
     def write_snapshot(self, run: Run, job: Job, rounds: int, final: bool = False) -> None:
         """Older ones go only once this one is whole."""
         packing = Packing()
-        fit = with_candidates(
-            job.fit,
-            lambda own: packing.as_it_is(replace(own, data=run.census) if own.data is run.task else own),
-        )
+
+        def packed(own: Fit) -> Fit:
+            named = packing.named_by_rows(own)
+            return packing.as_it_is(replace(named, data=run.census) if own.data is run.task else named)
+
+        fit = with_candidates(job.fit, packed)
         name = "final" if final else f"{'pilot' if job.pilot.rivals else 'epoch'}-{rounds:06d}"
         path = self.path / f"{name}{SUFFIX}"
         write_record(path, Snapshot(key=run.key, fit=fit, pilot=job.pilot, rounds=rounds))

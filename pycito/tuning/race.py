@@ -79,6 +79,16 @@ class Race:
             candidate.interim = own
 
 
+def leader(candidates: Sequence[Candidate]) -> Trial | None:
+    """A trained network of the candidate whose test loss is the lowest so far."""
+    trained = [[t for t in each.trials if t.member.history] for each in candidates if each.status != DIVERGED]
+    if not any(trained):
+        return None
+    return min(
+        filter(None, trained), key=lambda trials: np.nan_to_num(_test_losses(trials).mean(), nan=np.inf)
+    )[0]
+
+
 def _share_problems(trials: Sequence[Trial]) -> None:
     """Trials of one shape form one stack over all folds, and all shapes share the folds' rows."""
     alike: dict[Hashable, list[Trial]] = defaultdict(list)

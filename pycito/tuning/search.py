@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,20 +16,31 @@ from pycito.errors import ArgumentError, DataError, TrainingError
 from pycito.nets.scaling import Scaling
 from pycito.training import recipe
 from pycito.training.first_fit import MOST_WEIGHTS, Table
+from pycito.training.fit import Fit
 from pycito.training.job import Job
 from pycito.training.options import Options
 from pycito.training.progress import Meter, Progress, Scene
 from pycito.tuning.candidate import Candidate, Fold, Trial
 from pycito.tuning.config import Tuning
 from pycito.tuning.folds import assign_folds
-from pycito.tuning.race import Race
+from pycito.tuning.race import Race, leader
 from pycito.tuning.space import Tune, draw_candidates
 
 OUTCOMES = ["train", "test", "status", "models"]  # the columns of the table that are not settings
 
 
-def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config: Tuning, meter: Meter) -> Job:
-    """`options` holds all that is not tuned. The fit's `tuning` lists the candidates."""
+def tuned_job(
+    table: Table,
+    options: Options,
+    tuned: Mapping[str, Tune],
+    config: Tuning,
+    meter: Meter,
+    keep: Callable[[Fit], None],
+) -> Job:
+    """`options` holds all that is not tuned. The fit's `tuning` lists the candidates.
+
+    After Ctrl-C, `keep` gets the network that leads the race.
+    """
     options = options.with_settings({"NGPU": max(config.NGPU, options.run.NGPU)})
     drawn = draw_candidates(tuned, config.steps, len(table.shared.train), stream(options.seed, CANDIDATES))
     final = _final_options(options, config)
@@ -50,13 +61,20 @@ def tuned_job(table: Table, options: Options, tuned: Mapping[str, Tune], config:
     )
     refit = recipe.count_members(final, first.net, len(table.task.y), None) * (epochs // len(trials))
     progress.show_on(meter, lambda: scene, later=refit)
-    with progress:
-        best = Race(distinct, fold_weights, _parallel(config.parallel, options)).run(config.cancel, progress)
-        if best.test == math.inf:
-            raise TrainingError(
-                f"All {len(distinct)} candidates diverged. Tune over smaller values of lr, or name a "
-                "smaller lr."
+    try:
+        with progress:
+            best = Race(distinct, fold_weights, _parallel(config.parallel, options)).run(
+                config.cancel, progress
             )
+            if best.test == math.inf:
+                raise TrainingError(
+                    f"All {len(distinct)} candidates diverged. Tune over smaller values of lr, or name a "
+                    "smaller lr."
+                )
+    except KeyboardInterrupt:
+        if trial := leader(distinct):
+            keep(Job(trial.on_its_own()).standing())
+        raise
 
     outcomes = [{"train": each.train, "test": each.test, "status": each.status} for each in candidates]
     tuning = pd.DataFrame([outcome | settings for outcome, settings in zip(outcomes, drawn, strict=True)])

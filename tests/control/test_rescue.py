@@ -120,6 +120,22 @@ def test_a_finished_tuning_is_kept(fail):
     assert "CitoDNN" in repr(model)
 
 
+def test_ctrl_c_while_the_inputs_are_read(fail):
+    earlier = FITS["dnn"]()
+    fail("pycito.models.base.continue_fit")
+    assert model_of(earlier.continue_training) is earlier
+    fail("pycito.api.dnn.as_frame")
+    assert model_of(FITS["dnn"]) is None
+
+
+def test_ctrl_c_during_tuning_gives_the_leader(fail):
+    fail("pycito.tuning.race.Race._score")
+    settings = {"lr": pycito.tune(values=[1e-6, 0.05]), "tuning": {"CV": 2, "steps": 6}, "optimizer": "adam"}
+    model = model_of(lambda: FITS["dnn"](epochs=10, **settings))
+    assert set(model.losses["lr"]) == {0.05}
+    assert len(model.continue_training(2).losses) == 12
+
+
 def test_a_further_ctrl_c_does_not_cost_the_model(fail):
     presses = iter([True, True])
     fail("pycito.training.job.report_failures")

@@ -1,10 +1,13 @@
 """What is written names only the levels that the model needs."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from pycito import config_tuning, load, mmn, tune
+from pycito import config_tuning, load, mmn, resume, tune
 from pycito.errors import CitoWarning, DataError
 from tests.fitting import quick
 
@@ -67,6 +70,19 @@ def test_blocks_weights_row_labels_and_candidates_name_none(people, tmp_path):
     )
     model.save(path, keep_data=True)
     assert names_in(path.read_bytes()) == NAMES[100:125]
+
+
+def test_pickles_and_checkpoints_name_none(people, tmp_path):
+    part = people.set_index("name", drop=False)[ROWS]
+    rows = {"weights": part["w"], "bootstrap_blocking_variable": part["name"], "bootstrap": 2}
+    checkpoint = {"folder": tmp_path, "every": 1, "keep": 10}
+    model = quick("y ~ name + e(factor(g))", part, validation=0.2, checkpoint=checkpoint, **rows)
+    files = sorted(tmp_path.glob("*.checkpoint"))
+    assert names_in(pickle.dumps(model)) == names_in(b"".join(map(Path.read_bytes, files))) == NAMES[ROWS]
+    assert_same_predictions(pickle.loads(pickle.dumps(model)), model)
+    for later in files[3:]:
+        later.unlink()
+    assert_same_predictions(resume(tmp_path), model)
 
 
 def test_an_mmn_names_none(people, tmp_path):
