@@ -55,12 +55,13 @@ def accumulate(
     names: Sequence[str],
     scale: str,
     binning: Binning | None = None,
+    height: np.ndarray | None = None,
     most_knots: int = MOST_KNOTS,
 ) -> dict[str, Curve]:
-    """Curves whose mean over the rows is zero. Without `binning`, they step from each value to the next.
+    """Curves whose mean over the rows is `height`, or zero. Without `binning`, each value is a point.
 
     Two kinds of curve are partial dependence. Unordered levels have no neighbours, and the probabilities of
-    separated classes do not change near any row.
+    separated classes do not change near any row. The latter keep their own height, and so stay probabilities.
     """
     rows, separated = rows.original(), subject.separated_on(scale)
     sample = covering_sample(subject, rows, names, MOST_ROWS)
@@ -86,7 +87,12 @@ def accumulate(
         some, knots = sample.thinned(_SEPARATED_ROWS, subject.seed), {name: points[name] for name in bins}
         for name, means in _partial_dependence(subject, some, knots, scale).items():
             heights[name] = np.where(separated, means, heights[name])
-    return {name: _centred(subject, rows, name, points[name], heights[name]) for name in names}
+    curves = {}
+    for name in names:
+        draws = heights[name] - (row_shares(subject, rows, name, points[name]) @ heights[name])[:, None]
+        draws = draws if height is None else np.where(separated, heights[name], draws + height)
+        curves[name] = Curve({name: points[name]}, draws)
+    return curves
 
 
 def mean_prediction(subject: Subject, rows: Rows, scale: str) -> np.ndarray:
@@ -100,10 +106,6 @@ def mean_prediction(subject: Subject, rows: Rows, scale: str) -> np.ndarray:
 def cumulate(changes: np.ndarray, axis: int) -> np.ndarray:
     """Running sums that start at zero. A stretch without rows adds nothing."""
     return np.nancumsum(np.insert(changes, 0, 0, axis), axis)
-
-
-def _centred(subject: Subject, rows: Rows, name: str, points: np.ndarray, heights: np.ndarray) -> Curve:
-    return Curve({name: points}, heights - (row_shares(subject, rows, name, points) @ heights)[:, None])
 
 
 def _partial_dependence(

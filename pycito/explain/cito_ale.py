@@ -16,19 +16,21 @@ from pycito.explain.uncertainty import spread
 _NOISE = 0.6  # of a curve's span, over the root of the number of rows
 
 
-def integrated(subject: Subject, rows: Rows, curves: Mapping[str, Curve], scale: str) -> dict[str, Curve]:
-    """The same curves by the trapezoid rule, with a plain mean of zero.
+def integrated(
+    subject: Subject, rows: Rows, curves: Mapping[str, Curve], scale: str, height: np.ndarray | None = None
+) -> dict[str, Curve]:
+    """The curves of numbers by the trapezoid rule, with `height`, or zero, as the mean of their points.
 
     The rule fails across gaps and at steep slopes, so a curve that it would move by more than the sampling
-    noise keeps its shape.
+    noise stays as it is.
     """
     knots = {name: curves[name].x[name] for name in subject.smooth(list(curves))}
-    result = {name: Curve(curve.x, _plainly_centred(curve.draws)) for name, curve in curves.items()}
+    result = dict(curves)
     for name, slope in _mean_slopes(subject, rows, knots, scale).items():
         steps = (slope[:, 1:] + slope[:, :-1]) / 2 * np.diff(knots[name])[:, None]
-        integral, summed = _plainly_centred(cumulate(steps, 1)), result[name].draws
+        integral, summed = _plainly_centred(cumulate(steps, 1)), _plainly_centred(curves[name].draws)
         if np.abs(integral - summed).max() <= _NOISE / len(rows) ** 0.5 * np.ptp(summed, 1).max():
-            result[name] = Curve(curves[name].x, integral)
+            result[name] = Curve(curves[name].x, integral if height is None else integral + height)
     return result
 
 

@@ -19,6 +19,31 @@ _RUG_MARKS, _SPANNING_VALUES = 150, 16
 
 
 @dataclass(frozen=True, eq=False)
+class Tiles:
+    """How the surface of a pair is drawn. Wide cells are split, so that their parts without rows stay blank.
+
+    Attributes
+    ----------
+    edges, places
+        For each variable: the tiles' edges, and their middles as fractional positions among its points.
+    filled
+        Whether each tile holds rows.
+    """
+
+    names: tuple[str, ...]
+    edges: tuple[np.ndarray, ...]
+    places: tuple[np.ndarray, ...]
+    filled: np.ndarray
+
+    def heights(self, surface: np.ndarray) -> np.ndarray:
+        """From the heights at the points to those of the tiles."""
+        for places in self.places:
+            below, above = surface[np.floor(places).astype(int)], surface[np.ceil(places).astype(int)]
+            surface = (below + (above - below) * (places % 1)[:, None]).T
+        return np.where(self.filled, surface, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
 class Curve:
     """A response at some points.
 
@@ -28,13 +53,13 @@ class Curve:
         Each variable's value at each point.
     draws
         Shaped (member, point, response).
-    filled
-        For a pair, whether each cell holds rows. A number's cells lie between its points.
+    tiles
+        Only for a pair.
     """
 
     x: dict[str, np.ndarray]
     draws: np.ndarray
-    filled: np.ndarray | None = None
+    tiles: Tiles | None = None
 
 
 def observed_values(subject: Subject, rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pycito.errors import ArgumentError
 from pycito.explain.ale import MOST_ROWS, Binning, Bins, cumulate
-from pycito.explain.curves import Curve, covering_sample, observed_values
+from pycito.explain.curves import Curve, Tiles, covering_sample, observed_values
 from pycito.explain.grids import MANY_LEVELS
 from pycito.explain.patch import patches
 from pycito.explain.rows import Means, Rows
@@ -73,7 +73,21 @@ class _Axis:
 
     def on_cells(self, values: np.ndarray, axis: int) -> np.ndarray:
         """From values at the points to those in the cells."""
-        return between(values, axis) if self.is_number else values
+        return _between(values, axis) if self.is_number else values
+
+    def tiles(self, subject: Subject, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The edges and places of `Tiles`, and each row's tile, or -1."""
+        x, counted = observed_values(subject, rows, self.name)
+        points, places = self.points, np.arange(len(self.points), dtype=float)
+        if not self.is_number:
+            points, x = places, self.cells(subject, rows)
+        if np.isin(x[counted], points).all():
+            edges = _between(np.r_[2 * points[0] - points[1], points, 2 * points[-1] - points[-2]], 0)
+        else:
+            parts = np.ceil(self.widths * self.size - 1e-9).clip(1).astype(int)
+            steps = np.concatenate([[0], *(k + np.arange(1, own + 1) / own for k, own in enumerate(parts))])
+            edges, places = np.interp(steps, places, points), _between(steps, 0)
+        return edges, places, Bins.closed(edges, x, counted).own
 
     def touches(self, filled: np.ndarray, axis: int) -> np.ndarray:
         """Whether each point borders on a filled cell."""
@@ -82,7 +96,7 @@ class _Axis:
         return np.insert(filled, 0, False, axis) | np.insert(filled, self.size, False, axis)
 
 
-def between(values: np.ndarray, axis: int) -> np.ndarray:
+def _between(values: np.ndarray, axis: int) -> np.ndarray:
     """The means of neighbours along an axis."""
     return (np.delete(values, 0, axis) + np.delete(values, -1, axis)) / 2
 
@@ -90,15 +104,25 @@ def between(values: np.ndarray, axis: int) -> np.ndarray:
 def accumulate_pair(subject: Subject, rows: Rows, pair: Sequence[str], scale: str, binning: Binning) -> Curve:
     """The surface at the corners of the cells. It is NaN at a corner that no cell with rows touches."""
     axes = first, second = [_Axis.of(subject, rows, name, binning) for name in pair]
-    cells = [axis.cells(subject, rows) for axis in axes]
-    mass = np.histogramdd(cells, [np.arange(axis.size + 1) for axis in axes], weights=rows.weights)[0]
+    mass = _mass([axis.cells(subject, rows) for axis in axes], [axis.size for axis in axes], rows)
     size = np.clip(_EVALUATIONS // (first.moves * second.moves), _FEWEST_ROWS, MOST_ROWS)
     surface = _surface(subject, covering_sample(subject, rows.original(), pair, size), first, second, scale)
     surface = _without_main_effects(surface, mass[None, ..., None], first, second)
     surface[:, ~second.touches(first.touches(mass > 0, 0), 1)] = np.nan
     grid = np.meshgrid(first.points, second.points, indexing="ij")
     x = {name: values.ravel() for name, values in zip(pair, grid, strict=True)}
-    return Curve(x, surface.reshape(len(surface), grid[0].size, -1), filled=mass > 0)
+    edges, places, own = zip(*(axis.tiles(subject, rows) for axis in axes), strict=True)
+    shown = [
+        subject.inputs[axis.name].show(own) if axis.is_number else own
+        for axis, own in zip(axes, edges, strict=True)
+    ]
+    tiles = Tiles(tuple(pair), tuple(shown), places, _mass(own, [*map(len, places)], rows) > 0)
+    return Curve(x, surface.reshape(len(surface), grid[0].size, -1), tiles)
+
+
+def _mass(cells: Sequence[np.ndarray], sizes: Sequence[int], rows: Rows) -> np.ndarray:
+    """The weight of the rows in each cell of a grid, from their cells along each axis."""
+    return np.histogramdd(cells, [np.arange(size + 1) for size in sizes], weights=rows.weights)[0]
 
 
 def _surface(subject: Subject, rows: Rows, first: _Axis, second: _Axis, scale: str) -> np.ndarray:
@@ -106,8 +130,8 @@ def _surface(subject: Subject, rows: Rows, first: _Axis, second: _Axis, scale: s
     axes, responses = (first, second), len(subject.predictor.names(scale))
     cells = [axis.cells(subject, rows) for axis in axes]
     shape = len(first.widths), len(second.widths)
-    bins = cells[0] * first.is_number * shape[1] + cells[1] * second.is_number
-    bins = np.where((cells[0] >= 0) & (cells[1] >= 0), bins, -1)
+    cells = [own if axis.is_number else own.clip(max=0) for axis, own in zip(axes, cells, strict=True)]
+    bins = np.where((cells[0] >= 0) & (cells[1] >= 0), cells[0] * shape[1] + cells[1], -1)
     means = Means(subject.members, first.moves * second.moves, shape[0] * shape[1], responses)
     for patch in patches(subject, rows.columns, kept=first.moves * second.moves):
         setting = {
@@ -124,8 +148,9 @@ def _surface(subject: Subject, rows: Rows, first: _Axis, second: _Axis, scale: s
             rows.weights[None, patch.run],
             bins[patch.run],
         )
-    mass = np.bincount(bins + 1, rows.weights, shape[0] * shape[1] + 1)[1:].reshape(shape)
-    changes = _fill_empty(means.result(), mass, np.outer(first.widths, second.widths).ravel())
+    changes = _fill_empty(
+        means.result(), _mass(cells, shape, rows), np.outer(first.widths, second.widths).ravel()
+    )
     changes = changes.reshape(subject.members, first.moves, second.moves, *shape, responses)
     changes = cumulate(changes[:, 1], 2).swapaxes(1, 2) if first.is_number else changes[:, :, :, 0]
     return cumulate(changes[:, :, 1], 2) if second.is_number else changes[:, :, :, 0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pycito.checks import check_choice, check_count, check_flag
@@ -17,7 +18,6 @@ from pycito.explain.ranges import UNBOUNDED, Range, mean_range
 from pycito.explain.rows import Rows
 from pycito.explain.selection import read_variables
 from pycito.models.explaining import MOST_POINTS, SCALES, Explaining
-from pycito.report.curve_figures import Pair
 from pycito.report.notes import NO_BAND, SEPARATED_CURVES, uncertainty_note
 from pycito.report.results import Curves
 from pycito.report.units import units_of
@@ -73,17 +73,18 @@ class ResponseCurves(Explaining):
             self._rows(data),
         )
         singles = [names[0] for names in chosen if len(names) == 1]
-        found = accumulate(subject.precise, rows, singles, scale, binning if binned else None)
-        found = integrated(subject, rows, found, scale) if analytical else found
-        height = mean_prediction(subject, rows, scale) if lifted and singles else 0
+        height = mean_prediction(subject, rows, scale) if lifted and singles else None
+        found = accumulate(subject.precise, rows, singles, scale, binning if binned else None, height)
+        found = integrated(subject, rows, found, scale, height) if analytical else found
         curves = [
-            Curve(found[names[0]].x, found[names[0]].draws + height)
-            if len(names) == 1
-            else accumulate_pair(subject, rows, names, scale, binning)
+            found[names[0]] if len(names) == 1 else accumulate_pair(subject, rows, names, scale, binning)
             for names in chosen
         ]
-        notes = [SEPARATED_CURVES] * bool(subject.smooth(singles) and subject.separated_on(scale).any())
-        return self._curves("Accumulated local effects", scale, curves, rows, notes)
+        separated = subject.separated_on(scale) & bool(singles)
+        title = "Partial dependence in place of ALE" if separated.all() else "Accumulated local effects"
+        are_chances = separated & (lifted and len(singles) == len(chosen))
+        bounds = Range(np.where(are_chances, 0, -np.inf), np.where(are_chances, 1, np.inf))
+        return self._curves(title, scale, curves, rows, [SEPARATED_CURVES] if separated.any() else [], bounds)
 
     @with_own_threads
     def pdp(
@@ -133,11 +134,7 @@ class ResponseCurves(Explaining):
     ) -> Curves:
         subject = self._subject
         rugs = {name: rug(subject, rows, name) for curve in curves for name in subject.smooth(list(curve.x))}
-        pairs = {
-            ":".join(curve.x): Pair(tuple(curve.x), curve.filled)
-            for curve in curves
-            if curve.filled is not None
-        }
+        pairs = {":".join(curve.x): curve.tiles for curve in curves if curve.tiles}
         uncertain = partial(self._estimability.uncertain_points, scale) if subject.uncertainty.df else None
         table = curve_table(subject, curves, scale, uncertain, bounds)
         notes = [

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pycito.explain.pair_ale import between
+from pycito.explain.curves import Tiles
 from pycito.report.panels import MOST_COLORS, Panels, as_label, color, error_bars, label_axis, omitted
 
 if TYPE_CHECKING:
@@ -20,18 +20,11 @@ _MOST_POINTS, _MOST_LEVELS, _MOST_ICE_CURVES = 200, 30, 60
 _FEW_VALUES = 4  # which are the ticks of their axis, so that years get no halves
 
 
-class Pair(NamedTuple):
-    """Two variables, and whether each of their cells holds rows."""
-
-    names: tuple[str, ...]
-    filled: np.ndarray
-
-
 def curves_figure(
     title: str,
     table: pd.DataFrame,
     rugs: dict[str, Any],
-    pairs: dict[str, Pair],
+    pairs: dict[str, Tiles],
     units: dict[str, str],
     ice: pd.DataFrame | None,
 ) -> Figure:
@@ -204,26 +197,23 @@ def _surface(
     panels: Panels,
     panel: int,
     table: pd.DataFrame,
-    pair: Pair,
+    tiles: Tiles,
     rugs: dict[str, Any],
     coloraxis: str,
     labelled: bool,
 ) -> None:
-    axes, places = [], []
-    for name, column in zip(pair.names, ("x", "x2"), strict=True):
+    axes, edges = [], []
+    for name, column, own in zip(tiles.names, ("x", "x2"), tiles.edges, strict=True):
         values = table[column].unique()
+        ticks = {"tickvals": _on_axis(values)} if len(own) > len(values) <= _FEW_VALUES else {}
         axes.append(
             {"title": as_label(name), "zeroline": False}
-            | ({} if name in rugs else label_axis(values, 14, 12))
+            | (ticks if name in rugs else label_axis(values, 14, 12))
         )
-        places.append(_on_axis(values) if name in rugs else np.arange(len(values)))
+        edges.append(_on_axis(own))
     axes[0]["title"] = f"{axes[0]['title']}" + f" (for {as_label(table['response'].iloc[0])})" * labelled
     panels.axes(panel, *axes)
-    heights = table["estimate"].to_numpy().reshape(len(places[0]), -1)
-    for axis, name in enumerate(pair.names):
-        if name in rugs:  # its places are the edges of the cells
-            heights = between(heights, axis)
-    z = np.where(pair.filled, heights, np.nan).T
+    z = tiles.heights(table["estimate"].to_numpy().reshape(table["x"].nunique(), -1)).T
     panels.add(
-        panel, type="heatmap", x=places[0], y=places[1], z=z, coloraxis=coloraxis, name="", hoverongaps=False
+        panel, type="heatmap", x=edges[0], y=edges[1], z=z, coloraxis=coloraxis, name="", hoverongaps=False
     )

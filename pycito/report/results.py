@@ -10,8 +10,9 @@ import pandas as pd
 
 from pycito.checks import CheckedMethods, suggest
 from pycito.errors import ArgumentError
+from pycito.explain.curves import Tiles
 from pycito.explain.effects import EffectQuery
-from pycito.report.curve_figures import Pair, curves_figure
+from pycito.report.curve_figures import curves_figure
 from pycito.report.estimate_figures import estimates_figure
 from pycito.report.tables import MARKS, as_html, as_text, html_notes
 
@@ -95,7 +96,7 @@ class Curves(Result):
         table: pd.DataFrame,
         notes: Sequence[str],
         rugs: dict[str, Any],
-        pairs: dict[str, Pair],
+        pairs: dict[str, Tiles],
         units: dict[str, str],
         ice: pd.DataFrame | None = None,
     ) -> None:

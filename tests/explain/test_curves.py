@@ -80,7 +80,10 @@ def test_a_pair_leaves_cells_without_rows_blank():
     areas = np.outer(np.diff(surface.index), np.diff(surface.columns))
     assert_allclose(np.diff(np.diff(surface, axis=0))[filled], areas[filled], atol=1e-4)
     assert surface.iloc[:3, -3:].isna().all(axis=None)
-    assert np.array_equal(np.isfinite(result.plot().data[0].z).T, filled)
+    drawn = result.plot().data[0]
+    counts = np.histogram2d(data.a, data.b, [drawn.x, drawn.y])[0]
+    assert np.array_equal(np.isfinite(drawn.z).T, counts > 0)
+    assert np.diff(drawn.x).max() < 0.11 * np.ptp(data.a)
 
 
 def test_a_pair_with_a_factor_beside_single_curves():

@@ -94,6 +94,7 @@ def test_separated_classes_show_what_decides_them(direction, arguments):
     data = apart(direction)
     model = fit("y ~ a + b + p", data, loss="binomial", **arguments)
     spans = model.ale().to_frame().groupby("variable")["estimate"].agg(np.ptp)
+    assert model.ale().to_frame()["estimate"].between(0, 1).all()
     assert spans["a"] > 0.9 > 0.1 > spans["p"]
     for result in (model.conditional_effects(), model.importance("ale"), model.importance("ce")):
         assert estimates(result)["a"] > 0.05 > abs(estimates(result)["p"])
