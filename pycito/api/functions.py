@@ -4,7 +4,7 @@ from pycito.api.keywords import as_function
 from pycito.models.dnn import CitoDNN
 from pycito.nets.vision import avg_pool, max_pool
 
-predict = as_function("predict", CitoDNN.predict, "device", "batchsize")
+predict = as_function("predict", CitoDNN.predict, "device", "batchsize", defaults={"type": "link"})
 coef = as_function("coef", CitoDNN.coef)
 residuals = as_function("residuals", CitoDNN.residuals)
 analyze_training = as_function("analyze_training", CitoDNN.analyze_training)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 from pycito.errors import ArgumentTypeError
@@ -11,8 +11,16 @@ from pycito.models.fitted import Fitted
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def as_function(name: str, method: Method, *ignored: str, **refused: str) -> Method:
-    """`ignored` keywords change no result. Those `refused` would, and come with what to write instead."""
+def as_function(
+    name: str, method: Method, *ignored: str, defaults: Mapping[str, Any] | None = None, **refused: str
+) -> Method:
+    """The method as a function of the model, with cito's `defaults` where they differ from the method's.
+
+    `ignored` keywords change no result. Those `refused` would, and come with what to write instead.
+    """
+    signature, changed = inspect.signature(method), defaults or {}
+    first, *others = signature.parameters.values()
+    others = [each.replace(default=changed.get(each.name, each.default)) for each in others]
 
     @functools.wraps(method)
     def function(model: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -25,10 +33,9 @@ def as_function(name: str, method: Method, *ignored: str, **refused: str) -> Met
             if keyword in refused:
                 raise ArgumentTypeError(f"{name}() does not take cito's {keyword}. {refused[keyword]}")
         kept = {keyword: value for keyword, value in kwargs.items() if keyword not in ignored}
-        return getattr(model, method.__name__)(*args, **kept)
+        unnamed = {each.name: each.default for each in others[len(args) :] if each.name in changed}
+        return getattr(model, method.__name__)(*args, **unnamed | kept)
 
-    signature = inspect.signature(method)
-    first, *others = signature.parameters.values()
     signature = signature.replace(parameters=[first.replace(name="model"), *others])
     function.__signature__ = signature  # type: ignore[attr-defined]
     function.__module__, function.__name__, function.__qualname__ = "pycito", name, name

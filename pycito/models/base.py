@@ -135,7 +135,7 @@ class Model:
     def predict(
         self,
         newdata: Any = None,
-        type: str = "link",
+        type: str = "response",
         reduce: str = "mean",
         return_embeddings: bool = False,
         unseen: str = "error",
@@ -149,7 +149,8 @@ class Model:
             A table with the predictors' columns; an array for a model fitted with ``X=``; samples for a cnn;
             a dict like ``dataList`` for an mmn.
         type
-            "link" (as in R), "response", or "class" for the most probable class.
+            "response", "link", or "class" for the most probable class. The method's default is "response".
+            That of the function ``pycito.predict`` is "link", as in cito.
         reduce
             "mean" or "median" over the members, or "none" to keep each.
         return_embeddings

@@ -30,7 +30,7 @@ class Display(Model):
     def net(self) -> torch.nn.Module:
         """The model as a plain torch module in evaluation mode. Each access makes a new copy.
 
-        It gives what ``predict()`` gives: the members' average on the link scale, as float64 shaped
+        It gives what ``predict(type="link")`` gives: the members' average, as float64 shaped
         (row, output). It takes those of these arguments that the model has, in this order:
 
         x

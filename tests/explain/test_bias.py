@@ -30,7 +30,7 @@ def test_the_correction_is_a_regression_on_what_the_others_do_not_predict(respon
         effect_bias(model._subject, rows, model._fit.task, scale).corrections[0, :, 0]
         for scale in ("link", "response")
     )
-    eta = model.predict(reduce="none")[0, :, 0]
+    eta = model.predict(type="link", reduce="none")[0, :, 0]
     own_part = table["x2"] - table["x1"] ** 2
     refit = sm.GLM(
         table[response], own_part, family, offset=eta, freq_weights=rows.counts[0].astype(float)

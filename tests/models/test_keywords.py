@@ -3,10 +3,13 @@
 import inspect
 import pickle
 
+import numpy as np
 import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
 
 import pycito
-from pycito import CitoError
+from pycito import CitoError, dnn
 from pycito.checks import checked_keywords
 from tests.fitting import quick
 
@@ -57,6 +60,17 @@ def test_the_functions_ignore_what_changes_no_result(model):
     assert pycito.ALE(model=model, plot=False, parallel=False).to_frame().equals(model.ale().to_frame())
     assert list(inspect.signature(pycito.ALE).parameters)[:2] == ["model", "variable"]
     assert pickle.loads(pickle.dumps(pycito.ALE)) is pycito.ALE
+
+
+def test_the_method_predicts_the_response_and_the_function_the_link(rows):
+    model = dnn("y ~ a", rows, loss="gamma", hidden=None, seed=1, verbose=False)
+    glm = sm.GLM.from_formula("y ~ a", rows, family=sm.families.Gamma(sm.families.links.Log())).fit()
+    for on_response in model.predict(), pycito.predict(model, rows, "response"):
+        assert_allclose(on_response["y"], glm.fittedvalues, rtol=1e-4)
+    for on_link in pycito.predict(model), pycito.predict(model, rows), model.predict(type="link"):
+        assert_allclose(on_link["y"], np.log(glm.fittedvalues), rtol=1e-4)
+    assert pycito.predict(model, type="response").equals(model.predict())
+    assert inspect.signature(pycito.predict).parameters["type"].default == "link"
 
 
 def test_a_function_may_take_any_number_of_arguments():

@@ -80,7 +80,7 @@ def test_predictions_keep_the_index_and_incomplete_rows(rows):
     response, each = model.predict(new, type="response"), model.predict(new, type="response", reduce="none")
     assert list(response.index) == ["r", "r", "q"]
     assert (response.columns.name, list(response.columns)) == ("response", ["low", "mid", "top"])
-    assert model.predict(new).columns.name == "link"
+    assert model.predict(new, type="link").columns.name == "link"
     assert_close(response.sum(axis=1, skipna=False), [1, np.nan, 1])
     assert_close(response, each.mean(0))
     assert_close(model.predict(new, type="response", reduce="median"), np.median(each, 0))
@@ -89,7 +89,7 @@ def test_predictions_keep_the_index_and_incomplete_rows(rows):
     assert classes.isna().tolist() == [False, True, False]
     assert classes["q"] == response.loc["q"].idxmax()
     assert model.predict(new, type="class", reduce="none").shape == (4, 3, 1)
-    assert model.predict(new.iloc[:0]).shape == (0, 3)
+    assert model.predict(new.iloc[:0], type="link").shape == (0, 3)
 
 
 def test_chunks_change_no_prediction(rows, monkeypatch):

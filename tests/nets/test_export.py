@@ -26,7 +26,7 @@ def codes(model, data, *columns):
 
 
 def check(model, inputs, expected=None, export=False):
-    expected, net = model.predict() if expected is None else expected, model.net
+    expected, net = model.predict(type="link") if expected is None else expected, model.net
     assert_allclose(net(*inputs).detach(), expected, rtol=1e-5, atol=1e-5)
     assert b"pycito" not in pickle.dumps(net)
     if export:
@@ -43,7 +43,7 @@ def test_the_recipe_with_waves_embeddings_and_an_offset(rows):
     assert "linear path" in repr(model)
     new = rows.assign(site=rows["site"].mask(rows.index < 3, "new"))
     inputs = [matrix(model), codes(model, new, "site", "g"), torch.tensor(np.log(rows["w"].to_numpy()))]
-    check(model, inputs, model.predict(new, unseen="average"), export=True)
+    check(model, inputs, model.predict(new, type="link", unseen="average"), export=True)
 
 
 @pytest.mark.parametrize(

@@ -190,5 +190,7 @@ def test_row_weights_reach_every_objective():
     loss, repeated = objectives({"mass": weighted, "count": "poisson"}), data.loc[data.index.repeat(data.w)]
     first = dnn("~ a + b", data, hidden=None, loss=loss, weights="w", verbose=False)
     second = dnn("~ a + b", repeated, hidden=None, loss=loss, verbose=False)
-    np.testing.assert_allclose(first.predict(data), second.predict(data), rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        first.predict(data, type="link"), second.predict(data, type="link"), rtol=1e-3, atol=1e-3
+    )
     assert first.score()["mass_l"] == pytest.approx(second.score()["mass_l"], rel=1e-4)

@@ -22,7 +22,7 @@ def model():
 
 def test_predictions_and_scores(model):
     data, mean = animals(300), model.predict(type="response")
-    assert list(mean) == list(model.predict()) == ["mass", "sex_male", "count"]
+    assert list(mean) == list(model.predict(type="link")) == ["mass", "sex_male", "count"]
     assert model.predict(type="class").sex.eq("male").equals(mean.sex_male > 0.5)
     assert model.predict(type="class", reduce="none").shape == (6, 300, 1)
     assert model.score()["count_l"] == pytest.approx(
@@ -162,7 +162,7 @@ def test_tuning_and_a_separate_validation_set():
 def test_the_plain_form_gives_the_same_fit(loss):
     plain = json.loads(json.dumps(loss_to_plain(loss)))
     first, second = (quick("count ~ a", animals(), loss=each, ensemble=1) for each in (loss, plain))
-    assert first.predict().equals(second.predict())
+    assert first.predict(type="link").equals(second.predict(type="link"))
     assert first.settings["loss"] == second.settings["loss"] == plain
 
 
@@ -209,4 +209,4 @@ def test_bad_objectives_are_refused(make, message):
 def test_a_class_of_dropped_rows_is_no_output_unless_declared(formula, labels, classes):
     with pytest.warns(CitoWarning, match="Dropped 1"):
         model = dnn(formula, pd.DataFrame({"y": labels, "x": [np.nan, 1, 2, 2, 1]}), epochs=0, verbose=False)
-    assert list(model.predict()) == classes
+    assert list(model.predict(type="link")) == classes

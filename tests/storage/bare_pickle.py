@@ -37,9 +37,9 @@ def fit_models():
 
 def results_of(model):
     tables = (
-        model.predict(table(5)),
+        model.predict(table(5), type="link"),
         model.summary().effects["estimate"],
-        model.continue_training(3).predict(),
+        model.continue_training(3).predict(type="link"),
     )
     return [each.to_numpy().tolist() for each in tables]
 

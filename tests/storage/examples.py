@@ -54,6 +54,7 @@ def assert_same(first, second, newdata=None):
     for epoch in ("best", "last"):
         one, other = (type(model)(model._fit, epoch) for model in (first, second))
         np.testing.assert_array_equal(
-            one.predict(newdata, reduce="none"), other.predict(newdata, reduce="none")
+            one.predict(newdata, type="link", reduce="none"),
+            other.predict(newdata, type="link", reduce="none"),
         )
         np.testing.assert_equal(one.coef(), other.coef())

@@ -52,7 +52,7 @@ def _as_text(annotation):
 
 def results_of(model, name):
     return {
-        "predictions": model.predict(NEW_ROWS[name]).to_numpy().tolist(),
+        "predictions": model.predict(NEW_ROWS[name], type="link").to_numpy().tolist(),
         "train_l": list(model.losses["train_l"]),
     }
 

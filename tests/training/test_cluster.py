@@ -99,7 +99,7 @@ def test_the_recipe_and_a_linear_model_agree_to_rounding(rows, dask, sent, setti
         model = quick("count ~ a + g", rows, loss="poisson", bootstrap=6, **settings)
     assert sum(sent) == 2
     expected = quick("count ~ a + g", rows, loss="poisson", bootstrap=6, **settings)
-    assert_close(model.predict(), expected.predict(), 1e-2)
+    assert_close(model.predict(type="link"), expected.predict(type="link"), 1e-2)
 
 
 def test_tuning_sends_the_folds_once_for_all_stages(rows, dask, sent):

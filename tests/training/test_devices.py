@@ -56,7 +56,7 @@ def assert_placed(counts, fit, device, tolerance=1e-3):
     with FakeCards(counts):
         on_card = fit(device)
     assert counts["uploads", 0]
-    assert_close(on_card.predict(), fit("cpu").predict(), tolerance)
+    assert_close(on_card.predict(type="link"), fit("cpu").predict(type="link"), tolerance)
     return on_card
 
 

@@ -28,7 +28,7 @@ def assert_predicts(model, newdata, case, start):
     for data in (None, newdata):
         for scale in ("link", "response"):
             recordings.assert_close(model.predict(data, type=scale), expected[scale])
-        assert list(model.predict(data).columns) == case["output_names"]
+        assert list(model.predict(data, type="link").columns) == case["output_names"]
         assert list(model.predict(data, type="class")) == expected["class"]
         recordings.assert_close(model.predict(data, return_embeddings=True), expected["embeddings"])
     for name, values in start.items():
