@@ -355,13 +355,14 @@ class Family:
         return self.link.mean(eta)
 
     def pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
-        """The output (1, row, output) whose mean, under `pool_parameters`, is the members' average mean."""
+        """The output (1, row, output) whose mean, under `pool_parameters`, is the members' average mean.
+
+        `model.net` records this and `link_scale`, so they use only torch and do not branch on values.
+        """
         return eta if len(eta) == 1 else self._pool(eta, parameters)
 
     def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
-        pooled = eta.new_tensor(self.link.eta(to_numpy(self.link.mean(eta).mean(0, keepdim=True))))
-        # A mean that was rounded to the edge of its range no longer tells its output.
-        return pooled.clamp(eta.amin(0), eta.amax(0))
+        return self.link.pool(eta)
 
     def pool_parameters(self, parameters: Parameters) -> Parameters:
         """The members' medians, as one member. A single huge theta would dominate a mean."""

@@ -12,7 +12,7 @@ from pycito.errors import ArgumentError, DataError
 from pycito.families.base import Family, Guess
 from pycito.families.links import Link, Log
 from pycito.families.metrics import auc, class_metrics
-from pycito.families.numerics import Values, average, constant, precise, scipy_stats, to_numpy
+from pycito.families.numerics import Values, average, constant, log_average, precise, scipy_stats, to_numpy
 from pycito.families.parameters import Parameters
 from pycito.families.responses import Support, are_whole, encode_classes, find_classes, one_hot
 from pycito.families.trials import log_orderings, shares, variance_of_shares, whole_trials
@@ -47,7 +47,7 @@ class Softmax(Family):
         return eta.mT.softmax(-2).mT
 
     def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
-        return eta.mT.log_softmax(-2).mT.logsumexp(0, keepdim=True) - math.log(len(eta))
+        return log_average(eta.log_softmax(-1))
 
     def class_codes(self, y: np.ndarray) -> np.ndarray | None:
         return y.argmax(1) if are_whole(y) and (y.sum(1) == 1).all() else None

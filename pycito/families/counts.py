@@ -10,7 +10,16 @@ from torch import Tensor
 
 from pycito.families.base import Family, Guess
 from pycito.families.links import POSITIVE_LINKS, Link, Log
-from pycito.families.numerics import average, constant, finite_exp, precise, scipy_stats, softplus, to_numpy
+from pycito.families.numerics import (
+    average,
+    constant,
+    finite_exp,
+    log_average,
+    precise,
+    scipy_stats,
+    softplus,
+    to_numpy,
+)
 from pycito.families.parameters import Between, Concentration, InverseSoftplus, Parameter, Parameters
 from pycito.families.responses import Support
 
@@ -118,8 +127,8 @@ class ZeroInflated(Count):
         return eta.exp() * (1 - parameters["zero_inflation"].unsqueeze(1))
 
     def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
-        unit_mean = self.mean(torch.zeros_like(eta[:1]), self.pool_parameters(parameters))
-        return (self.mean(eta, parameters).mean(0, keepdim=True) / unit_mean).log()
+        own, pooled = (each["zero_inflation"] for each in (parameters, self.pool_parameters(parameters)))
+        return log_average(eta + ((1 - own) / (1 - pooled)).log().unsqueeze(1))
 
     def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
         *own, share = values

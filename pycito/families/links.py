@@ -9,7 +9,7 @@ import scipy
 import torch
 from torch import Tensor
 
-from pycito.families.numerics import average, constant, finite_exp, softplus
+from pycito.families.numerics import average, constant, finite_exp, log_average, softplus
 
 _NEAR_EDGE = 1e-6  # stands in for a mean of exactly 0 or 1, whose link is infinite
 
@@ -30,6 +30,10 @@ class Link:
     def eta(self, mean: np.ndarray) -> np.ndarray:
         """The output that gives `mean`; finite even at the edge of its range."""
         return mean
+
+    def pool(self, eta: Tensor) -> Tensor:
+        """The output whose mean is the average of the means along the first axis, which is kept."""
+        return eta.mean(0, keepdim=True)
 
     def intercept(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         """An intercept for the mean of `y`; with an offset it may be only a first guess."""
@@ -52,6 +56,9 @@ class Log(Link):
 
     def eta(self, mean: np.ndarray) -> np.ndarray:
         return np.log(np.where(mean > 0, mean, _NEAR_EDGE))
+
+    def pool(self, eta: Tensor) -> Tensor:
+        return log_average(eta)
 
     def intercept(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         eta = self.eta(average(y, weights))
@@ -89,6 +96,14 @@ class Power(Link):
     def eta(self, mean: np.ndarray) -> np.ndarray:
         return np.where(mean > 0, mean, _NEAR_EDGE) ** self.exponent
 
+    def pool(self, eta: Tensor) -> Tensor:
+        return self.from_log_mean(log_average(self.log_mean(eta)))
+
+    def from_log_mean(self, log_mean: Tensor) -> Tensor:
+        """The inverse of `log_mean`, also below the floor."""
+        positive = (log_mean * self.exponent).exp()
+        return torch.where(positive >= self.floor, positive, (2 - self.floor / positive) * self.floor)
+
     def adapted_to(self, y: np.ndarray) -> Self:
         # The floor must be far below a typical output both in the user's and in standardised units.
         return replace(self, floor=self.floor * min(1.0, float(self.eta(y.mean(0)).min())))
@@ -121,6 +136,20 @@ class ProbabilityLink(Link):
     def eta(self, mean: np.ndarray) -> np.ndarray:
         return self.quantile(np.where(mean <= 0, _NEAR_EDGE, np.where(mean >= 1, 1 - _NEAR_EDGE, mean)))
 
+    def pool(self, eta: Tensor) -> Tensor:
+        pooled = self.from_logs(log_average(self.log_mean(eta)), log_average(self.log_complement(eta)))
+        # A probability that underflows no longer tells its output.
+        return pooled.clamp(eta.amin(0), eta.amax(0))
+
+    def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
+        """The output with this `log_mean` and `log_complement`. The smaller of the two has the digits."""
+        lower = self.lower_quantile(torch.minimum(log_mean, log_complement).exp())
+        return torch.where(log_mean < log_complement, lower, -lower)
+
+    def lower_quantile(self, probability: Tensor) -> Tensor:
+        """`quantile` in torch, for probabilities up to one half."""
+        raise NotImplementedError
+
 
 class Logit(ProbabilityLink):
     def mean(self, eta: Tensor) -> Tensor:
@@ -138,6 +167,9 @@ class Logit(ProbabilityLink):
     def quantile(self, probability: np.ndarray) -> np.ndarray:
         return scipy.special.logit(probability)
 
+    def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
+        return log_mean - log_complement
+
 
 class Probit(ProbabilityLink):
     def mean(self, eta: Tensor) -> Tensor:
@@ -153,6 +185,9 @@ class Probit(ProbabilityLink):
     def quantile(self, probability: np.ndarray) -> np.ndarray:
         return scipy.special.ndtri(probability)
 
+    def lower_quantile(self, probability: Tensor) -> Tensor:
+        return torch.special.ndtri(probability)
+
 
 class Cauchit(ProbabilityLink):
     def mean(self, eta: Tensor) -> Tensor:
@@ -166,6 +201,9 @@ class Cauchit(ProbabilityLink):
 
     def quantile(self, probability: np.ndarray) -> np.ndarray:
         return np.tan(np.pi * (probability - 0.5))
+
+    def lower_quantile(self, probability: Tensor) -> Tensor:
+        return -(probability * math.pi).tan().reciprocal()
 
 
 class CLogLog(ProbabilityLink):
@@ -184,6 +222,10 @@ class CLogLog(ProbabilityLink):
 
     def quantile(self, probability: np.ndarray) -> np.ndarray:
         return np.log(-np.log1p(-probability))
+
+    def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
+        from_mean = torch.log1p(-log_mean.exp().clamp(max=0.5))
+        return torch.where(log_mean < log_complement, from_mean, log_complement).neg().log()
 
 
 class LogProbability(ProbabilityLink):
@@ -206,6 +248,11 @@ class LogProbability(ProbabilityLink):
     def quantile(self, probability: np.ndarray) -> np.ndarray:
         return np.log(probability)
 
+    def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
+        from_complement = torch.log1p(-log_complement.exp().clamp(max=0.5))
+        log_mean = torch.where(log_mean < log_complement, log_mean, from_complement)
+        return -self._minus_log.from_log_mean(log_mean.neg().log())
+
 
 @dataclass(frozen=True)
 class Mirrored(ProbabilityLink):
@@ -227,6 +274,9 @@ class Mirrored(ProbabilityLink):
 
     def quantile(self, probability: np.ndarray) -> np.ndarray:
         return -self.link.quantile(1 - probability)
+
+    def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
+        return -self.link.from_logs(log_complement, log_mean)
 
 
 # The first link of a table is the default.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -20,6 +19,7 @@ from pycito.families.numerics import (
     Values,
     average,
     constant,
+    log_average,
     robust_spread,
     scipy_stats,
     spread,
@@ -174,8 +174,7 @@ class Heteroscedastic(Location):
 
     def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
         mean, log_sigma = eta.chunk(2, -1)
-        log_variance = (2 * log_sigma).logsumexp(0, keepdim=True) - math.log(len(eta))
-        return torch.cat([mean.mean(0, keepdim=True), log_variance / 2], -1)
+        return torch.cat([mean.mean(0, keepdim=True), log_average(2 * log_sigma) / 2], -1)
 
     def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
         mean, log_sigma = eta.chunk(2, -1)

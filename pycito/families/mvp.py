@@ -36,6 +36,9 @@ class _LogisticProbit(Logit):
     def quantile(self, probability: np.ndarray) -> np.ndarray:
         return super().quantile(probability) / _STEEPNESS
 
+    def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
+        return super().from_logs(log_mean, log_complement) / _STEEPNESS
+
 
 class MultivariateProbit(Bernoulli):
     """The latent covariance is `loadings @ loadings.T` plus the identity.

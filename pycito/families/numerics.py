@@ -52,6 +52,11 @@ def finite_exp(values: Tensor) -> Tensor:
     return values.clamp(max=math.log(torch.finfo(values.dtype).max) - 0.01).exp()
 
 
+def log_average(logs: Tensor) -> Tensor:
+    """The log of the mean of `exp(logs)` over the members, shaped (1, ...)."""
+    return logs.logsumexp(0, keepdim=True) - math.log(len(logs))
+
+
 def average(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted mean of each column; `weights` is (row, 1 or column)."""
     return (values * weights).sum(0) / np.maximum(weights.sum(0), np.finfo(float).tiny)

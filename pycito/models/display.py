@@ -30,8 +30,11 @@ class Display(Model):
     def net(self) -> torch.nn.Module:
         """The model as a plain torch module in evaluation mode. Each access makes a new copy.
 
-        It gives what ``predict(type="link")`` gives: the members' average, as float64 shaped
-        (row, output). It takes those of these arguments that the model has, in this order:
+        Its output is on the link scale, as float64 shaped (row, output), and the inverse link of it is
+        ``predict()``. For one member or an identity link, it equals ``predict(type="link")``. Otherwise it is
+        the link of the members' mean response, where ``predict(type="link")`` is the mean of their links.
+
+        It takes those of these arguments that the model has, in this order:
 
         x
             ``model_matrix()``, shaped (row, column).

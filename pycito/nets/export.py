@@ -26,6 +26,30 @@ def as_module(predictor: Predictor) -> nn.Module:
         return _Export(predictor).module()
 
 
+class _Stack(fx.Proxy):
+    """Stands for outputs shaped (member, row, output), of which families ask the length and the dtype."""
+
+    dtype = torch.float64
+    tracer: _StackTracer
+
+    def __len__(self) -> int:
+        return self.tracer.members
+
+
+class _StackTracer(fx.proxy.GraphAppendingTracer):
+    """Records what a family does to a `_Stack`. `as_buffer` keeps the tensors that it brings in."""
+
+    def __init__(self, graph: fx.Graph, members: int, as_buffer: Callable[[Tensor], Value]) -> None:
+        super().__init__(graph)
+        self.members, self._as_buffer = members, as_buffer
+
+    def proxy(self, node: fx.Node) -> _Stack:
+        return _Stack(node, self)
+
+    def create_arg(self, a: Any) -> Any:
+        return self._as_buffer(a).node if isinstance(a, Tensor) else super().create_arg(a)
+
+
 class _Export:
     """Records the forward pass as a graph, so that the module needs no class of ours."""
 
@@ -57,8 +81,17 @@ class _Export:
         eta = torch.stack(outputs) * scale + shift
         if offset is not None:
             eta = eta + offset.reshape(-1, 1) * self._buffer("offset_mask", predictor.family.offset_mask)
-        self._graph.output(predictor.on_scale(eta, "link").mean(0).node)  # type: ignore[attr-defined]
+        self._graph.output(self._pooled(eta).node)
         return fx.GraphModule(self._parts, self._graph, "Net").eval()
+
+    def _pooled(self, eta: Value) -> Value:
+        """The output whose inverse link is the members' mean response, shaped (row, output)."""
+        predictor, family = self._predictor, self._predictor.family
+        tracer = _StackTracer(
+            self._graph, len(predictor), lambda own: self._buffer(f"constant_{len(self._parts)}", own.numpy())
+        )
+        stack: Value = tracer.proxy(eta.node)
+        return family.link_scale(family.pool(stack, predictor.parameters))[0]
 
     def _inputs(self, x: Value) -> Value:
         scaling, waves = self._predictor.scaling, self._predictor.scaling.waves

@@ -161,10 +161,11 @@ def test_merging_equal_rows_keeps_the_baseline():
 
 
 @every_example
-def test_pooled_members_have_the_average_mean(name):
+@pytest.mark.parametrize("size", [1, 30])
+def test_pooled_members_have_the_average_mean(name, size):
     family, eta, _, _, raw = batch(name)
     eta[:, 0] = torch.nan
-    eta = -eta.abs() - 0.01 if name == "binomial-Log" else eta.abs() + 0.01
-    parameters = family.parameters(raw)
+    eta, parameters = size * eta, family.parameters(raw)
     pooled = family.mean(family.pool(eta, parameters), family.pool_parameters(parameters))
-    torch.testing.assert_close(pooled, family.mean(eta, parameters).mean(0, keepdim=True), equal_nan=True)
+    expected = family.mean(eta, parameters).mean(0, keepdim=True)
+    torch.testing.assert_close(pooled, expected, rtol=1e-9, atol=1e-15, equal_nan=True)
