@@ -29,6 +29,7 @@ from pycito.families.numerics import Values, constant, precise, spread, to_numpy
 from pycito.families.optimize import fewer_rows, minimize
 from pycito.families.parameters import Fixed, Parameter, Parameters, Transform, check_values
 from pycito.families.responses import Support, are_whole, check_columns, numbers
+from pycito.families.trials import TRIALS
 from pycito.formula.response import Response
 from pycito.threads import with_own_threads
 
@@ -389,6 +390,17 @@ class Family:
         """What `variance`, `cdf` and `sample` need beyond the trained parameters, from the residuals."""
         return {}
 
+    def weights_are_trials(self, y: np.ndarray, weights: np.ndarray) -> bool:
+        """Whether `y` holds shares of `weights` trials. `cdf` and `sample` then take the parameter TRIALS."""
+        return False
+
+    def prior_weights(self, weights: np.ndarray) -> np.ndarray:
+        """What divides each row's `variance` in a Pearson residual, from the user's weights (row, column).
+
+        A continuous response's spread was fitted to all rows, so it is that of a row of average weight.
+        """
+        return weights if self.discrete else weights * (weights > 0).mean(0) / weights.mean(0).clip(1e-300)
+
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
         """The response's distribution: an object with `var`, `cdf` and `rvs`, as SciPy's frozen ones have."""
         raise ArgumentError(
@@ -407,6 +419,8 @@ class Family:
     def cdf(self, eta: Tensor, y: Tensor, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities of a response below `y`, and of one at most `y`; each (member, row, column)."""
         distribution, values = self.distribution(eta, y, parameters), self._outcomes(y)
+        if TRIALS in parameters:
+            values = (values * to_numpy(parameters[TRIALS])).round()
         if self.discrete and not are_whole(values):
             raise ArgumentError(
                 f"Quantile residuals of the loss {self.name!r} need whole numbers, but the response has "
@@ -441,6 +455,9 @@ class Family:
             kept = {name: x.expand(len(members), *x.shape[1:])[members] for name, x in parameters.items()}
             draws[members.cpu().numpy()] = self._draw(eta, y, kept, rng)
         draws[~usable.cpu().numpy()] = np.nan
+        if TRIALS in parameters:
+            trials = to_numpy(parameters[TRIALS])
+            draws /= np.where(trials > 0, trials, np.nan)
         return draws
 
     def _draw(

@@ -13,7 +13,14 @@ from pycito.families.metrics import binary_metrics, regression_metrics
 from pycito.families.numerics import Values, constant, precise, scipy_stats, to_numpy
 from pycito.families.parameters import Parameters
 from pycito.families.responses import Support, are_whole, encode_classes, find_classes, is_boolean
-from pycito.families.trials import log_orderings, shares, variance_of_shares, whole_trials
+from pycito.families.trials import (
+    TRIALS,
+    are_shares_of,
+    log_orderings,
+    shares,
+    variance_of_shares,
+    whole_trials,
+)
 from pycito.formula.response import Response
 
 
@@ -64,11 +71,18 @@ class Bernoulli(Family):
     def variance(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> np.ndarray:
         return to_numpy((self.link.log_mean(eta) + self.link.log_complement(eta)).exp())
 
+    def weights_are_trials(self, y: np.ndarray, weights: np.ndarray) -> bool:
+        return are_shares_of(y, weights)
+
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
+        if TRIALS in parameters:
+            trials = to_numpy(parameters[TRIALS]).astype(np.int64)
+            return scipy_stats().binom(trials, to_numpy(self.mean(eta, parameters)))
         if self._proportions:
             raise ArgumentError(
-                "Proportions have no distribution without their numbers of trials. Write the response as "
-                "cbind(successes, failures) with loss='binomial', or use loss='beta'."
+                "Proportions have no distribution without their numbers of trials. Fit with those as "
+                "weights, write the response as cbind(successes, failures) with loss='binomial', or use "
+                "loss='beta'."
             )
         return scipy_stats().bernoulli(to_numpy(self.mean(eta, parameters)))
 

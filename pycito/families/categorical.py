@@ -15,7 +15,14 @@ from pycito.families.metrics import auc, class_metrics
 from pycito.families.numerics import Values, average, constant, log_average, precise, scipy_stats, to_numpy
 from pycito.families.parameters import Parameters
 from pycito.families.responses import Support, are_whole, encode_classes, find_classes, one_hot
-from pycito.families.trials import log_orderings, shares, variance_of_shares, whole_trials
+from pycito.families.trials import (
+    TRIALS,
+    are_shares_of,
+    log_orderings,
+    shares,
+    variance_of_shares,
+    whole_trials,
+)
 from pycito.formula.response import Response
 
 
@@ -55,15 +62,17 @@ class Softmax(Family):
     def variance(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> np.ndarray:
         return variance_of_shares(to_numpy(self.mean(eta, parameters)), y if self.needs_trials else None)
 
+    def _trials(self, y: Tensor | None, parameters: Parameters) -> np.ndarray:
+        return whole_trials(y if self.needs_trials else parameters.get(TRIALS))
+
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
         """Each column's count on its own."""
-        trials = whole_trials(y if self.needs_trials else None)
-        return scipy_stats().binom(trials, to_numpy(self.mean(eta, parameters)))
+        return scipy_stats().binom(self._trials(y, parameters), to_numpy(self.mean(eta, parameters)))
 
     def _draw(
         self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: np.random.Generator
     ) -> np.ndarray:
-        trials = whole_trials(y if self.needs_trials else None)[..., 0]
+        trials = self._trials(y, parameters)[..., 0]
         return rng.multinomial(trials, shares(to_numpy(self.mean(eta, parameters))))
 
     def _scores(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
@@ -166,6 +175,9 @@ class SoftCrossEntropy(Multinomial):
 
     def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
         return _cross_entropy(eta, y)
+
+    def weights_are_trials(self, y: np.ndarray, weights: np.ndarray) -> bool:
+        return are_shares_of(y, weights)
 
 
 class ConditionalLogit(Softmax):

@@ -39,6 +39,8 @@ class Head:
         return {name: value for (owner, _, name), value in split if owner == self.name}
 
     def qualified(self, parameters: Parameters) -> Parameters:
+        if not self.name:
+            return parameters
         return {f"{self.name}.{name}": value for name, value in parameters.items()}
 
     def units(self, units: Units) -> Units:

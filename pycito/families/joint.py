@@ -293,6 +293,12 @@ class Joint(Family):
             )
         return found
 
+    def prior_weights(self, weights: np.ndarray) -> np.ndarray:
+        each = [
+            (h.family.prior_weights(h.weights(weights)), len(h.family.response_names)) for h in self.heads
+        ]
+        return np.hstack([own.repeat(width, 1) for own, width in each])
+
     def variance(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> np.ndarray:
         return np.concatenate([h.family.variance(*_own(h, eta, y, parameters)) for h in self.heads], -1)
 

@@ -8,6 +8,16 @@ from pycito.errors import ArgumentError
 from pycito.families.numerics import precise, to_numpy
 from pycito.families.responses import are_whole
 
+TRIALS = "trials"  # among the parameters of shares whose weights count trials; (1, row, 1 or response)
+_ROUNDING = 0.005  # shares are often recorded as whole percentages
+
+
+def are_shares_of(values: np.ndarray, trials: np.ndarray) -> bool:
+    """Whether `values` are fractions that whole numbers of successes in these trials would give."""
+    successes = values * trials
+    near = np.abs(successes - successes.round()) <= _ROUNDING * trials + 1e-6
+    return not are_whole(values) and are_whole(trials) and bool(near.all())
+
 
 def log_orderings(counts: Tensor) -> Tensor:
     """The log of the multinomial coefficient."""

@@ -10,8 +10,12 @@ import torch
 from torch import Tensor
 
 from pycito.checks import check_choice, check_count, check_flag, check_seed
-from pycito.errors import ArgumentError
-from pycito.families import Joint, Parameters
+from pycito.data.weights import read_weights
+from pycito.errors import ArgumentError, DataError
+from pycito.families import Head, Joint, Parameters, heads_of
+from pycito.families.numerics import to_tensor
+from pycito.families.responses import are_whole
+from pycito.families.trials import TRIALS
 from pycito.formula import Columns
 from pycito.models.base import Model
 from pycito.threads import with_own_threads
@@ -40,7 +44,38 @@ class Diagnostics(Model):
         """`eta`, the targets and all parameters of the response's distribution, on the training rows."""
         task = self._fit.task
         (eta, parameters), y = self._pooled(task.sample.columns), torch.from_numpy(task.y)[None]
-        return eta, y, parameters | self._fit.family.residual_parameters(eta, y, task.weights)
+        parameters |= self._fit.family.residual_parameters(eta, y, task.weights)
+        return eta, y, parameters | self._weights_as_trials(task.sample.weights)
+
+    @property
+    def _shares_of_trials(self) -> list[Head]:
+        """The responses that are shares, with their numbers of trials as the fit's weights."""
+        y, weights = self._fit.task.y, self._fit.task.sample.weights
+        if weights is None:
+            return []
+        heads = heads_of(self._fit.family)
+        return [h for h in heads if h.family.weights_are_trials(y[:, h.targets], h.weights(weights))]
+
+    def _weights_as_trials(self, weights: Any) -> Parameters:
+        found: Parameters = {}
+        for head in self._shares_of_trials:
+            trials = np.nan_to_num(head.weights(weights))
+            if not are_whole(trials):
+                raise DataError("The response is a share, so weights must be whole numbers of trials.")
+            found |= head.qualified({TRIALS: torch.from_numpy(trials.round())[None]})
+        return found
+
+    def _counts(self, newdata: Any, Y: Any, unseen: str) -> np.ndarray | None:
+        """The targets of these rows if the loss takes their numbers of trials from them, else None."""
+        fit = self._fit
+        if newdata is None and Y is not None:
+            raise ArgumentError("Y is the response of the rows of newdata. Pass newdata as well.")
+        if not fit.family.needs_trials:
+            return None
+        if newdata is None:
+            return fit.task.y
+        response = fit.encoder.response(fit.encoder.read(newdata, unseen=unseen, response=True, Y=Y))
+        return None if response is None else fit.family.encode(response)
 
     def score(
         self,
@@ -99,7 +134,8 @@ class Diagnostics(Model):
         Parameters
         ----------
         type
-            "response" is observed minus predicted. "pearson" divides that by its standard deviation.
+            "response" is observed minus predicted. "pearson" divides that by its standard deviation,
+            which falls with the root of the row's weight, as in R's ``glm``.
             "quantile" is standard normal if the likelihood is right, and randomised for discrete responses.
         seed
             For that randomisation; by default the fit's own, so that repeated calls agree.
@@ -117,17 +153,36 @@ class Diagnostics(Model):
         else:
             values = family.observed(y) - family.mean(eta, parameters).numpy()
         if type == "pearson":
+            variance, weights = family.variance(eta, y, parameters), fit.task.sample.weights
+            values = values if weights is None else values * np.sqrt(family.prior_weights(weights))
             with np.errstate(divide="ignore", invalid="ignore"):
-                values = np.where(values == 0, 0, values / np.sqrt(family.variance(eta, y, parameters)))
+                values = np.where(values == 0, 0, values / np.sqrt(variance))
         return pd.DataFrame(values[0], fit.task.sample.columns.index, pd.Index(names, name=type))
 
     def simulate(
-        self, nsim: int = 1, newdata: Any = None, seed: int | None = None, unseen: str = "error"
+        self,
+        nsim: int = 1,
+        newdata: Any = None,
+        seed: int | None = None,
+        unseen: str = "error",
+        *,
+        Y: Any = None,
+        weights: Any = None,
     ) -> pd.DataFrame:
         """Draw responses from the fitted likelihood.
 
-        Counts of successes take each row's number of trials from the response's columns, so ``newdata``
-        needs those columns too.
+        Parameters
+        ----------
+        nsim, seed
+            How many responses to draw for each row, and the seed for it.
+        newdata, unseen
+            As in ``predict``.
+        Y
+            Counts of successes take each row's number of trials from the response's columns. ``newdata``
+            needs those too, or for a model fitted with ``X=`` and ``Y=``, they come here.
+        weights
+            The trials of the rows of ``newdata``, for shares that were fitted with their trials as weights.
+            By default the column that the fit used.
 
         Returns
         -------
@@ -136,15 +191,17 @@ class Diagnostics(Model):
         """
         fit, nsim = self._fit, check_count("nsim", nsim, 1)
         family, rng = fit.family, np.random.default_rng(check_seed(seed))
-        columns, (eta, y, parameters) = fit.task.sample.columns, self._fitted()
-        trials: Tensor | None = y
-        if newdata is not None:
-            columns = fit.encoder.read(newdata, unseen=unseen, response=family.needs_trials)
-            eta, response = (
-                self._pooled(columns)[0],
-                fit.encoder.response(columns) if family.needs_trials else None,
+        (eta, _, parameters), counts = self._fitted(), self._counts(newdata, Y, unseen)
+        columns, trials = self._columns(newdata, unseen), None if counts is None else to_tensor(counts)[None]
+        if weights is not None and (newdata is None or not self._shares_of_trials):
+            raise ArgumentError(
+                "weights gives the trials of the rows of newdata, for shares that were fitted with their "
+                "trials as weights. Leave it out."
             )
-            trials = None if response is None else torch.from_numpy(family.encode(response))[None]
+        if newdata is not None:
+            eta = self._pooled(columns)[0]
+            if self._shares_of_trials:
+                parameters |= self._weights_as_trials(self._new_trials(newdata, Y, weights))
         if nsim * eta.numel() > MOST_SIMULATED:
             raise ArgumentError(
                 f"nsim={nsim} asks for more than {MOST_SIMULATED:,} values. Simulate in parts."
@@ -167,3 +224,17 @@ class Diagnostics(Model):
             for k, (own, kind) in enumerate(zip(values.T, kinds, strict=True))
         }
         return pd.DataFrame(drawn, columns.index).set_axis(names, axis=1)
+
+    def _new_trials(self, newdata: Any, Y: Any, weights: Any) -> np.ndarray:
+        fit = self._fit
+        frame = fit.encoder.lookup_frame(newdata, Y)
+        weights = fit.options.rows.for_scoring(frame, weights).weights
+        if weights is None:
+            raise DataError(
+                "The response is a share of the trials in the fit's weights, and newdata has no such "
+                "column. Pass each row's number of trials as weights."
+            )
+        trials = read_weights(weights, frame)
+        if trials.shape[1] not in (1, fit.family.n_terms):
+            raise DataError(f"weights has {trials.shape[1]} columns. Give one, with each row's trials.")
+        return trials

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from inspect import signature
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pandas as pd
+
 from pycito.checks import check_choice, check_names
 from pycito.errors import ArgumentError
+from pycito.families import Head, heads_of
 from pycito.models.curves import ResponseCurves
 from pycito.models.explanations import Explanations
 from pycito.report.network_figure import network_figure
@@ -26,9 +31,9 @@ class Plots(Explanations, ResponseCurves):
         Parameters
         ----------
         plot_type
-            "ALE", "PDP", "effects" or "importance"; "residuals" for quantile residuals and their Q-Q plot;
-            "arch" for the network; "tuning" for the candidates of a tuned fit. By default "ALE", or "arch"
-            for a model without a table.
+            "ALE", "PDP", "effects" or "importance"; "residuals" for quantile residuals and their Q-Q plot,
+            or Pearson or plain ones where the loss gives no others; "arch" for the network; "tuning" for the
+            candidates of a tuned fit. By default "ALE", or "arch" for a model without a table.
         **arguments
             For ``ale``, ``pdp``, ``conditional_effects`` or ``importance``.
         """
@@ -51,11 +56,19 @@ class Plots(Explanations, ResponseCurves):
         return explain(**arguments).plot() if explain else figures[plot_type]()
 
     def _residuals_figure(self) -> Figure:
-        try:
-            residuals = self.residuals("quantile")
-        except ArgumentError:  # the loss has no distribution
-            residuals = self.residuals("response")
-        predicted = self.predict(type="response").to_numpy()
-        if predicted.shape != residuals.shape:  # one residual for all classes
-            predicted = predicted.max(1, keepdims=True)
+        residuals, predicted = self._most_telling_residuals(), self.predict().to_numpy()
+        if residuals.columns.name == "quantile":
+            predicted = np.hstack([_beside_cdf(head, predicted) for head in heads_of(self._fit.family)])
         return residuals_figure(residuals, predicted)
+
+    def _most_telling_residuals(self) -> pd.DataFrame:
+        for kind in ("quantile", "pearson"):
+            with suppress(ArgumentError):  # the loss has no distribution, or not even a variance
+                return self.residuals(kind)
+        return self.residuals("response")
+
+
+def _beside_cdf(head: Head, predicted: np.ndarray) -> np.ndarray:
+    """A column per quantile residual. Classes share one, which goes with the largest probability."""
+    own = predicted[:, head.responses]
+    return own if own.shape[1] == len(head.family.cdf_names) else own.max(1, keepdims=True)

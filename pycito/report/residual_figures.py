@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _MOST_POINTS, _MOST_QUANTILES, _MOST_BINS, _FEWEST_IN_BIN = 3000, 300, 15, 30
+_LABELS = {"quantile": "quantile residual", "pearson": "Pearson residual", "response": "observed - predicted"}
 _GUIDE = {"mode": "lines", "line": {"color": "#555", "dash": "dash", "width": 1}, "hoverinfo": "skip"}
 
 
@@ -21,7 +22,7 @@ def residuals_figure(residuals: pd.DataFrame, predicted: np.ndarray) -> Figure:
     from scipy.special import ndtri
 
     is_quantile, shown = residuals.columns.name == "quantile", min(residuals.shape[1], MOST_COLORS)
-    label = "quantile residual" if is_quantile else "observed - predicted"
+    label = _LABELS[residuals.columns.name]
     panels = Panels(2, 2, 340, (0.1, 0))
     panels.axes(0, {"title": "predicted", "zeroline": False}, {"title": label, "zerolinecolor": "#888"})
     panels.axes(1, {"title": "normal quantile"}, {"title": label})
