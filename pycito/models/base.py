@@ -177,9 +177,12 @@ class Model:
             )
         return predict_outputs(self._predictor, columns, type, reduce)
 
-    def model_matrix(self, newdata: Any = None) -> pd.DataFrame:
-        """The network's inputs before scaling, under R's column names and without embedded columns."""
-        columns, encoder = self._columns(newdata), self._fit.encoder
+    def model_matrix(self, newdata: Any = None, unseen: str = "error") -> pd.DataFrame:
+        """The network's inputs before scaling, under R's column names and without embedded columns.
+
+        With ``unseen="average"``, the dummies of a new level hold the known levels' shares of the rows.
+        """
+        columns, encoder = self._columns(newdata, unseen), self._fit.encoder
         return pd.DataFrame(encoder.design(columns).x, columns.index, list(encoder.column_names), copy=True)
 
     def coef(self, member: int | None = None) -> dict[str, dict[str, np.ndarray]]:
@@ -239,6 +242,7 @@ class Model:
         X: Any = None,
         Y: Any = None,
         dataList: Any = None,
+        unseen: str = "error",
         **changes: Any,
     ) -> Self:
         """Train on from the last weights, and return a new model. This one is left as it is.
@@ -249,6 +253,9 @@ class Model:
             How many to add.
         data, X, Y, dataList
             New rows to train on instead of the earlier ones. Levels and scaling stay as first learnt.
+        unseen
+            "error", or "average" to train on rows with new levels too. Those levels get no effect of their
+            own: they have the average effect, as in ``predict``.
         changed_params, **changes
             New values for ``optimizer``, ``lr``, ``lr_scheduler``, ``batchsize``, ``shuffle``, ``lambda_``,
             ``alpha``, ``dropout``, ``drop_last``, ``early_stopping``, ``burnin``, ``baseloss``,
@@ -269,10 +276,11 @@ class Model:
         tables = [table for table in (data, X, dataList) if table is not None]
         if len(tables) > 1 or (Y is not None and X is None):
             raise ArgumentError("Give the new rows either as data, or as X and Y, or as dataList.")
+        check_choice("unseen", unseen, ("error", "average"))
         new_rows = None
         if tables:
             new_rows = (
-                self._fit.encoder.read(tables[0], response=True, Y=Y),
+                self._fit.encoder.read(tables[0], unseen=unseen, response=True, Y=Y),
                 self._fit.encoder.lookup_frame(tables[0], Y),
             )
         control = Control.from_arguments({name: changes.pop(name, None) for name in CONTROL_ARGUMENTS})

@@ -34,7 +34,9 @@ class CitoMMN(OnArrays):
         return Summary(self._fit, self._uses_best, inputs=inputs, **of_tables)
 
     @with_own_threads
-    def input_importance(self, data: Any = None, n_permute: int = 10, seed: int | None = None) -> Importance:
+    def input_importance(
+        self, data: Any = None, n_permute: int = 10, seed: int | None = None, unseen: str = "error"
+    ) -> Importance:
         """How much the loss rises when a term gets its whole input from another row.
 
         Parameters
@@ -44,6 +46,8 @@ class CitoMMN(OnArrays):
             not train on, as it may know its own images by heart.
         n_permute, seed
             How often to shuffle, and the seed for it: by default the fit's, so that repeated calls agree.
+        unseen
+            As in ``predict``.
 
         Returns
         -------
@@ -52,13 +56,13 @@ class CitoMMN(OnArrays):
         fit, subject = self._fit, self._subject
         repeats = check_count("n_permute", n_permute, 1, MOST_POINTS)
         seed = fit.options.seed if seed is None else check_seed(seed)
-        task = (fit.task.validation or fit.task) if data is None else self._task(data)
+        task = (fit.task.validation or fit.task) if data is None else self._task(data, unseen=unseen)
         wanted = np.ones((subject.members, len(task.y)), bool)
         counts, seen = None, False
         if task is fit.task:
-            unseen = held_out(fit, shared=False)
-            seen = unseen.sum(1).max() < 2
-            wanted = wanted if seen else unseen
+            held = held_out(fit, shared=False)
+            seen = held.sum(1).max() < 2
+            wanted = wanted if seen else held
         else:
             kept = task.sample.kept
             blocks = None if data is None else blocks_in(fit, fit.encoder.lookup_frame(data), kept)

@@ -54,6 +54,7 @@ class OnArrays(Fitted):
         type: str = "response",
         baseline: Any = None,
         input: str | None = None,
+        unseen: str = "error",
     ) -> GradientMaps:
         """Integrated gradients: how much each pixel or other value of a sample adds to its prediction.
 
@@ -75,6 +76,8 @@ class OnArrays(Fitted):
             sample. By default the channel means that the network subtracts.
         input
             In an mmn, the name of the cnn term. By default the first.
+        unseen
+            As in ``predict``.
 
         Returns
         -------
@@ -95,7 +98,7 @@ class OnArrays(Fitted):
         inputs = [tower.name or "X" for tower in towers]
         position = 0 if input is None else inputs.index(check_choice("input", input, inputs))
         tower = towers[position]
-        columns = _chosen(self._columns(data), samples, data is None, tower)
+        columns = _chosen(self._columns(data, unseen), samples, data is None, tower)
         design, names = predictor.encoder.design(columns), predictor.names(scale)
         if not design.complete.all():
             raise DataError(

@@ -12,11 +12,12 @@ import pandas as pd
 from pycito.checks import check_names
 from pycito.data.options import separate_rows
 from pycito.data.sample import take_sample
-from pycito.errors import ArgumentError
+from pycito.errors import ArgumentError, warn
 from pycito.formula import Columns, Design
 from pycito.nets.dense import DenseNet
 from pycito.nets.fused import FusedNet
 from pycito.training import recipe
+from pycito.training.census import Census
 from pycito.training.fit import Fit
 from pycito.training.job import Job
 from pycito.training.member import DIVERGED, FINISHED, Member, Settings
@@ -28,6 +29,7 @@ from pycito.training.terms import with_augmentation
 _STEPS = [field.name for field in fields(StepOptions) if field.name not in ("metrics", "monitor")]
 _RUN = [field.name for field in fields(RunOptions)]
 _WITH_DATA = ["validation", "weights", "class_weights", "bootstrap_blocking_variable"]
+_VALIDATED_SHARE = 0.2  # of the new rows, in place of a validation set that a file does not hold
 
 
 def continue_fit(
@@ -75,6 +77,12 @@ def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) 
                 raise ArgumentError(
                     f"{name} was given for the rows of the earlier data. Pass {name} for the new rows."
                 )
+        if "validation" not in rows and isinstance(fit.data, Census) and fit.data.separate_rows:
+            warn(
+                "The model was saved without its validation set, so it now validates on "
+                f"{_VALIDATED_SHARE:.0%} of the new rows. Pass that set as validation= to train on them all."
+            )
+            changes = changes | {"validation": _VALIDATED_SHARE}
     return options.with_settings({name.removeprefix("fusion_"): value for name, value in changes.items()})
 
 
@@ -106,6 +114,8 @@ def _with_rows(
     splits = recipe.choose_splits(options, fit.net, shared, sample.blocks, count, options.seed)
     level_codes = fit.levels.codes(sample.columns, design)
     for member in fit.members:
+        if (design.codes < 0).any():  # new levels start from the average vector, which only predictions fill
+            member.weights = fit.levels.averaged(member.weights, member.level_rows)
         member.earlier_rows = max(member.earlier_rows, len(member.split.train))
         member.split = splits[member.index]
         added = fit.levels.count(level_codes, member.split.train)
