@@ -122,7 +122,11 @@ class _DNN(BaseEstimator):
         check_is_fitted(self)
         frame, predictor = self._read(X, fitting=False), self.model_._predictor
         precise = replace(predictor, weights=predictor.weights.double())
-        columns = self.model_._columns(frame, self.unseen)
+        try:
+            columns = self.model_._columns(frame, self.unseen)
+        except DataError as error:  # here it is a parameter of the estimator, not of predict
+            advice = 'pass unseen="average"', 'call set_params(unseen="average")'
+            raise DataError(str(error).replace(*advice)) from None
         return predict_outputs(precise, columns, "response", "mean").to_numpy(copy=True)
 
 

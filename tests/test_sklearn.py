@@ -75,6 +75,14 @@ def test_gaps_and_new_levels_are_refused_unless_asked_for(rows):
     assert np.isfinite(lenient.predict(pd.concat([holed, new]))).all()
 
 
+def test_the_advice_on_new_levels_is_that_of_an_estimator(rows):
+    fitted, new = DNNRegressor(**QUICK).fit(rows[["g"]], rows["y"]), pd.DataFrame({"g": ["new"]})
+    with pytest.raises(CitoError, match=r'call set_params\(unseen="average"\)'):
+        fitted.predict(new)
+    expected = fitted.model_.predict(new, unseen="average")
+    assert_allclose(fitted.set_params(unseen="average").predict(new), expected.iloc[0], rtol=1e-5)
+
+
 def test_a_search_over_a_pipeline_finds_the_rate_that_learns(rows):
     pipeline = make_pipeline(StandardScaler(), DNNRegressor(optimizer="adam", **QUICK))
     search = GridSearchCV(pipeline, {"dnnregressor__lr": [1e-6, 0.03]}, cv=2)

@@ -274,7 +274,7 @@ class Model:
         if "lambda" in changes:
             changes["lambda_"] = changes.pop("lambda")
         tables = [table for table in (data, X, dataList) if table is not None]
-        if len(tables) > 1 or (Y is not None and X is None):
+        if len(tables) > 1 or (Y is not None and not tables):
             raise ArgumentError("Give the new rows either as data, or as X and Y, or as dataList.")
         check_choice("unseen", unseen, ("error", "average"))
         new_rows = None

@@ -60,6 +60,15 @@ def test_a_binomial_cnn_takes_its_trials_from_y():
     assert_allclose(draws.sum(axis=1), 10 * counts.sum(1))
 
 
+def test_a_cnn_continues_once_the_advised_y_is_added():
+    data = inputs()
+    model = quick_cnn(data)
+    with pytest.raises(CitoError, match="given as Y"):
+        model.continue_training(1, data["images"])
+    more = model.continue_training(1, data["images"], Y=data["y"])
+    assert more.predict().equals(model.continue_training(1, X=data["images"], Y=data["y"]).predict())
+
+
 @pytest.mark.parametrize("settings", [{}, {"optimizer": "adam", "validation_every": 3}])
 def test_a_file_without_its_validation_set_continues_on_new_rows(rows, tmp_path, settings):
     apart, new = rows[:30], rows[30:]
