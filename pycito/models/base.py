@@ -136,7 +136,7 @@ class Model:
     def predict(
         self,
         newdata: Any = None,
-        type: str = "link",
+        type: str = "response",
         reduce: str = "mean",
         return_embeddings: bool = False,
         unseen: str = "error",
@@ -150,7 +150,8 @@ class Model:
             A table with the predictors' columns; an array for a model fitted with ``X=``; samples for a cnn;
             a dict like ``dataList`` for an mmn.
         type
-            "link" (as in R), "response", or "class" for the most probable class.
+            "response", "link", or "class" for the most probable class. The method's default is "response".
+            That of the function ``pycito.predict`` is "link", as in cito.
         reduce
             "mean" or "median" over the members, or "none" to keep each.
         return_embeddings
@@ -177,9 +178,12 @@ class Model:
             )
         return predict_outputs(self._predictor, columns, type, reduce)
 
-    def model_matrix(self, newdata: Any = None) -> pd.DataFrame:
-        """The network's inputs before scaling, under R's column names and without embedded columns."""
-        columns, encoder = self._columns(newdata), self._fit.encoder
+    def model_matrix(self, newdata: Any = None, unseen: str = "error") -> pd.DataFrame:
+        """The network's inputs before scaling, under R's column names and without embedded columns.
+
+        With ``unseen="average"``, the dummies of a new level hold the known levels' shares of the rows.
+        """
+        columns, encoder = self._columns(newdata, unseen), self._fit.encoder
         return pd.DataFrame(encoder.design(columns).x, columns.index, list(encoder.column_names), copy=True)
 
     def coef(self, member: int | None = None) -> dict[str, dict[str, np.ndarray]]:
@@ -239,6 +243,7 @@ class Model:
         X: Any = None,
         Y: Any = None,
         dataList: Any = None,
+        unseen: str = "error",
         **changes: Any,
     ) -> Self:
         """Train on from the last weights, and return a new model. This one is left as it is.
@@ -249,6 +254,9 @@ class Model:
             How many to add.
         data, X, Y, dataList
             New rows to train on instead of the earlier ones. Levels and scaling stay as first learnt.
+        unseen
+            "error", or "average" to train on rows with new levels too. Those levels get no effect of their
+            own: they have the average effect, as in ``predict``.
         changed_params, **changes
             New values for ``optimizer``, ``lr``, ``lr_scheduler``, ``batchsize``, ``shuffle``, ``lambda_``,
             ``alpha``, ``dropout``, ``drop_last``, ``early_stopping``, ``burnin``, ``baseloss``,
@@ -267,13 +275,14 @@ class Model:
         if "lambda" in changes:
             changes["lambda_"] = changes.pop("lambda")
         tables = [table for table in (data, X, dataList) if table is not None]
-        if len(tables) > 1 or (Y is not None and X is None):
+        if len(tables) > 1 or (Y is not None and not tables):
             raise ArgumentError("Give the new rows either as data, or as X and Y, or as dataList.")
+        check_choice("unseen", unseen, ("error", "average"))
         with Rescue(self) as rescue:
             new_rows = None
             if tables:
                 new_rows = (
-                    self._fit.encoder.read(tables[0], response=True, Y=Y),
+                    self._fit.encoder.read(tables[0], unseen=unseen, response=True, Y=Y),
                     self._fit.encoder.lookup_frame(tables[0], Y),
                 )
             control = Control.from_arguments({name: changes.pop(name, None) for name in CONTROL_ARGUMENTS})
