@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pycito.explain.null_space import BalancedDesign, null_space
+from pycito.explain.null_space import EXACT, BalancedDesign, null_space
 from pycito.explain.ranges import mean_range
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
@@ -16,6 +16,7 @@ from pycito.families import Head, heads_of
 from pycito.families.categorical import Softmax
 
 _NEAR = 1e-12
+_FIRST_ROWS = 10_000
 _NEWTON_STEPS, _CERTAIN = 50, 15  # the latter in log odds
 _UNSEEN_ROWS = 1.5  # half of the three that, by the rule of three, a sample without any may have missed
 
@@ -112,13 +113,17 @@ def _with_reference(each: Input, of_levels: np.ndarray, join: np.ufunc) -> np.nd
 def _perfectly_predicted(z: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """The rows that a logistic regression drives to their bounds while those in between stay put."""
     at_bound, certain = sides != 0, np.zeros(len(z), bool)
+    if (step := len(z) // _FIRST_ROWS) > 1:  # rows that hold each other in place do so among more rows too
+        some = z[::step][~_perfectly_predicted(z[::step], sides[::step])]
+        z = z @ null_space(some)
+        z[np.abs(z) < EXACT] = 0
     moves = z[at_bound] @ null_space(z[~at_bound]) * sides[at_bound, None]
     margins = np.zeros(len(moves))
     for _ in range(_NEWTON_STEPS if moves.size else 0):
         miss = np.exp(-np.logaddexp(0, margins))
-        step = moves @ np.linalg.lstsq(moves.T * (miss * (1 - miss)) @ moves, miss @ moves)[0]
-        margins += step
-        if not (np.abs(step[margins < _CERTAIN]) > 1e-3).any():
+        rise = moves @ np.linalg.lstsq(moves.T * (miss * (1 - miss)) @ moves, miss @ moves)[0]
+        margins += rise
+        if not (np.abs(rise[margins < _CERTAIN]) > 1e-3).any():
             break
     certain[at_bound] = margins >= _CERTAIN
     return certain

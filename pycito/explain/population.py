@@ -25,7 +25,10 @@ def uncertainty_of(fit: Fit) -> Uncertainty:
 def subject_of(fit: Fit, predictor: Predictor) -> Subject:
     sample = fit.task.sample
     subject = Subject(
-        predictor, describe_inputs(predictor, sample.columns), uncertainty_of(fit), fit.options.seed
+        predictor,
+        describe_inputs(predictor, sample.columns, bool(fit.members[0].earlier_rows)),
+        uncertainty_of(fit),
+        fit.options.seed,
     )
     rows = Rows(sample.columns, _one_weight_per_row(sample.weights, len(sample)))
     return replace(subject, separated=separated_responses(subject, rows))

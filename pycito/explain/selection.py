@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycito.checks import check_count, suggest
+from pycito.checks import check_choice, check_count, suggest
 from pycito.data.weights import per_row, read_blocks, read_weights
 from pycito.errors import ArgumentError, DataError, warn
 from pycito.explain.population import new_rows, training_rows
@@ -72,11 +72,13 @@ def blocks_in(fit: Fit, frame: pd.DataFrame, kept: np.ndarray) -> np.ndarray | N
     return read_blocks(option, frame)[kept] if named_column(option, frame) else None
 
 
-def read_rows(fit: Fit, predictor: Predictor, data: Any) -> tuple[Rows, np.ndarray]:
+def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "error") -> tuple[Rows, np.ndarray]:
     """The complete rows, and which of those given they are. The fit's weights and blocks apply by name."""
+    check_choice("unseen", unseen, ("error", "average"))
     if data is None:
         return training_rows(fit), fit.task.sample.kept
-    columns, frame, option = fit.encoder.read(data), fit.encoder.lookup_frame(data), fit.options.rows.weights
+    columns, frame = fit.encoder.read(data, unseen=unseen), fit.encoder.lookup_frame(data)
+    option = fit.options.rows.weights
     weights = read_weights(option, frame) if named_column(option, frame) else None
     kept = np.concatenate([np.zeros(0, bool), *(design.complete for _, design in predictor.chunks(columns))])
     if weights is not None:

@@ -87,8 +87,11 @@ class Input:
         return values if self.variable.kind == "number" else self.variable.to_labels(values).to_numpy(object)
 
 
-def describe_inputs(predictor: Predictor, columns: Columns) -> dict[str, Input]:
-    """`columns` are the training rows, so that levels and references are the same for any other rows."""
+def describe_inputs(predictor: Predictor, columns: Columns, all_levels: bool) -> dict[str, Input]:
+    """`columns` are the training rows, so that levels and references are the same for any other rows.
+
+    With `all_levels`, a factor keeps those that these rows lack, since earlier ones may have had them.
+    """
     variables, users = predictor.encoder.variables, defaultdict(list)
     for name, variable in variables.items():
         for column in variable.columns:
@@ -100,7 +103,9 @@ def describe_inputs(predictor: Predictor, columns: Columns) -> dict[str, Input]:
         plain = Input(variable, related, name in in_offset, not as_it_is or name in in_offset)
         has_slope = variable.smooth and variable.levels is None and variable.embedding is None
         inputs[name] = (
-            _as_number(plain, columns[name]) if has_slope else _with_levels(predictor, plain, columns)
+            _as_number(plain, columns[name])
+            if has_slope
+            else _with_levels(predictor, plain, columns, all_levels)
         )
     return inputs
 
@@ -141,10 +146,11 @@ def _as_number(plain: Input, x: np.ndarray) -> Input:
     return replace(plain, levels=ends, has_two_values=True, labels=tuple(plain.show(ends).tolist()))
 
 
-def _with_levels(predictor: Predictor, plain: Input, columns: Columns) -> Input:
+def _with_levels(predictor: Predictor, plain: Input, columns: Columns, all_levels: bool) -> Input:
     variable, x = plain.variable, columns[plain.name]
     values = np.unique(x[plain.observed(x)])
-    values = values if len(values) else np.zeros(1, x.dtype)  # of rows that training went on with
+    if variable.levels is not None and (all_levels or not len(values)):
+        values = np.arange(len(variable.levels))
     prints, codes = _fingerprints(predictor.encoder, plain, columns, values), None
     blank = np.abs(prints).sum(1) == 0
     if variable.embedding is not None:

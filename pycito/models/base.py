@@ -22,6 +22,7 @@ from pycito.nets.predictor import Predictor
 from pycito.report.history import checks_table, history_table, hooks_table
 from pycito.report.history_figure import history_figure
 from pycito.report.overview import overview
+from pycito.report.statuses import statuses
 from pycito.storage.pickles import from_pickle, to_pickle
 from pycito.threads import with_own_threads
 from pycito.training.continuation import continue_fit
@@ -112,9 +113,9 @@ class Model:
         """Why each member stopped.
 
         "finished", "converged", "early_stopping", "stop_lr", "callback", "interrupted", "burnin" or
-        "diverged".
+        "diverged"; or "no_finite_estimate" for a linear model with a coefficient that would grow for ever.
         """
-        return pd.Series([member.status for member in self._fit.members], name="status").rename_axis("member")
+        return pd.Series(statuses(self._fit), name="status").rename_axis("member")
 
     @property
     def tuning(self) -> pd.DataFrame | None:

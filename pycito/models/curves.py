@@ -35,6 +35,7 @@ class ResponseCurves(Explaining):
         center: bool = False,
         K: int = 10,
         ALE_type: str = "quantile",
+        unseen: str = "error",
     ) -> Curves:
         """Accumulated local effects: response curves that stay valid when variables are correlated.
 
@@ -54,6 +55,8 @@ class ResponseCurves(Explaining):
             Leave out the mean prediction, which is otherwise added. Curves from bins are always centred.
         K, ALE_type
             The most bins, and whether they are "quantile" or "equidistant".
+        unseen
+            As in ``predict``.
 
         Returns
         -------
@@ -70,7 +73,7 @@ class ResponseCurves(Explaining):
         chosen, subject, rows = (
             read_variables(variable, self._fit, pairs=True),
             self._subject,
-            self._rows(data),
+            self._rows(data, unseen),
         )
         singles = [names[0] for names in chosen if len(names) == 1]
         height = mean_prediction(subject, rows, scale) if lifted and singles else None
@@ -94,6 +97,7 @@ class ResponseCurves(Explaining):
         type: str = "response",
         ice: bool = False,
         resolution_ice: int = 20,
+        unseen: str = "error",
     ) -> Curves:
         """Partial dependence: the mean prediction with a variable set to one value in all rows.
 
@@ -107,6 +111,8 @@ class ResponseCurves(Explaining):
             The scale: "response" or "link".
         ice, resolution_ice
             Also keep each row's own curve, in that many steps, as the result's ``ice``.
+        unseen
+            As in ``predict``.
 
         Returns
         -------
@@ -116,7 +122,7 @@ class ResponseCurves(Explaining):
         scale, ice = check_choice("type", type, SCALES), check_flag("ice", ice)
         resolution = check_count("resolution_ice", resolution_ice, 1, MOST_POINTS)
         names = [name for (name,) in read_variables(variable, self._fit, pairs=False)]
-        subject, rows = self._subject, self._rows(data)
+        subject, rows = self._subject, self._rows(data, unseen)
         individual = individual_curves(subject, rows, names, scale, resolution) if ice else None
         curves = partial_dependence(subject, rows, names, scale)
         bounds = mean_range(self._fit.family) if scale == "response" else UNBOUNDED

@@ -50,8 +50,8 @@ class Explaining(Diagnostics):
             self._cache["secants", scale] = needed_secants(self._subject, training_rows(self._fit), scale)
         return self._cache["secants", scale]
 
-    def _rows(self, data: Any) -> Rows:
-        return read_rows(self._fit, self._predictor, data)[0]
+    def _rows(self, data: Any, unseen: str) -> Rows:
+        return read_rows(self._fit, self._predictor, data, unseen)[0]
 
     def _held_out(self, purpose: str, shared: bool) -> np.ndarray:
         unseen = held_out(self._fit, shared)

@@ -76,6 +76,7 @@ class Explanations(Explaining):
         method: str = "analytical",
         epsilon: float = 0.1,
         by: Any = None,
+        unseen: str = "error",
     ) -> Effects:
         """The change of the prediction per unit of each variable, or from a factor's reference to each level.
 
@@ -95,6 +96,8 @@ class Explanations(Explaining):
             sees the interactions of a piecewise linear network.
         by
             A column name or one label per row: average within each group.
+        unseen
+            As in ``predict``.
 
         Returns
         -------
@@ -109,7 +112,7 @@ class Explanations(Explaining):
         if key in self._cache:
             return self._cache[key]
         fit, subject = self._fit, self._subject
-        rows, kept = read_rows(fit, subject.predictor, data)
+        rows, kept = read_rows(fit, subject.predictor, data, unseen)
         if by is not None:
             rows, name, labels = read_groups(by, fit, data, rows, kept)
         step = epsilon if finite else _TINY_STEP
@@ -149,6 +152,7 @@ class Explanations(Explaining):
         seed: int | None = None,
         *,
         Y: Any = None,
+        unseen: str = "error",
     ) -> Importance:
         """How much each variable matters to the model.
 
@@ -165,6 +169,8 @@ class Explanations(Explaining):
             The scale of "ale" and "ce": "response" or "link".
         n_permute, seed
             How often to shuffle, and the seed for it: by default the fit's, so that repeated calls agree.
+        unseen
+            As in ``predict``.
 
         Returns
         -------
@@ -181,10 +187,10 @@ class Explanations(Explaining):
             raise ArgumentError("Y is the response of the rows of data. Pass data as well.")
         subject = self._subject
         if method in ("ale", "ce"):
-            table = self._variances(method == "ale", self._rows(data), scale)
+            table = self._variances(method == "ale", self._rows(data, unseen), scale)
             notes = [SEPARATED_CURVES] * bool(method == "ale" and subject.separated_on(scale).any())
         else:
-            table = self._shuffled(method == "conditional", data, Y, repeats, seed)
+            table = self._shuffled(method == "conditional", data, Y, unseen, repeats, seed)
             notes = [ONE_SIDED] * bool(table["p_value"].notna().any())
         return Importance(IMPORTANCE_TITLES[method], table, [*notes, uncertainty_note(subject.uncertainty)])
 
@@ -201,21 +207,23 @@ class Explanations(Explaining):
             responses, both = (fit.task.sample.response.label,), both.sum(-1, keepdims=True)
         return variances.variance_table(subject, responses, *both)
 
-    def _shuffled(self, conditional: bool, data: Any, Y: Any, repeats: int, seed: int) -> pd.DataFrame:
+    def _shuffled(
+        self, conditional: bool, data: Any, Y: Any, unseen: str, repeats: int, seed: int
+    ) -> pd.DataFrame:
         fit, subject = self._fit, self._subject
         if data is None:
             task, blocks, rows = fit.task, fit.task.sample.blocks, training_rows(fit)
         else:
-            task = self._task(data, Y)
+            task = self._task(data, Y, unseen=unseen)
             blocks = blocks_in(fit, fit.encoder.lookup_frame(data, Y), task.sample.kept)
             rows = new_rows(fit, task.sample.columns, task.sample.weights, blocks)
         if not conditional:
             return measures.by_permutation(
                 subject, rows, task, measures.plain_shuffle(rows, repeats, seed), repeats
             )
-        unseen = self._held_out("The conditional importance", shared=False) if rows.trained_on else None
+        held = self._held_out("The conditional importance", shared=False) if rows.trained_on else None
         repeats = affordable_repeats(
-            subject, subject.members * len(rows) if unseen is None else unseen.sum(), repeats
+            subject, subject.members * len(rows) if held is None else held.sum(), repeats
         )
         shuffle = ConditionalShuffle(subject, rows, blocks, repeats, seed)
-        return measures.by_conditional_permutation(subject, rows, task, shuffle, repeats, unseen)
+        return measures.by_conditional_permutation(subject, rows, task, shuffle, repeats, held)

@@ -21,7 +21,13 @@ from pycito.threads import with_own_threads
 class Intervals(Explaining):
     @with_own_threads
     def predict_interval(
-        self, newdata: Any = None, kind: str = "confidence", level: float = 0.95, unseen: str = "error"
+        self,
+        newdata: Any = None,
+        kind: str = "confidence",
+        level: float = 0.95,
+        unseen: str = "error",
+        *,
+        Y: Any = None,
     ) -> pd.DataFrame:
         """Predictions on the response scale, with intervals.
 
@@ -30,6 +36,8 @@ class Intervals(Explaining):
         newdata, unseen
             As in ``predict``. Prediction intervals for counts of successes also need the response's columns,
             for each row's number of trials.
+        Y
+            Those columns, for a model fitted with ``X=`` and ``Y=``.
         kind
             "confidence" covers the mean response, and needs a bootstrap. "prediction" covers a new
             observation, and is calibrated on the rows that members did not train on.
@@ -56,16 +64,12 @@ class Intervals(Explaining):
                 "kind='prediction' needs a response on a scale, and this one is a class. Use "
                 "predict(type='response') for the chance of each class, or kind='confidence'."
             )
-        task, trials = fit.task.validation or fit.task, None
+        task, trials = fit.task.validation or fit.task, self._counts(newdata, Y, unseen)
         calibrating = (
             self._held_out("A prediction interval", shared=True)
             if task is fit.task
             else np.ones((len(self._predictor), len(task.y)), bool)
         )
-        if family.needs_trials:
-            counted = columns if newdata is None else fit.encoder.read(newdata, unseen=unseen, response=True)
-            response = fit.encoder.response(counted)
-            trials = None if response is None else family.encode(response)
         return prediction_intervals(self._predictor, uncertainty, task, calibrating, columns, trials, level)
 
     @property

@@ -126,6 +126,8 @@ def _shortfall(fit: Fit, courses: Sequence[_Course]) -> str:
 
 def _remedy_for_shortfall(fit: Fit, courses: Sequence[_Course], improving: bool, overfitted: bool) -> str:
     settings = fit.settings
+    if fit.net.is_linear and not fit.net.maps[-1].bias:
+        return "Unlike the baseline, this model has no intercept. Leave out 0 + or bias=False to give it one."
     if improving:
         return f"It was still improving, so try {_MORE_EPOCHS}, or a larger lr."
     if overfitted and all(course.used > course.lowest for course in courses):

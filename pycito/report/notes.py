@@ -43,8 +43,8 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(shorten, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)
 
 
-def infinite_note(estimability: Estimability) -> list[str]:
-    if not (labels := estimability.labels(estimability.infinite)):
+def infinite_note(labels: Sequence[str]) -> list[str]:
+    if not labels:
         return []
     return [
         f"There is no finite estimate on the link scale for {_listed(labels)}: each singles out rows whose "
@@ -54,7 +54,7 @@ def infinite_note(estimability: Estimability) -> list[str]:
 
 def estimability_notes(subject: Subject, estimability: Estimability, scale: str) -> list[str]:
     """Why some effects have no estimate, or no interval."""
-    notes = infinite_note(estimability)
+    notes = infinite_note(estimability.labels(estimability.infinite))
     if labels := estimability.labels(estimability.aliased):
         notes.append(
             f"Not estimable (aliased): {_listed(labels)}. These do not vary, or only with each other, "

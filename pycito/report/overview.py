@@ -12,6 +12,8 @@ from pycito.nets.layers import Layer
 from pycito.nets.towers import ArrayTower, TableTower, Tower
 from pycito.nets.vision.steps import STATISTICS
 from pycito.report.advice import advice, epoch_in_use
+from pycito.report.notes import infinite_note
+from pycito.report.statuses import infinite_effects, statuses
 from pycito.report.tables import html_facts, html_title
 from pycito.training.fit import Fit
 from pycito.training.schedules import Schedule
@@ -50,7 +52,7 @@ def _facts(fit: Fit, best: bool) -> dict[str, str]:
         lines["Tuned"] = (
             f"{tuned}: the best of {len(fit.tuning)} candidates, held-out loss {fit.tuning['test'].min():.4g}"
         )
-    if notes := advice(fit, best):
+    if notes := infinite_note(infinite_effects(fit)) + advice(fit, best):
         lines["Advice"] = " ".join(notes)
     return lines
 
@@ -74,7 +76,7 @@ def describe_members(fit: Fit) -> str:
         text = f"{_count(total, 'bootstrap replicate')} of {unit}"
     else:
         text = "1 network" if total == 1 else f"an ensemble of {total} networks"
-    stops = Counter(member.status for member in fit.members)
+    stops = Counter(statuses(fit))
     text += f", {len(fit.used)} used" * (len(fit.used) < total)
     return f"{text} ({', '.join(f'{n} {status}' if total > 1 else status for status, n in stops.items())})"
 

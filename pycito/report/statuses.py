@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from weakref import WeakKeyDictionary
+
 from pycito.explain.estimability import Estimability
 from pycito.explain.population import subject_of
 from pycito.training.census import Census
@@ -10,16 +12,20 @@ from pycito.training.member import CONVERGED
 
 NO_OPTIMUM = "no_finite_estimate"
 
+_known: WeakKeyDictionary[Fit, list[str]] = WeakKeyDictionary()
+
 
 def infinite_effects(fit: Fit) -> list[str]:
     """Of a linear model that was run until its loss stopped falling. It takes the fit's rows to tell."""
-    if isinstance(fit.data, Census) or not fit.with_status(CONVERGED):
+    converged = fit.with_status(CONVERGED)
+    if isinstance(fit.data, Census) or not converged:
         return []
-    estimability = Estimability(fit, subject_of(fit, fit.predictor(False, fit.with_status(CONVERGED)[:1])))
-    return estimability.labels(estimability.infinite)
+    if fit not in _known:
+        estimability = Estimability(fit, subject_of(fit, fit.predictor(False, converged[:1])))
+        _known[fit] = estimability.labels(estimability.infinite)
+    return _known[fit]
 
 
-def statuses(fit: Fit, infinite: bool) -> list[str]:
-    return [
-        NO_OPTIMUM if infinite and member.status == CONVERGED else member.status for member in fit.members
-    ]
+def statuses(fit: Fit) -> list[str]:
+    ending = NO_OPTIMUM if infinite_effects(fit) else CONVERGED
+    return [ending if member.status == CONVERGED else member.status for member in fit.members]

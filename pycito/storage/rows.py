@@ -164,7 +164,8 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
     frame = encoder.lookup_frame(data, Y)
     if len(frame) != census.rows + census.dropped:
         raise _other_rows(f"It has {len(frame):,} rows, and the fit had {census.rows + census.dropped:,}")
-    columns = encoder.read(data, unseen="average", response=True, Y=Y)  # dropped rows may have unused levels
+    # Dropped rows, and those that a fit went on with, may have other levels. The fingerprints decide.
+    columns = encoder.read(data, unseen="average", response=True, Y=Y)
     sample, design = take_sample(encoder, columns, frame, rows)
     task = Task.of(sample, fit.family, design.offset, rows.class_weights)
     if validation:

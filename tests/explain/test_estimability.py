@@ -150,3 +150,15 @@ def test_a_few_zeros_are_no_proof_of_a_lower_rate():
     )
     assert row.estimate == pytest.approx(-data["count"][4:].mean(), abs=0.05)
     assert row.lower < 0 < row.upper
+
+
+@pytest.mark.parametrize("rows", [280, 25_000])
+def test_a_linear_model_without_an_optimum_does_not_call_itself_converged(rows):
+    data = sample(rows).assign(hit=RNG.integers(0, 2, rows), dose=0.0)
+    data.loc[[1, 3, 5], ["hit", "dose"]] = [[0, 1], [0, 2], [0, 3]]
+    sound, endless = (
+        fit(f"hit ~ {terms}", data, loss="binomial", hidden=None) for terms in ("a", "a + dose")
+    )
+    assert (sound.status.item(), endless.status.item()) == ("converged", "no_finite_estimate")
+    assert "converged" not in repr(endless)
+    assert "no finite estimate on the link scale for dose" in repr(endless)
