@@ -7,7 +7,7 @@ import pytest
 import pycito
 from tests.calls import Case, keywords_of_methods, outcomes, public
 
-SEEDS, SHARE = range(11, 37), 0.45
+SEEDS, SHARE = range(26), 0.45
 
 
 @pytest.fixture(scope="module")

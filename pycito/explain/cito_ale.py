@@ -1,4 +1,7 @@
-"""The ALE as cito defines it: the integral of the derivative, and a variance weighted by a kernel density."""
+"""The ALE as cito defines it, for fits with a named optimiser.
+
+Its curve integrates the derivative, and its importance weights the curve's points by a kernel density.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +9,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pycito.explain.ale import cumulate
+from pycito.explain.ale import MOST_ROWS, cumulate
 from pycito.explain.curves import Curve, nearest, observed_values, row_shares
+from pycito.explain.grids import grid_rows
 from pycito.explain.rows import Means, Rows
 from pycito.explain.slopes import exact_slopes
 from pycito.explain.subject import Subject
 from pycito.explain.uncertainty import spread
 
 _NOISE = 0.6  # of a curve's span, over the root of the number of rows
+_COMPARED_ROWS, _ROUNDING = 8, 1e-3
 
 
 def integrated(
@@ -21,16 +26,20 @@ def integrated(
 ) -> dict[str, Curve]:
     """The curves of numbers by the trapezoid rule, with `height`, or zero, as the mean of their points.
 
-    The rule fails across gaps and at steep slopes, so a curve that it would move by more than the sampling
-    noise stays as it is.
+    The rule fails across gaps and at steep slopes, so a member's curve keeps its shape if the rule would move
+    it by more than the sampling noise. Where all rows follow the same curve there is no noise to allow for.
     """
-    knots = {name: curves[name].x[name] for name in subject.smooth(list(curves))}
+    knots = {name: curves[name].x[name] for name in subject.smooth(list(curves)) if len(rows) <= MOST_ROWS}
+    of_rows = grid_rows(subject, rows.thinned(_COMPARED_ROWS, subject.seed).columns, knots, scale)
     result = dict(curves)
     for name, slope in _mean_slopes(subject, rows, knots, scale).items():
         steps = (slope[:, 1:] + slope[:, :-1]) / 2 * np.diff(knots[name])[:, None]
         integral, summed = _plainly_centred(cumulate(steps, 1)), _plainly_centred(curves[name].draws)
-        if np.abs(integral - summed).max() <= _NOISE / len(rows) ** 0.5 * np.ptp(summed, 1).max():
-            result[name] = Curve(curves[name].x, integral if height is None else integral + height)
+        span = np.ptp(summed, 1).max(1)
+        if np.ptp(of_rows[name] - of_rows[name].mean(0), 1).max() > _ROUNDING * span.max():
+            is_close = np.abs(integral - summed).max((1, 2)) <= _NOISE / len(rows) ** 0.5 * span
+            draws = np.where(is_close[:, None, None], integral, summed)
+            result[name] = Curve(curves[name].x, draws if height is None else draws + height)
     return result
 
 

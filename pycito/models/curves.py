@@ -31,7 +31,7 @@ class ResponseCurves(Explaining):
         variable: Any = None,
         data: Any = None,
         type: str = "response",
-        analytical: bool | None = None,
+        analytical: bool = True,
         center: bool = False,
         K: int = 10,
         ALE_type: str = "quantile",
@@ -48,11 +48,9 @@ class ResponseCurves(Explaining):
             The rows to use. By default those that the model was fitted to.
         type
             The scale: "response" or "link".
-        analytical
-            By default the curve adds up the changes from each observed value to the next. False takes
-            ``K`` bins instead. True integrates the derivative, as cito does, wherever that is accurate.
-        center
-            Leave out the mean prediction, which is otherwise added. Curves from bins are always centred.
+        analytical, center
+            Follow the change from each observed value to the next and, unless ``center``, add the mean
+            prediction. Otherwise add up the differences across bins; such curves are always centred.
         K, ALE_type
             The most bins, and whether they are "quantile" or "equidistant".
         unseen
@@ -64,7 +62,7 @@ class ResponseCurves(Explaining):
         """
         self._need_variables("ale")
         scale = check_choice("type", type, SCALES)
-        binned = analytical is not None and not check_flag("analytical", analytical)
+        binned = not check_flag("analytical", analytical)
         lifted = not check_flag("center", center) and not binned
         binning = Binning(
             check_count("K", K, 1, MOST_POINTS),
@@ -78,7 +76,8 @@ class ResponseCurves(Explaining):
         singles = [names[0] for names in chosen if len(names) == 1]
         height = mean_prediction(subject, rows, scale) if lifted and singles else None
         found = accumulate(subject.precise, rows, singles, scale, binning if binned else None, height)
-        found = integrated(subject, rows, found, scale, height) if analytical else found
+        if analytical and not self._fit.options.automatic:
+            found = integrated(subject, rows, found, scale, height)
         curves = [
             found[names[0]] if len(names) == 1 else accumulate_pair(subject, rows, names, scale, binning)
             for names in chosen

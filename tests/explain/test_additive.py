@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tests.explain.examples import estimates, fit, linear, sample
+from tests.explain.examples import estimates, fit, linear, sample, untrained
 
 DISTRIBUTIONS = {
     "uniform": lambda rng, n: rng.uniform(0, 5, n),
@@ -74,10 +74,18 @@ def test_importance_is_the_variance_of_the_term(distribution, term):
         assert_allclose(estimates(model.importance("ce")), [data.a.var(), own.var()], 0.1)
 
 
-def test_the_integral_gives_way_where_it_fails():
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+def test_the_ale_of_an_additive_network_with_citos_optimiser_is_exact_too(distribution):
+    data = table(distribution, 100)
+    start = {"l_1.weight": np.eye(2), "l_1.bias": [-1.0, 0], "l_3.weight": [[1.0, 1.0]]}
+    curve = untrained("y ~ z + a", data, hidden=2, start=start).ale("z").to_frame()
+    assert np.ptp(curve["estimate"] - np.tanh(curve["x"] - 1)) < 1e-4
+
+
+def test_citos_integral_gives_way_where_it_fails():
     data = table("zeros", 400)
-    curve = linear("y ~ sqrt(z) + a", data, [1, 1]).ale("z", analytical=True).to_frame()
-    assert np.ptp(curve["estimate"] - np.sqrt(curve["x"])) < 1e-5
+    curve = linear("y ~ sqrt(z) * a", data, [1, 1, 0.01]).ale("z").to_frame()
+    assert np.ptp(curve["estimate"] - np.sqrt(curve["x"])) < 0.05
 
 
 def test_rows_that_a_step_would_take_out_of_a_transforms_domain_are_left_out():

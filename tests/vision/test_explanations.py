@@ -171,7 +171,7 @@ def test_curves_of_table_variables(joined):
     edges = np.quantile(a, np.linspace(0, 1, 4))
     bins = (np.searchsorted(edges, a) - 1).clip(0)
     changes = predicted(model, other, a=edges[bins + 1]) - predicted(model, other, a=edges[bins])
-    assert_close(np.diff(curve["estimate"]), (np.bincount(bins, changes) / np.bincount(bins))[1:])
+    assert_close(np.diff(curve["estimate"]), np.bincount(bins, changes) / np.bincount(bins))
 
 
 def test_the_summary_of_an_mmn_has_inputs_and_variables(joined):
