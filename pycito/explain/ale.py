@@ -44,10 +44,6 @@ class Bins:
         own = np.where(counted & (len(edges) > 1), (np.searchsorted(edges, x) - 1).clip(0), -1)
         return cls(edges, own, (own >= 0) & (own < len(edges) - 2) & (x == edges.take(own + 1, mode="clip")))
 
-    def edge(self, run: slice, shifts: Sequence[int]) -> np.ndarray:
-        """For each shift, the edge that lies so many above the start of each row's bin."""
-        return self.edges.take(self.own[run] + np.array(shifts)[:, None], mode="clip")
-
 
 def accumulate(
     subject: Subject,
@@ -146,11 +142,12 @@ def _local_changes(
     responses = len(subject.predictor.names(scale))
     means = {name: Means(subject.members, 1, len(own.edges) - 1, responses) for name, own in bins.items()}
     for patch in patches(subject, rows.columns) if bins else ():
-        run, weights = patch.run, rows.weights[None, patch.run]
+        run, weights, as_it_is = patch.run, rows.weights[None, patch.run], patch.predict({}, scale)
         for name, each in bins.items():
             own, twice = each.own[run], each.also_next[run]
-            changes = np.diff(patch.predict({name: each.edge(run, range(2 + twice.any()))}, scale), axis=1)
-            means[name].add(changes[:, :1], weights, own)
+            ends = patch.predict({name: each.edges.take([own, own + 1 + twice], mode="clip")}, scale)
+            low, high = np.split(ends, 2, 1)
+            means[name].add(np.where(twice[:, None], as_it_is, high) - low, weights, own)
             if twice.any():
-                means[name].add(changes[:, 1:], weights, np.where(twice, own + 1, -1))
+                means[name].add(high - as_it_is, weights, np.where(twice, own + 1, -1))
     return {name: mean.result()[:, 0] for name, mean in means.items()}

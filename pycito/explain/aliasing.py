@@ -22,7 +22,7 @@ MOST_COLUMNS = 2000
 _ROUNDING = 3e-3  # of a standard deviation
 _SAME_ORDER = 0.9999  # a correlation of ranks
 _SAMPLE, _FEWEST_ROWS = 2000, 15  # with fewer rows, two variables could agree by chance
-_RANKED_AT_ONCE = 1000
+_RANKED_AT_ONCE, _FIRST_ROWS = 1000, 100  # the first rows rule out most relations
 
 
 def aliased_effects(subject: Subject, rows: Rows, converges: bool) -> dict[str, np.ndarray]:
@@ -81,13 +81,15 @@ def _functions_of_few_values(subject: Subject, rows: Rows) -> Iterator[str]:
         if each.variable.embedding is None
     }
     columns = {name: x for name, x in columns.items() if x.min() < x.max()}
-    for name in subject.smooth(list(columns)):
+    names, head = list(columns), np.array([x[:_FIRST_ROWS] for x in columns.values()])
+    for name in subject.smooth(names):
         if len(np.unique(columns[name][:_SAMPLE])) > MOST_DUMMIES:
             continue
         _, first, codes = np.unique(columns[name], return_index=True, return_inverse=True)
         if len(first) <= min(MOST_DUMMIES, len(rows) / 3):
-            for other, x in columns.items():
-                if other != name and np.array_equal(x[first][codes], x):
+            is_fixed = (head[:, first[codes[:_FIRST_ROWS]]] == head[:, :_FIRST_ROWS]).all(1)
+            for other in (names[j] for j in np.flatnonzero(is_fixed)):
+                if other != name and np.array_equal(columns[other][first][codes], columns[other]):
                     yield from (name, other)
 
 

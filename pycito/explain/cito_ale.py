@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pycito.explain.ale import MOST_ROWS, cumulate
-from pycito.explain.curves import Curve, nearest, observed_values, row_shares
+from pycito.explain.curves import Curve, evenly_ranked, nearest, observed_values, row_shares
 from pycito.explain.grids import grid_rows
 from pycito.explain.rows import Means, Rows
 from pycito.explain.slopes import exact_slopes
@@ -18,7 +18,7 @@ from pycito.explain.subject import Subject
 from pycito.explain.uncertainty import spread
 
 _NOISE = 0.6  # of a curve's span, over the root of the number of rows
-_COMPARED_ROWS, _ROUNDING = 8, 1e-3
+_COMPARED_ROWS, _COMPARED_KNOTS, _ROUNDING = 8, 16, 1e-3
 
 
 def integrated(
@@ -30,7 +30,8 @@ def integrated(
     it by more than the sampling noise. Where all rows follow the same curve there is no noise to allow for.
     """
     knots = {name: curves[name].x[name] for name in subject.smooth(list(curves)) if len(rows) <= MOST_ROWS}
-    of_rows = grid_rows(subject, rows.thinned(_COMPARED_ROWS, subject.seed).columns, knots, scale)
+    few = {name: evenly_ranked(own, _COMPARED_KNOTS) for name, own in knots.items()}
+    of_rows = grid_rows(subject, rows.thinned(_COMPARED_ROWS, subject.seed).columns, few, scale)
     result = dict(curves)
     for name, slope in _mean_slopes(subject, rows, knots, scale).items():
         steps = (slope[:, 1:] + slope[:, :-1]) / 2 * np.diff(knots[name])[:, None]

@@ -20,6 +20,7 @@ from pycito.explain.ranges import UNBOUNDED, Range, mean_range, response_range
 from pycito.explain.uncertainty import Uncertainty
 from pycito.families import Family, Head, Parameters, heads_of
 from pycito.families.location import Quantiles
+from pycito.families.trials import TRIALS
 from pycito.formula import Columns, Design
 from pycito.nets.predictor import Predictor
 from pycito.training.task import Task
@@ -45,15 +46,19 @@ def prediction_intervals(
     task: Task,
     held_out: np.ndarray,
     columns: Columns,
-    trials: np.ndarray | None,
+    counts: np.ndarray | None,
+    shares: Parameters,
     level: float,
 ) -> pd.DataFrame:
-    """`held_out` marks each member's unseen rows of `task`. `trials` are the new rows' counts.
+    """`held_out` marks each member's unseen rows of `task`.
+
+    The new rows' numbers of trials follow from their `counts` of successes and failures. For responses that
+    were fitted with their trials as weights, they are the parameter TRIALS of `shares`.
 
     Of several responses, those that are one of several classes have no interval.
     """
     tables = [
-        _intervals_of(head, predictor, uncertainty, task, held_out, columns, trials, (1 - level) / 2)
+        _intervals_of(head, predictor, uncertainty, task, held_out, columns, counts, shares, (1 - level) / 2)
         for head in heads_of(predictor.family)
         if head.family.classes is None or len(head.family.response_names) == 1 or head.family.needs_trials
     ]
@@ -72,23 +77,28 @@ def _intervals_of(
     task: Task,
     held_out: np.ndarray,
     columns: Columns,
-    trials: np.ndarray | None,
+    counts: np.ndarray | None,
+    shares: Parameters,
     tail: float,
 ) -> pd.DataFrame:
-    family = head.family
-    band, moves = _calibrate(head, predictor, uncertainty, task, held_out, tail)
+    family, given = head.family, head.parameters(shares).get(TRIALS)
+    band, moves = _calibrate(head, predictor, uncertainty, task, held_out, tail, given is not None)
+    if given is not None:
+        counts = given[0].numpy()
+    elif counts is not None:
+        counts = counts[:, head.targets] if family.needs_trials else None
     names = (
         family.sample_names if isinstance(family, Quantiles) else predictor.names("response")[head.responses]
     )
     values = np.empty((4, len(columns), len(names)))
     for run, design, eta, means in _predictions(predictor, columns):
         numbers = uncertainty.interval(means[..., head.responses])
-        y = trials[run, head.targets] if trials is not None and family.needs_trials else None
+        y = None if counts is None else counts[run]
         pooled = family.pool(torch.from_numpy(eta[..., head.outputs]), head.parameters(predictor.parameters))
         ends, unit = band(pooled[0].numpy(), np.nan_to_num(numbers["se"]), y)
         ends = band.bounds.inverse(ends + moves[:, None] * unit * [[[-1]], [[1]]])
         estimate, se = (_at_level(family, numbers[column], 0.5) for column in _COLUMNS[:2])
-        ends = _around(estimate, ends, _trials(y) if family.discrete and band.has_likelihood else None)
+        ends = _around(estimate, ends, band.trials(y) if family.discrete and band.has_likelihood else None)
         ends = ends.clip(*response_range(family))
         values[:, run] = np.where(design.complete[:, None], [estimate, se, *ends], np.nan)
     return _table(columns, names, values)
@@ -117,11 +127,6 @@ def _table(columns: Columns, names: Sequence[str], values: np.ndarray) -> pd.Dat
     return pd.DataFrame({"response": np.array(names, object).repeat(len(columns))} | numbers, index)
 
 
-def _trials(y: np.ndarray | None) -> np.ndarray:
-    total = np.ones((1, 1)) if y is None else y.sum(-1, keepdims=True)
-    return np.where(total > 0, total, np.nan)
-
-
 def _at_level(family: Family, values: np.ndarray, probability: float) -> np.ndarray:
     """Of a quantile loss's outputs, those nearest to this probability; any other loss has only one."""
     if not isinstance(family, Quantiles):
@@ -131,12 +136,17 @@ def _at_level(family: Family, values: np.ndarray, probability: float) -> np.ndar
 
 @dataclass(frozen=True, eq=False)
 class _Band:
-    """The interval before calibration."""
+    """The interval before calibration. A row's `y` is its counts, or with `of_shares` its trials."""
 
     family: Family
     parameters: Parameters
     tail: float
     has_likelihood: bool
+    of_shares: bool
+
+    def trials(self, y: np.ndarray | None) -> np.ndarray:
+        total = np.ones((1, 1)) if y is None else y if self.of_shares else y.sum(-1, keepdims=True)
+        return np.where(total > 0, total, np.nan)
 
     @property
     def bounds(self) -> Range:
@@ -153,16 +163,20 @@ class _Band:
         mean = family.mean(outputs, self.parameters)[0].numpy()
         if not self.has_likelihood:
             return np.stack([_at_level(family, mean, p) for p in probabilities]), np.ones((1, 1))
-        distribution = family.distribution(outputs.nan_to_num(), targets, self.parameters)
+        trials, parameters = self.trials(y), self.parameters
+        if self.of_shares and targets is not None:
+            parameters = parameters | {TRIALS: targets}
+        distribution = family.distribution(outputs.nan_to_num(), targets, parameters)
         with np.errstate(all="ignore"):
-            deviation = np.sqrt(family.variance(outputs, targets, self.parameters))[0]
+            variance = family.variance(outputs, targets, parameters)[0]
+            deviation = np.sqrt(variance / trials if self.of_shares else variance)
             quantiles = np.concatenate(
                 [_quantile(distribution, p, mean + deviation / self.tail**0.5) for p in probabilities]
             )
             # SciPy has none for huge counts, which are as good as normal.
             normal = mean + deviation * scipy.special.ndtri(probabilities)[:, None, None]
-            quantiles = np.where(np.isnan(quantiles), normal * _trials(y), quantiles)
-            quantiles = (quantiles.round() if family.discrete else quantiles) / _trials(y)
+            quantiles = np.where(np.isnan(quantiles), normal * trials, quantiles)
+            quantiles = (quantiles.round() if family.discrete else quantiles) / trials
             unit = np.maximum(np.hypot(deviation, se), np.finfo(float).tiny)
             center, widening = self.bounds.link(mean), np.where(deviation > 0, unit / deviation, 1)
             return center + (self.bounds.link(quantiles) - center) * widening, unit * self.bounds.slope(mean)
@@ -182,23 +196,31 @@ def _quantile(distribution: Any, probability: float, bound: np.ndarray) -> np.nd
 
 
 def _calibrate(
-    head: Head, predictor: Predictor, uncertainty: Uncertainty, task: Task, held_out: np.ndarray, tail: float
+    head: Head,
+    predictor: Predictor,
+    uncertainty: Uncertainty,
+    task: Task,
+    held_out: np.ndarray,
+    tail: float,
+    of_shares: bool,
 ) -> tuple[_Band, np.ndarray]:
     """The band, and how many units its lower and its upper end must move outwards, shaped (2, response)."""
     family, rows = head.family, np.flatnonzero(held_out.any(0))
     eta, se = _held_out_predictions(predictor, task.sample.columns.take(rows), held_out[:, rows])
     eta, se, y = eta[:, head.outputs], se[:, head.responses], task.y[rows, head.targets]
     given = task.sample.weights
-    weights = np.ones(len(rows)) if given is None else head.weights(given[rows]).mean(1)
+    own = np.ones((len(rows), 1)) if given is None else head.weights(given[rows])
+    weights = np.ones(len(rows)) if of_shares else own.mean(1)
     outputs, targets = torch.from_numpy(eta)[None], torch.from_numpy(y)[None]
     parameters = family.pool_parameters(head.parameters(predictor.parameters))
     parameters |= family.residual_parameters(outputs, targets, weights)
     try:
-        has_likelihood = family.distribution(outputs, targets, parameters) is not None
+        has_likelihood = of_shares or family.distribution(outputs, targets, parameters) is not None
     except ArgumentError:
         has_likelihood = False
-    band = _Band(family, parameters, tail, has_likelihood)
-    ends, unit = band(eta, se if uncertainty.df else np.zeros_like(se), y if family.needs_trials else None)
+    band = _Band(family, parameters, tail, has_likelihood, of_shares)
+    counts = own if of_shares else y if family.needs_trials else None
+    ends, unit = band(eta, se if uncertainty.df else np.zeros_like(se), counts)
     observed = band.bounds.link(_at_level(family, family.observed(y), 0.5))
     with np.errstate(over="ignore"):
         shortfalls = np.stack([ends[0] - observed, observed - ends[1]]) / unit

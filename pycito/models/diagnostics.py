@@ -193,15 +193,8 @@ class Diagnostics(Model):
         family, rng = fit.family, np.random.default_rng(check_seed(seed))
         (eta, _, parameters), counts = self._fitted(), self._counts(newdata, Y, unseen)
         columns, trials = self._columns(newdata, unseen), None if counts is None else to_tensor(counts)[None]
-        if weights is not None and (newdata is None or not self._shares_of_trials):
-            raise ArgumentError(
-                "weights gives the trials of the rows of newdata, for shares that were fitted with their "
-                "trials as weights. Leave it out."
-            )
-        if newdata is not None:
-            eta = self._pooled(columns)[0]
-            if self._shares_of_trials:
-                parameters |= self._weights_as_trials(self._new_trials(newdata, Y, weights))
+        parameters |= self._trials_of_shares(newdata, Y, weights)
+        eta = eta if newdata is None else self._pooled(columns)[0]
         if nsim * eta.numel() > MOST_SIMULATED:
             raise ArgumentError(
                 f"nsim={nsim} asks for more than {MOST_SIMULATED:,} values. Simulate in parts."
@@ -224,6 +217,17 @@ class Diagnostics(Model):
             for k, (own, kind) in enumerate(zip(values.T, kinds, strict=True))
         }
         return pd.DataFrame(drawn, columns.index).set_axis(names, axis=1)
+
+    def _trials_of_shares(self, newdata: Any, Y: Any, weights: Any) -> Parameters:
+        """The trials of these rows, for the responses that were fitted with theirs as weights."""
+        if newdata is not None and self._shares_of_trials:
+            return self._weights_as_trials(self._new_trials(newdata, Y, weights))
+        if weights is not None:
+            raise ArgumentError(
+                "weights gives the trials of the rows of newdata, for shares that were fitted with their "
+                "trials as weights. Leave it out."
+            )
+        return self._weights_as_trials(self._fit.task.sample.weights)
 
     def _new_trials(self, newdata: Any, Y: Any, weights: Any) -> np.ndarray:
         fit = self._fit

@@ -28,6 +28,7 @@ class Intervals(Explaining):
         unseen: str = "error",
         *,
         Y: Any = None,
+        weights: Any = None,
     ) -> pd.DataFrame:
         """Predictions on the response scale, with intervals.
 
@@ -38,6 +39,8 @@ class Intervals(Explaining):
             for each row's number of trials.
         Y
             Those columns, for a model fitted with ``X=`` and ``Y=``.
+        weights
+            The trials of the rows of ``newdata``, as in ``simulate``.
         kind
             "confidence" covers the mean response, and needs a bootstrap. "prediction" covers a new
             observation, and is calibrated on the rows that members did not train on.
@@ -64,13 +67,16 @@ class Intervals(Explaining):
                 "kind='prediction' needs a response on a scale, and this one is a class. Use "
                 "predict(type='response') for the chance of each class, or kind='confidence'."
             )
-        task, trials = fit.task.validation or fit.task, self._counts(newdata, Y, unseen)
+        task, counts = fit.task.validation or fit.task, self._counts(newdata, Y, unseen)
+        shares = self._trials_of_shares(newdata, Y, weights)
         calibrating = (
             self._held_out("A prediction interval", shared=True)
             if task is fit.task
             else np.ones((len(self._predictor), len(task.y)), bool)
         )
-        return prediction_intervals(self._predictor, uncertainty, task, calibrating, columns, trials, level)
+        return prediction_intervals(
+            self._predictor, uncertainty, task, calibrating, columns, counts, shares, level
+        )
 
     @property
     def loss_parameters(self) -> Result:

@@ -98,6 +98,24 @@ def test_shares_with_trials_as_weights_are_their_counts(data, shares, loss, coun
     assert ours.simulate(2, new[["x"]], 1, weights=new["n"]).equals(ours.simulate(2, new, 1))
 
 
+def test_shares_get_the_prediction_intervals_of_their_counts(data):
+    settings = {"hidden": None, "loss": "binomial", "bootstrap": 20, "seed": 1, "verbose": False}
+    ours = dnn("share ~ x", data, weights="n", **settings)
+    counted = dnn(
+        "cbind(k, f) ~ x", data.assign(k=(data["share"] * data["n"]).round()).eval("f = n - k"), **settings
+    )
+    new = pd.DataFrame({"x": 0.5, "n": [5, 50, 500]}).eval("k = 0").eval("f = n")
+    ends = [each.predict_interval(new, "prediction", 0.9)[["lower", "upper"]] for each in (ours, counted)]
+    assert_allclose(*ends, atol=0.005)
+    chance = ours.predict(new).iloc[0, 0]
+    assert_allclose(ends[0].iloc[2], np.divide(stats.binom.interval(0.9, 500, chance), 500), atol=0.02)
+    assert ours.predict_interval(new[["x"]], "prediction", 0.9, weights=new["n"])["upper"].equals(
+        ends[0]["upper"]
+    )
+    own = ours.predict_interval(kind="prediction", level=0.9)
+    assert 0.88 < data["share"].between(own["lower"], own["upper"]).mean() < 0.98
+
+
 def test_shares_in_whole_percent_still_count_their_trials(data):
     exact, rounded = (glm("share ~ x", each, "binomial", "n") for each in (data, data.round({"share": 2})))
     assert_allclose(rounded.residuals("quantile"), exact.residuals("quantile"), atol=0.02)
