@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycito.explain.dependence import MOST_DUMMIES, MOST_WITH_BENDS, Dependence
+from pycito.explain.dependence import MOST_WITH_BENDS, Dependence
 from pycito.explain.moments import standardised
 from pycito.explain.null_space import EXACT, BalancedDesign, null_space
 from pycito.explain.rows import Rows
@@ -22,7 +22,7 @@ MOST_COLUMNS = 2000
 _ROUNDING = 3e-3  # of a standard deviation
 _SAME_ORDER = 0.9999  # a correlation of ranks
 _SAMPLE, _FEWEST_ROWS = 2000, 15  # with fewer rows, two variables could agree by chance
-_RANKED_AT_ONCE, _FIRST_ROWS = 1000, 100  # the first rows rule out most relations
+_RANKED_AT_ONCE, _FEW_VALUES = 1000, 12
 
 
 def aliased_effects(subject: Subject, rows: Rows, converges: bool) -> dict[str, np.ndarray]:
@@ -43,7 +43,7 @@ def aliased_effects(subject: Subject, rows: Rows, converges: bool) -> dict[str, 
         sample = rows.thinned(_SAMPLE, subject.seed)
         names = set(_in_the_same_order(subject, sample))
         if is_curved and len(subject.inputs) <= MOST_WITH_BENDS:
-            names |= {*_functions_of_few_values(subject, rows), *_curved_functions(subject, sample)}
+            names |= {*_steps_of_few_values(subject, rows), *_curved_functions(subject, sample)}
         for name in names:
             aliased[name][:] = True
     return aliased
@@ -73,24 +73,26 @@ def _ranks(x: np.ndarray) -> np.ndarray:
     return standardised(np.where(np.isnan(x), np.nan, (counts.cumsum() - counts / 2)[codes]))[0]
 
 
-def _functions_of_few_values(subject: Subject, rows: Rows) -> Iterator[str]:
-    """A number with few values, such as the day of the week, and the variables that it fixes."""
-    columns = {
-        name: np.nan_to_num(rows.columns[name], nan=np.inf)
-        for name, each in subject.inputs.items()
-        if each.variable.embedding is None
-    }
-    columns = {name: x for name, x in columns.items() if x.min() < x.max()}
-    names, head = list(columns), np.array([x[:_FIRST_ROWS] for x in columns.values()])
-    for name in subject.smooth(names):
-        if len(np.unique(columns[name][:_SAMPLE])) > MOST_DUMMIES:
+def _steps_of_few_values(subject: Subject, rows: Rows) -> Iterator[str]:
+    """A number with few values, such as the day of the week, and the levels that are ranges of it.
+
+    Other variables that it fixes are left alone: all properties of a site fix each other in that way.
+    """
+    stepped = [
+        name
+        for name in subject.levels(list(subject.inputs))
+        if subject.inputs[name].variable.embedding is None
+    ]
+    for name in subject.smooth(list(subject.inputs)) if stepped else ():
+        if len(np.unique(rows.columns[name][:_SAMPLE])) > _FEW_VALUES:
             continue
-        _, first, codes = np.unique(columns[name], return_index=True, return_inverse=True)
-        if len(first) <= min(MOST_DUMMIES, len(rows) / 3):
-            is_fixed = (head[:, first[codes[:_FIRST_ROWS]]] == head[:, :_FIRST_ROWS]).all(1)
-            for other in (names[j] for j in np.flatnonzero(is_fixed)):
-                if other != name and np.array_equal(columns[other][first][codes], columns[other]):
-                    yield from (name, other)
+        _, first, codes = np.unique(rows.columns[name], return_index=True, return_inverse=True)
+        for other in stepped if len(first) <= min(_FEW_VALUES, len(rows) / 3) else ():
+            x = rows.columns[other]
+            # One more step than is needed lets a weekend lie at both ends of the week.
+            is_range = 0 < np.count_nonzero(np.diff(x[first])) <= len(set(x[first].tolist()))
+            if is_range and np.array_equal(x[first][codes], x):
+                yield from (name, other)
 
 
 def _curved_functions(subject: Subject, rows: Rows) -> Iterator[str]:

@@ -13,7 +13,7 @@ from pycito.explain.grids import MANY_LEVELS
 from pycito.explain.ranges import UNBOUNDED, Range
 from pycito.explain.rows import Rows
 from pycito.explain.subject import Subject
-from pycito.explain.uncertainty import without_interval
+from pycito.explain.uncertainty import Widening, without_interval
 
 _RUG_MARKS, _SPANNING_VALUES = 150, 16
 
@@ -133,6 +133,7 @@ def curve_table(
     scale: str,
     uncertain: Callable[[str, np.ndarray], np.ndarray] | None,
     bounds: Range = UNBOUNDED,
+    widened: Widening | None = None,
 ) -> pd.DataFrame:
     """`variable, response, x, estimate, se, lower, upper`, and `x2` where there is a pair.
 
@@ -148,6 +149,7 @@ def curve_table(
         for column, (name, x) in zip(("x", "x2"), curve.x.items(), strict=False):
             part[column] = np.tile(subject.inputs[name].show(x), len(responses))
         numbers = subject.uncertainty.interval(curve.draws, bounds=bounds)
+        numbers = widened(numbers, curve.x) if widened else numbers
         if uncertain:
             numbers = without_interval(numbers, np.any([uncertain(*own) for own in curve.x.items()], 0))
         parts.append(part | {column: values.T.ravel() for column, values in numbers.items()})

@@ -32,14 +32,14 @@ class Estimability:
     def infinite(self) -> ByVariable:
         """Shaped (effect, link output): whether an effect's best value is infinite, unless it is aliased."""
         is_narrow = self._subject.predictor.net.n_design <= MOST_COLUMNS
-        found = self._bounds.infinite_effects(any_direction=self._converges and is_narrow)
+        found = self.bounds.infinite_effects(any_direction=self._converges and is_narrow)
         return {
             name: flags & ~self.aliased[name][:, None] if flags.any() else flags
             for name, flags in found.items()
         }
 
     @cached_property
-    def _bounds(self) -> Bounds:
+    def bounds(self) -> Bounds:
         return Bounds(self._subject, self._rows, self._y)
 
     def missing(self, scale: str) -> ByVariable:
@@ -57,7 +57,7 @@ class Estimability:
 
     def further_errors(self, scale: str) -> ByVariable | None:
         """Shaped alike: standard errors that the members' spread lacks."""
-        return self._bounds.unseen_errors() if scale == "response" else None
+        return self.bounds.unseen_errors() if scale == "response" else None
 
     def uncertain_points(self, scale: str, name: str, values: np.ndarray) -> np.ndarray:
         """`without_interval` along a variable's curve, shaped (point, output)."""

@@ -5,6 +5,9 @@ That takes rows whose response lies at a bound, such as counts of 0, and a direc
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import cached_property
+
 import numpy as np
 
 from pycito.explain.null_space import EXACT, BalancedDesign, null_space
@@ -71,21 +74,40 @@ class Bounds:
                     flags[:, head.outputs] = flags[:, head.outputs].any(1, keepdims=True)
         return found
 
-    def unseen_errors(self) -> dict[str, np.ndarray]:
-        """What a bootstrap misses of the error of a contrast, shaped (effect, response).
+    @cached_property
+    def unseen(self) -> dict[str, np.ndarray]:
+        """What a bootstrap misses of the error of a level's mean, shaped (level, response).
 
-        No resample of a level at a bound can leave it, though a further row might.
+        No resample of a level at a bound can leave it, though a further row might. The sign says which way.
         """
         distances = np.abs(self._observed - np.stack([self._low, self._high])[:, None])
-        typical = np.ma.masked_invalid(np.where(distances > 0, distances, np.nan)).mean(1).filled(0)
-        errors = {}
-        for name, each in self._subject.inputs.items():
-            errors[name] = np.zeros((len(each.effect_labels), self.sides.shape[1]))
-            if each.levels is not None and self._heads:
-                sides, sizes = _levels_at_bound(each, self._rows, self.sides)
-                unseen = np.select([sides < 0, sides > 0], list(typical)) * _UNSEEN_ROWS / sizes.clip(1)
-                errors[name] = _with_reference(each, unseen, np.hypot)
-        return errors
+        up, down = np.ma.masked_invalid(np.where(distances > 0, distances, np.nan)).mean(1).filled(0)
+        found = {}
+        for name in self._subject.levels(list(self._subject.inputs)) if self._heads else ():
+            sides, sizes = _levels_at_bound(self._subject.inputs[name], self._rows, self.sides)
+            found[name] = np.select([sides < 0, sides > 0], [up, -down]) * _UNSEEN_ROWS / sizes.clip(1)
+        return found
+
+    def unseen_errors(self) -> dict[str, np.ndarray]:
+        """The same for each variable's effects, shaped (effect, response)."""
+        return {
+            name: _with_reference(each, self.unseen[name], np.hypot)
+            if name in self.unseen
+            else np.zeros((len(each.effect_labels), self.sides.shape[1]))
+            for name, each in self._subject.inputs.items()
+        }
+
+    def widened(
+        self, numbers: dict[str, np.ndarray], values: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """Intervals of mean responses (point, response) that allow for it, at these values of variables."""
+        lower, upper = numbers["lower"], numbers["upper"]
+        for name in values.keys() & self.unseen.keys():
+            positions = self._subject.inputs[name].positions(values[name])
+            reach = 2 * self.unseen[name][positions] * (positions >= 0)[:, None]
+            end = (numbers["estimate"] + reach).clip(self._low, self._high)
+            lower, upper = np.minimum(lower, end), np.maximum(upper, end)
+        return numbers | {"lower": lower, "upper": upper}
 
     def _unreachable(self, head: Head) -> np.ndarray:
         """Its `sides`, without a bound that the link reaches at a finite value, as the square root does."""

@@ -17,7 +17,7 @@ import torch
 
 from pycito.errors import ArgumentError, warn
 from pycito.explain.ranges import UNBOUNDED, Range, mean_range, response_range
-from pycito.explain.uncertainty import Uncertainty
+from pycito.explain.uncertainty import Uncertainty, Widening
 from pycito.families import Family, Head, Parameters, heads_of
 from pycito.families.location import Quantiles
 from pycito.families.trials import TRIALS
@@ -30,12 +30,14 @@ _BISECTIONS = 30
 
 
 def confidence_intervals(
-    predictor: Predictor, uncertainty: Uncertainty, columns: Columns, level: float
+    predictor: Predictor, uncertainty: Uncertainty, columns: Columns, level: float, widened: Widening | None
 ) -> pd.DataFrame:
     names, bounds = predictor.family.response_names, mean_range(predictor.family)
     values = np.empty((4, len(columns), len(names)))
     for run, design, _, means in _predictions(predictor, columns):
         numbers = uncertainty.interval(means, level=level, bounds=bounds)
+        if widened:
+            numbers = widened(numbers, {name: columns[name][run] for name in predictor.encoder.variables})
         values[:, run] = np.where(design.complete[:, None], [*numbers.values()], np.nan)
     return _table(columns, names, values)
 

@@ -23,6 +23,7 @@ _CHECKED_ROWS, _CHECKED_MEMBERS = 500, 10
 # By what part of the typical secant the mean derivative may miss. A formula fixes the slope between two
 # values, so that of a linear model stands unless it is far off.
 _TOLERANCE, _LINEAR_TOLERANCE = 0.1, 1.0
+_NEAR = 0.1  # of a variable's range
 _LINE_POINTS = 12
 _DIFFERENCE = np.array([[-1.0], [1.0]])
 
@@ -46,10 +47,13 @@ class Secant:
 
     @classmethod
     def across_ties(cls, x: np.ndarray) -> Secant:
-        """To the next values, and on past half as many rows as are tied: a heap shows no finer detail."""
+        """To the next values. A heap shows no fine detail, so on past half as many rows, if near."""
         ordered = np.sort(x)
         values, first, counts = np.unique(ordered, return_index=True, return_counts=True)
-        ends = ordered.take([first - 1 - counts // 2, first + counts + counts // 2], mode="clip")
+        reach = _NEAR * np.ptp(values)
+        low = np.maximum(first - 1 - counts // 2, np.searchsorted(ordered, values - reach))
+        high = np.minimum(first + counts + counts // 2, np.searchsorted(ordered, values + reach, "right") - 1)
+        ends = ordered.take([np.minimum(low, first - 1), np.maximum(high, first + counts)], mode="clip")
         return cls(values, ends, _DIFFERENCE / (ends[1] - ends[0]))
 
     @classmethod

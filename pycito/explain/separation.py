@@ -13,10 +13,11 @@ from pycito.families.categorical import Softmax
 
 _SAMPLE = 2000
 _EXPLAINED = 0.95  # of a class's variance; for a class that is merely rare, it is near 0
+_LARGE_SHARE = 0.2  # of the rows
 
 
 def separated_responses(subject: Subject, rows: Rows) -> np.ndarray:
-    """A flag per response. What one of several classes gains the others lose, so those are flagged alike."""
+    """A flag per response. What a large class gains the others lose, so those are then flagged alike."""
     family = subject.predictor.family
     separated = np.zeros(len(family.response_names), bool)
     heads = [head for head in heads_of(family) if response_range(head.family) == (0, 1)]
@@ -28,5 +29,6 @@ def separated_responses(subject: Subject, rows: Rows) -> np.ndarray:
     certain = chances.var(1).mean(0) > _EXPLAINED * share * (1 - share)
     for head in heads:
         own = certain[head.responses]
-        separated[head.responses] = own.any() if isinstance(head.family, Softmax) else own
+        shared = isinstance(head.family, Softmax) and share[head.responses][own].sum() > _LARGE_SHARE
+        separated[head.responses] = own | shared
     return separated

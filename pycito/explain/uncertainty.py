@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,9 @@ import pandas as pd
 from pycito.explain.ranges import UNBOUNDED, Range
 
 LEVEL = 0.95
+
+# Takes intervals and the variables' values at their points, and adds what the members' spread lacks.
+Widening = Callable[[dict[str, np.ndarray], Mapping[str, np.ndarray]], dict[str, np.ndarray]]
 
 
 def spread(draws: np.ndarray) -> np.ndarray:
@@ -74,7 +77,9 @@ class Uncertainty:
                 if corrections is not None:
                     se = np.hypot(np.maximum(se, spread(draws + corrections)), corrections.mean(0))
                 se = np.hypot(se, further_se)
-                linked_se = np.where(np.isfinite(bounds.low), spread(bounds.link(draws)), se)
+                # A member at a bound is infinitely far away on that scale, but not for the delta method.
+                linked_se = np.fmin(spread(bounds.link(draws)), se * bounds.slope(estimate))
+                linked_se = np.where(np.isfinite(bounds.low), linked_se, se)
                 half_width = stdtrit(self.df, (1 + level) / 2) * self.widening * linked_se
                 lower, upper = (bounds.inverse(bounds.link(estimate) + side * half_width) for side in (-1, 1))
             # The way through the link rounds.

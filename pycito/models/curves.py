@@ -18,7 +18,7 @@ from pycito.explain.ranges import UNBOUNDED, Range, mean_range
 from pycito.explain.rows import Rows
 from pycito.explain.selection import read_variables
 from pycito.models.explaining import MOST_POINTS, SCALES, Explaining
-from pycito.report.notes import NO_BAND, SEPARATED_CURVES, uncertainty_note
+from pycito.report.notes import NO_BAND, OUT_OF_RANGE, SEPARATED_CURVES, uncertainty_note
 from pycito.report.results import Curves
 from pycito.report.units import units_of
 from pycito.threads import with_own_threads
@@ -86,7 +86,11 @@ class ResponseCurves(Explaining):
         title = "Partial dependence in place of ALE" if separated.all() else "Accumulated local effects"
         are_chances = separated & (lifted and len(singles) == len(chosen))
         bounds = Range(np.where(are_chances, 0, -np.inf), np.where(are_chances, 1, np.inf))
-        return self._curves(title, scale, curves, rows, [SEPARATED_CURVES] if separated.any() else [], bounds)
+        notes, limits = [SEPARATED_CURVES] if separated.any() else [], mean_range(self._fit.family)
+        heights = [curve.draws for curve in found.values()] if lifted and scale == "response" else []
+        if any(((draws < limits.low) | (draws > limits.high)).any() for draws in heights):
+            notes.append(OUT_OF_RANGE)
+        return self._curves(title, scale, curves, rows, notes, bounds)
 
     @with_own_threads
     def pdp(
@@ -141,7 +145,9 @@ class ResponseCurves(Explaining):
         rugs = {name: rug(subject, rows, name) for curve in curves for name in subject.smooth(list(curve.x))}
         pairs = {":".join(curve.x): curve.tiles for curve in curves if curve.tiles}
         uncertain = partial(self._estimability.uncertain_points, scale) if subject.uncertainty.df else None
-        table = curve_table(subject, curves, scale, uncertain, bounds)
+        are_means = uncertain and scale == "response" and np.isfinite(bounds.low).any()
+        widened = self._estimability.bounds.widened if are_means else None
+        table = curve_table(subject, curves, scale, uncertain, bounds, widened)
         notes = [
             *notes,
             *([NO_BAND] if uncertain and table["se"][table["estimate"].notna()].isna().any() else []),

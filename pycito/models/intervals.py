@@ -16,6 +16,7 @@ from pycito.models.explaining import Explaining
 from pycito.report.notes import uncertainty_note
 from pycito.report.results import Result
 from pycito.threads import with_own_threads
+from pycito.training.task import Task
 
 
 class Intervals(Explaining):
@@ -61,7 +62,8 @@ class Intervals(Explaining):
                     "Confidence intervals come from the spread of bootstrap replicates, and this model has "
                     "fewer than two. Fit with bootstrap=30 or more."
                 )
-            return confidence_intervals(self._predictor, uncertainty, columns, level)
+            widened = self._estimability.bounds.widened if isinstance(fit.data, Task) else None
+            return confidence_intervals(self._predictor, uncertainty, columns, level, widened)
         if family.classes is not None and len(family.response_names) > 1 and not family.needs_trials:
             raise ArgumentError(
                 "kind='prediction' needs a response on a scale, and this one is a class. Use "

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_PANELS, _MOST_SURFACES_OF_PAIR, _MOST_RIBBONS = 24, 4, 4
 _MOST_POINTS, _MOST_LEVELS, _MOST_ICE_CURVES = 200, 30, 60
+_NO_ROWS = "#d4d4d4"  # white is the colour of 0
 _FEW_VALUES = 4  # which are the ticks of their axis, so that years get no halves
 
 
@@ -67,10 +68,14 @@ def curves_figure(
             _curves(panels, panel, part, rugs.get(name), own_ice, own_axis, colors, legend)
         place = {"len": 1 / len(bands), "y": 1 - (k + 0.5) / len(bands)}
         colorbars[coloraxis] = {"colorscale": "RdBu_r", "cmid": 0, "colorbar": place}
-    has_ribbons = table["se"].notna().any() and any(len(band) <= _MOST_RIBBONS for band in bands)
+    has_errors = table["se"].notna().any()
+    has_ribbons = has_errors and any(len(band) <= _MOST_RIBBONS for band in bands)
+    has_blanks = any(not pairs[name].filled.all() for name in names if name in pairs)
     notes = [
         "With 95% confidence intervals." * bool(has_ribbons and not pairs),
-        "Blank cells hold no rows." * any(not pairs[name].filled.all() for name in names if name in pairs),
+        f"Intervals are drawn for up to {_MOST_RIBBONS} responses." * bool(has_errors and not has_ribbons),
+        "A pair's colour is what it adds to its two curves." * bool(pairs),
+        "Grey cells hold no rows." * has_blanks,
         omitted(len(names), len(variables), "variables", "variable"),
         omitted(len(shown), len(responses), "responses", "response"),
     ]
@@ -81,7 +86,8 @@ def curves_figure(
         "x": 1,
         "xanchor": "right",
     }
-    return panels.figure(title, notes, legend=above if pairs else {}, **colorbars)
+    figure = panels.figure(title, notes, legend=above if pairs else {}, **colorbars)
+    return figure.update_layout(plot_bgcolor=_NO_ROWS) if has_blanks else figure
 
 
 def _bands(responses: Any, units: dict[str, str], names: Any, pairs: Collection[str]) -> list[list[str]]:

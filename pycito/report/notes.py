@@ -19,9 +19,10 @@ ONE_SIDED = (
     "The importance's test is one-sided, so a significant one may have an interval that includes zero."
 )
 SEPARATED_CURVES = (
-    "The classes are so far apart that their probabilities do not change near any row, so their curves are "
+    "Classes that are fully apart have probabilities that do not change near any row, so their curves are "
     "partial dependence."
 )
+OUT_OF_RANGE = "An ALE is a sum of average changes, so unlike pdp() it can leave the range of the response."
 NO_BAND = "There is no interval where the data cannot give the effect. See conditional_effects() for why."
 SEEN_ROWS = (
     "The inputs were shuffled on training rows, where one that is only memorised looks important. "
@@ -59,10 +60,15 @@ def estimability_notes(subject: Subject, estimability: Estimability, scale: str)
         notes.append(
             f"Not estimable (aliased): {_listed(labels)}. These do not vary, or only with each other, "
             "so the data cannot tell their effects apart. Leave out the redundant variables."
+            + (
+                ""
+                if subject.predictor.net.is_linear
+                else " If their relation is curved, hidden=None can part them."
+            )
         )
     if scale == "link" and subject.separated_links.any():
         notes.append(
-            "The classes are separated, so the data sets no finite limit to their log odds, and those "
+            "For the classes that are separated, the data sets no finite limit to the log odds, so those "
             "effects have no interval. See type='response'."
         )
     return notes
@@ -71,7 +77,7 @@ def estimability_notes(subject: Subject, estimability: Estimability, scale: str)
 def secant_notes(secants: Sequence[Mapping[str, Secant]]) -> list[str]:
     notes = (
         "The effects of {} are changes per unit between observed values, which their slopes would miss.",
-        "The classes are separated, so the effects of {} are slopes of lines through their whole curves.",
+        "For separated classes, the effects of {} are slopes of lines through their whole curves.",
     )
     return [note.format(_listed(list(names))) for note, names in zip(notes, secants, strict=False) if names]
 

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from pycito import CitoWarning, objectives
 from tests.explain.examples import estimates, fit, sample
@@ -162,3 +163,25 @@ def test_a_linear_model_without_an_optimum_does_not_call_itself_converged(rows):
     assert (sound.status.item(), endless.status.item()) == ("converged", "no_finite_estimate")
     assert "converged" not in repr(endless)
     assert "no finite estimate on the link scale for dose" in repr(endless)
+
+
+def test_properties_of_a_few_sites_are_not_aliased():
+    sites = np.random.default_rng(1).normal(size=(10, 2))[np.arange(280) % 10]
+    data = DATA.assign(heat=sites[:, 0], rain=sites[:, 1], fenced=np.arange(280) % 2)
+    assert not without_estimate(
+        fit("y ~ heat + rain + fenced", data, **MODELS["network"]).conditional_effects()
+    )
+
+
+def test_intervals_of_small_groups_are_near_the_exact_binomial_ones():
+    events, trials = {"most": 14, "none": 0, "half": 10}, {"most": 16, "none": 11, "half": 20}
+    data = pd.DataFrame(
+        [(g, int(k < events[g])) for g in trials for k in range(trials[g])], columns=["g", "y"]
+    )
+    model = fit("y ~ g", data, loss="binomial", hidden=None, bootstrap=100)
+    exact = [stats.binomtest(events[g], trials[g]).proportion_ci() for g in trials]
+    predicted = model.predict_interval(pd.DataFrame({"g": list(trials)}))
+    assert_allclose(predicted[["lower", "upper"]], exact, atol=0.07)
+    assert_allclose(
+        model.pdp().to_frame().set_index("x").loc[list(trials), ["lower", "upper"]], exact, atol=0.07
+    )

@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
+from pycito.explain.secants import Secant
 from tests.explain.examples import estimates, fit, linear, sample, untrained
 
 DATA = sample(400)
@@ -105,3 +106,19 @@ def test_a_class_that_is_only_rare_or_steep_keeps_its_slopes():
         effects = linear("lived ~ a", DATA, [slope], intercept, loss="binomial").conditional_effects()
         chances = expit(intercept + slope * DATA.a)
         assert_allclose(effects.values["a"], slope * chances * (1 - chances), 1e-4)
+
+
+def test_a_heap_at_the_end_of_a_scale_steps_to_its_neighbour():
+    secant = Secant.across_ties(np.r_[np.ones(400), np.arange(2.0, 11).repeat(20)])
+    assert secant.points[:, 0].tolist() == [1, 2]
+
+
+def test_a_small_separated_class_leaves_the_effects_of_the_others_alone():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"a": rng.normal(size=300), "b": rng.normal(size=300) + 20 * (np.arange(300) < 10)})
+    data["y"] = np.where(data.b > 10, "far", np.where(rng.logistic(2 * data.a) > 0, "up", "down"))
+    model = fit("y ~ a + b", data, hidden=None)
+    slope = (model.predict(data.assign(a=data.a + 1e-4)) - model.predict(data))["up"].mean() / 1e-4
+    effects = model.conditional_effects().to_frame().set_index(["variable", "response"])["estimate"]
+    assert_allclose(effects["a", "up"], slope, 1e-3)
+    assert effects["b", "far"] > 0.02
