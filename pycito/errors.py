@@ -28,6 +28,10 @@ class DataError(CitoError, ValueError):
     """The data do not fit the formula, the loss or the fitted model."""
 
 
+class MissingResponseError(DataError):
+    """Rows come without the `Y` that a model fitted with `X` and `Y` needs."""
+
+
 class TrainingError(CitoError, ValueError):
     """Training with these settings gave no usable model."""
 

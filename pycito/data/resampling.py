@@ -88,7 +88,7 @@ def resamples(blocks: Blocks, valid: np.ndarray | None, members: int, seed: int)
     if blocks.count == 1 and blocks.sizes is not None:
         raise DataError(
             "bootstrap_blocking_variable leaves one block to train on, so every resample would be the same. "
-            "Choose a variable with more levels, or leave it out to resample rows."
+            "Choose a variable with more levels, or pass bootstrap_blocking_variable=None to resample rows."
         )
     for member in range(members):
         drawn = stream(seed, _RESAMPLE, member).integers(blocks.count, size=blocks.count)

@@ -44,7 +44,7 @@ class Sample:
 
 
 def take_sample(
-    encoder: Encoder, columns: Columns, frame: pd.DataFrame, options: RowOptions
+    encoder: Encoder, columns: Columns, frame: pd.DataFrame, options: RowOptions, is_new_fit: bool = False
 ) -> tuple[Sample, Design]:
     """Keep the complete rows, and say how many are lost and why. `frame` serves look-ups by column name."""
     response = encoder.response(columns)
@@ -64,7 +64,7 @@ def take_sample(
         return Sample(columns, response, weights, blocks, kept), design
 
     causes = encoder.missing_by_variable(columns) | {name: int(gap.sum()) for name, gap in gaps.items()}
-    _report_dropped(kept, causes, options.na_action, {each.entry for each in encoder.arrays.values()})
+    _report_dropped(kept, causes, options.na_action, encoder, is_new_fit)
     rows = np.flatnonzero(kept)
     sample = Sample(columns.take(rows), response.take(rows), _rows(weights, rows), _rows(blocks, rows), kept)
     return sample, design.take(rows)
@@ -74,23 +74,29 @@ def _rows(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
     return None if values is None else values[rows]
 
 
-def _report_dropped(kept: np.ndarray, causes: dict[str, int], na_action: str, arrays: set[str]) -> None:
-    worst = sorted(((count, name) for name, count in causes.items() if count), key=lambda cause: -cause[0])
-    where = ", ".join(f"{name}: {count}" for count, name in worst[:5]) + ", ..." * (len(worst) > 5)
-    # Imputing fills no gap in a sample.
-    in_arrays = [name in arrays for _, name in worst]
-    fills = na_action != "impute" and not all(in_arrays)
+def _report_dropped(
+    kept: np.ndarray, causes: dict[str, int], na_action: str, encoder: Encoder, is_new_fit: bool
+) -> None:
+    """Only a new fit can take another formula or `na_action`, so other calls are not advised to."""
+    worst = sorted((name for name, count in causes.items() if count), key=lambda name: -causes[name])
+    where = ", ".join(f"{name}: {causes[name]}" for name in worst[:5]) + ", ..." * (len(worst) > 5)
+    fills = is_new_fit and na_action != "impute" and not encoder.fillable.isdisjoint(worst)
     fill = ", or fill the predictors' gaps with na_action='impute'" * fills
+    if worst and worst[0] in {each.entry for each in encoder.arrays.values()}:
+        fix = "replace NaN in the samples, as np.nan_to_num does"
+    elif worst and is_new_fit and worst[0] in encoder.fillable:
+        fix = f"leave the emptiest columns out{fill}"
+    else:
+        fix = f"supply the missing values{fill}"
     if not kept.any():
-        fix = (
-            "Replace NaN in the samples, as np.nan_to_num does"
-            if any(in_arrays[:1])
-            else f"Leave the emptiest columns out of the formula{fill}"
-        )
-        raise DataError(f"The data has no complete rows (missing values in {where}). {fix}.")
+        raise DataError(f"The data has no complete rows (missing values in {where}). To get some, {fix}.")
     lost = f"{(~kept).sum()} of {len(kept)} rows"
     if na_action == "raise":
-        raise DataError(f"{lost} have missing values ({where}). Drop them with na_action='drop'{fill}.")
-    is_most = 2 * kept.sum() < len(kept) and not any(in_arrays[:1])
-    fix = f" Only {kept.sum()} are left. To keep more, leave the emptiest columns out of the formula{fill}."
-    warn(f"Dropped {lost} because of missing values ({where}).{fix * bool(is_most)}")
+        drop = (
+            f"Drop them with na_action='drop'{fill}"
+            if is_new_fit
+            else "Drop those rows or supply the values, as the fit has na_action='raise'"
+        )
+        raise DataError(f"{lost} have missing values ({where}). {drop}.")
+    more = f" Only {kept.sum()} are left. To keep more, {fix}." * bool(2 * kept.sum() < len(kept))
+    warn(f"Dropped {lost} because of missing values ({where}).{more}")

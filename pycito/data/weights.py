@@ -30,9 +30,12 @@ def per_row(argument: str, given: Any, frame: pd.DataFrame) -> pd.DataFrame:
         )
     labelled = isinstance(given, pd.Series | pd.DataFrame) and not table.index.equals(frame.index)
     if labelled and table.index.isin(frame.index).all() and frame.index.isin(table.index).all():
+        by_label = (
+            "Use .reindex(data.index)" if table.index.is_unique else "Labels repeat, so make them unique"
+        )
         raise DataError(
             f"{argument} has the index labels of the data in another order, so it is unclear how they pair. "
-            "Use .reindex(data.index) to pair by label, or .to_numpy() to pair by position."
+            f"{by_label} to pair by label, or use .to_numpy() to pair by position."
         )
     return table
 

@@ -57,6 +57,8 @@ def new_rows(fit: Fit, columns: Columns, weights: np.ndarray | None, blocks: np.
         return replace(own, columns=columns, weights=own.weights if weights is None else rows.weights)
     if not fit.options.rows.bootstrap:
         return rows
+    if blocks is not None and len(np.unique(blocks)) == 1:  # within one block, only its rows can vary
+        blocks = None
     splits = resamples(
         Blocks(np.arange(len(columns)), blocks), np.zeros(0, int), len(fit.used), fit.options.seed
     )

@@ -82,7 +82,7 @@ class Bernoulli(Family):
             raise ArgumentError(
                 "Proportions have no distribution without their numbers of trials. Fit with those as "
                 "weights, write the response as cbind(successes, failures) with loss='binomial', or use "
-                "loss='beta'."
+                "loss='beta' if none is 0 or 1."
             )
         return scipy_stats().bernoulli(to_numpy(self.mean(eta, parameters)))
 

@@ -237,6 +237,18 @@ class Encoder:
         return self._inputs.groups
 
     @property
+    def fillable(self) -> set[str]:
+        """The columns in which a gap costs no row once they are imputed."""
+        return self._inputs.fillable.difference(self._outcome.side.variables if self._outcome else ())
+
+    @property
+    def row_arguments(self) -> tuple[str, ...]:
+        """The arguments in which the fit was given its rows."""
+        if self._from_xy:
+            return "X", "Y"
+        return ("data",) if self._catalogue is None else ("dataList",)
+
+    @property
     def _new_data(self) -> NewData:
         return NewData(self._inputs, self._outcome, self._from_xy, self.arrays, self._catalogue)
 

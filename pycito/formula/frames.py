@@ -191,7 +191,7 @@ def pair_rows(inputs: Sequence[Rows]) -> pd.Index:
         if not one.labels.equals(other.labels) and set(one.labels) == set(other.labels):
             fix = (
                 f"Pass {other.name}.loc[{one.name}.index] to pair them by label, or {other.name}.to_numpy()"
-                if other.unit == "rows"
+                if other.unit == "rows" and other.labels.is_unique
                 else f"Put them in the same order, or pass {one.name}.to_numpy()"
             )
             raise DataError(

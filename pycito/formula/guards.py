@@ -100,10 +100,14 @@ def warn_of_thin_levels(name: str, value: Value) -> None:
     levels, rows = int(np.count_nonzero(np.bincount(codes))), len(codes)
     if _are_mostly_distinct(levels, rows) or levels > max(_THIN_FROM_LEVELS, rows / _THIN_BELOW_ROWS):
         label = format_name(name)
+        # A fit to X and Y has no formula to name it in.
+        trusted = ["the category dtype"] * (value.kind == "text") + ["another name"] * bool(
+            _ID_NAME.fullmatch(name)
+        )
         warn(
             f"{_looks_like_id(name, levels, rows)}, such as {value.levels[codes[0]]!r}, and each becomes a "
             f"dummy. Drop it, leave it out (. - {label}), or embed it with e({label}). If it really is a "
-            "factor, name it in the formula."
+            f"factor, name it in the formula, or give it {' and '.join(trusted)}."
         )
 
 
@@ -134,7 +138,7 @@ def warn_of_row_number(name: str, value: Value) -> None:
             warn(
                 f"Column {name!r} looks like an ID or a row number, but is used as a numeric predictor. Drop "
                 f"it, leave it out (. - {format_name(name)}), or read the file with index_col=. If it really "
-                "is a predictor, name it in the formula."
+                "is a predictor, name it in the formula or rename it."
             )
 
 

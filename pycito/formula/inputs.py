@@ -173,6 +173,12 @@ class Inputs:
     def _fills(self) -> dict[str, float]:
         return {name: v.fill for name, v in self.side.variables.items() if v.fill is not None}
 
+    @property
+    def fillable(self) -> set[str]:
+        """The columns whose gaps imputing closes. It leaves those of an offset open."""
+        used = {name for piece in self.pieces + self.embedded for name in piece.variables}
+        return used - {name for piece in self.offsets for name in piece.variables}
+
     def label(self, term: Term) -> str:
         return ":".join(self.pieces[at].node.label for at in term.pieces)
 

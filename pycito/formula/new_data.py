@@ -10,7 +10,7 @@ import pandas as pd
 
 from pycito.arrays import Source
 from pycito.checks import check_choice, suggest
-from pycito.errors import DataError, warn
+from pycito.errors import DataError, MissingResponseError, warn
 from pycito.formula.columns import Columns
 from pycito.formula.entries import ArrayInput, Catalogue, Entries
 from pycito.formula.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
@@ -54,15 +54,22 @@ class NewData(NamedTuple):
             return columns
         if y_frame is not None:
             responses = Table(y_frame, "Y")
-        elif self.from_xy and self.arrays:
-            raise DataError("X holds only the samples, so the response must be given as Y.")
-        elif self.from_xy and (
-            shared := [name for name in outcome.side.variables if name in columns.predictors]
-        ):
-            raise DataError(f"X and Y both had a column {shared[0]!r}, so the response must be given as Y.")
+        elif self.from_xy and (cause := self._why_y_is_needed(outcome, table)):
+            raise MissingResponseError(f"{cause}, so the response must be given as Y=.")
         columns = replace(columns, responses=outcome.side.read(responses))
         outcome.values(columns)
         return columns
+
+    def _why_y_is_needed(self, outcome: Outcome, table: Table) -> str:
+        """Empty if the table of predictors holds the response too."""
+        if self.arrays:
+            return "X holds only the samples"
+        for name in outcome.side.variables:
+            if name in self.inputs.side.variables:
+                return f"X and Y both had a column {name!r}"
+            if name not in table.positions:
+                return f"Column {name!r} is not in the new data"
+        return ""
 
     def lookup_frame(self, data: Any, Y: Any) -> pd.DataFrame:
         if self.catalogue is None:

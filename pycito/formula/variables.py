@@ -87,11 +87,9 @@ class Variable:
         if value.is_coded and isinstance(column.dtype, pd.CategoricalDtype):
             return self.read(column.astype(object))
         if value.kind != self.kind:
-            conversion = _CONVERSIONS.get(self.kind)
-            fix = f"Convert it with {conversion}." if conversion else "Give the labels themselves."
             raise DataError(
                 f"Column {self.name!r} has the wrong type: the model was trained on {_describe(wanted)}, but "
-                f"it now holds {_describe(value)}. {fix}"
+                f"it now holds {_describe(value)}. {_how_to_convert(value, self.kind)}"
             )
         if (timezone is None) != (self.timezone is None) and not value.missing().all():
             raise DataError(
@@ -99,6 +97,16 @@ class Variable:
                 f"are ambiguous. Convert it with .dt.tz_localize({self.timezone!r})."
             )
         return value
+
+
+def _how_to_convert(value: Value, kind: str) -> str:
+    if kind == "logical" and value.is_coded:
+        return f"Compare it with the label that means True, as in column == {value.levels[-1]!r}."
+    if kind == "logical" and not np.isin(value.data[~value.missing()], (0, 1)).all():
+        return "Make it a condition, as in column > 0."
+    # pd.to_numeric leaves booleans as they are.
+    conversion = ".astype(float)" if (value.kind, kind) == ("logical", "number") else _CONVERSIONS.get(kind)
+    return f"Convert it with {conversion}." if conversion else "Give the labels themselves."
 
 
 def _describe(value: Value) -> str:

@@ -55,7 +55,7 @@ def continue_fit(
     for member in members:
         member.baseloss = fit.member_baseloss(member.split.train)
         _reopen(member, settings, restart, net.size)
-    check_validation_needs(members)
+    check_validation_needs(members, needs_rows=new_rows is None)
     return Job(fit, design=design)
 
 

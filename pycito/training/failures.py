@@ -49,7 +49,7 @@ def _fits_perfectly(member: Member) -> bool:
 def _remedies(member: Member, options: Options) -> str:
     settings = member.settings
     remedies = [f"a smaller lr, such as {settings.lr / 10:.3g}"] if settings.optimizer else []
-    remedies += [] if options.standardize else ["standardize=True"]
-    remedies += [] if settings.automatic else ["optimizer='auto'"]
+    remedies += [] if options.standardize else ["a new fit with standardize=True"]
+    remedies += [] if settings.automatic else ["optimizer='auto'" + " with lr=None" * bool(options.steps.lr)]
     remedies += ["checking that the loss is finite for every row and output"]
     return f"Try {'; or '.join(remedies)}."

@@ -82,7 +82,7 @@ class Table:
             fit_encoder = partial(fit_encoder, intercept=False)
         encoder, columns = fit_encoder()
         frame = encoder.lookup_frame(given.data, given.Y)
-        sample, design = take_sample(encoder, columns, frame, rows)
+        sample, design = take_sample(encoder, columns, frame, rows, is_new_fit=True)
         family = make_family(
             loss,
             without_dropped_classes(sample, frame),

@@ -44,9 +44,10 @@ class Fit:
     @property
     def task(self) -> Task:
         if isinstance(self.data, Census):
+            rows = ", ".join(f"{name}=..." for name in self.encoder.row_arguments)
             raise DataError(
                 "This needs the rows that the model was fitted to, and it was saved without them. "
-                "Load it with pycito.load(path, data=...), or save it with keep_data=True."
+                f"Load it with pycito.load(path, {rows}), or save it with keep_data=True."
             )
         return self.data
 

@@ -40,7 +40,7 @@ class Recorded:
         if not found and is_metric_name(name):
             raise ArgumentError(
                 f"monitor={name!r} is none of the recorded columns, {', '.join(self.names)}. "
-                f"Pass metrics={name!r} to record it; with several responses, name one of its columns."
+                f"Fit with metrics={name!r} to record it; with several responses, name one of its columns."
             )
         name = check_choice(
             "monitor", found.name if found else name, [n for n in self.names if n not in settings]
@@ -48,8 +48,11 @@ class Recorded:
         return Monitor(self.names.index(name), bool(found and found.metric.direction()))
 
 
-def check_validation_needs(members: Sequence[Member]) -> None:
-    """Refuse settings that speak of validation rows where there are none."""
+def check_validation_needs(members: Sequence[Member], needs_rows: bool = False) -> None:
+    """Refuse settings that speak of validation rows where there are none.
+
+    With `needs_rows`, the call takes `validation` only together with rows.
+    """
     if any(len(member.split.valid) for member in members):
         return
     settings = members[0].settings
@@ -60,4 +63,7 @@ def check_validation_needs(members: Sequence[Member]) -> None:
     }
     for argument, given in needs.items():
         if given:
-            raise ArgumentError(f"{argument} needs validation rows. Pass validation=0.2, or leave it out.")
+            rows = " together with data" * needs_rows
+            raise ArgumentError(
+                f"{argument} needs validation rows. Pass validation=0.2{rows}, or leave it out."
+            )

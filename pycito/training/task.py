@@ -12,7 +12,7 @@ from pycito.data.options import RowOptions
 from pycito.data.resampling import Split, hold_out
 from pycito.data.sample import Sample, take_sample
 from pycito.data.weights import weights_of_classes
-from pycito.errors import ArgumentError, DataError
+from pycito.errors import ArgumentError, DataError, MissingResponseError
 from pycito.families import Baseline, Family, Parameters
 from pycito.formula import Columns, Encoder
 
@@ -76,6 +76,8 @@ class Task:
         """With these inputs and their `Y` as the validation set. New levels there get the average effect."""
         try:
             apart = self.of_new_rows(encoder, family, options, *rows, None, "average")
+        except MissingResponseError:
+            raise DataError("validation has no response. Pass a pair: validation=(X, Y).") from None
         except DataError as error:
             raise DataError(f"In validation: {error}") from None
         unweighted = ((0, 0), (0, self.y.shape[1] - apart.y.shape[1]))  # for a loss that wants weights
