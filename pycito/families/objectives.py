@@ -206,7 +206,7 @@ def objectives(
     if not isinstance(losses, Mapping) or not all(isinstance(name, str) and name for name in losses):
         raise ArgumentTypeError(
             "objectives() takes a dict of losses by name, as in {'mass': 'gaussian', 'sex': 'binomial'}. "
-            "For one loss on several columns, write {'name': objective(loss, columns)}."
+            "For one loss on several columns, write one entry, 'name': objective(loss, columns)."
         )
     if not 2 <= len(losses) <= MOST_OBJECTIVES:
         raise ArgumentError(

@@ -16,7 +16,7 @@ from pycito.formula.functions import bind
 from pycito.formula.layout import Piece
 from pycito.formula.levels import Levels, level_key, level_positions, sample_of
 from pycito.formula.limits import MAX_CELLS, MAX_COLUMNS
-from pycito.formula.nodes import Call, Literal, Name, Node
+from pycito.formula.nodes import Call, Literal, Name, Node, Operation
 from pycito.formula.terms import Expansion
 from pycito.formula.values import Misuse, flag, scalar
 
@@ -54,7 +54,14 @@ def embedding_arguments(node: Call) -> dict[str, Node]:
 
 
 def embedded_node(node: Call) -> Node:
-    return embedding_arguments(node)["group"]
+    group = embedding_arguments(node)["group"]
+    if isinstance(group, Operation) and group.function == ":":  # it would be read as a sequence of numbers
+        raise _not_one_column(node)
+    return group
+
+
+def _not_one_column(node: Call) -> FormulaError:
+    return FormulaError(f"{node.label} must embed exactly one column. Combine several in the data first.")
 
 
 def evaluated_nodes(expansion: Expansion) -> list[Node]:
@@ -64,7 +71,7 @@ def evaluated_nodes(expansion: Expansion) -> list[Node]:
 
 def learn_embedding(node: Call, piece: Piece, constants: Evaluator, context: Mapping[str, Any]) -> Embedding:
     if len(piece.variables) != 1:
-        raise FormulaError(f"{node.label} must embed exactly one column. Combine several in the data first.")
+        raise _not_one_column(node)
     if piece.coding == "number":
         raise DataError(
             f"{node.label} needs a categorical column, but {piece.node.label} is numeric. "

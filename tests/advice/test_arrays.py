@@ -157,7 +157,33 @@ TERMS = [
     ),
 ]
 
+RAGGED = [IMAGES[0, :, :5], *IMAGES[1:]]
+ENDLESS = np.where(np.isnan(ONE_HOLED), np.inf, ONE_HOLED)
+LISTS = [
+    case("resize or pad them", fit_cnn, {"X": RAGGED}, {"X": [each[:, :5] for each in RAGGED]}),
+    case("Replace them", fit_cnn, {"X": ENDLESS}, {"X": np.nan_to_num(ENDLESS, posinf=0)}),
+    case(
+        "with NaN in those that are missing",
+        of(fit_cnn)("predict"),
+        {"newdata": [None, *IMAGES[1:]]},
+        {"newdata": [np.full(IMAGES.shape[1:], np.nan), *IMAGES[1:]]},
+    ),
+    case(
+        "Use conv() layers",
+        fit_cnn,
+        {"X": GREY, "architecture": transfer("resnet18", pretrained=False)},
+        {"architecture": conv(2)},
+    ),
+    case(
+        "training settings go to mmn()",
+        fit_mmn,
+        {"formula": "y ~ dnn(X=table, lr=0.1)"},
+        {"formula": "y ~ dnn(X=table)", "lr": 0.1},
+    ),
+    terms("Compute it first", "y ~ dnn(X=scale(table))", "y ~ dnn(X=scaled)", scaled=X / X.std()),
+]
 
-@pytest.mark.parametrize(("says", "mistaken", "fixes"), SAMPLES + LAYERS + TERMS)
+
+@pytest.mark.parametrize(("says", "mistaken", "fixes"), SAMPLES + LAYERS + TERMS + LISTS)
 def test_the_advice_works(says, mistaken, fixes):
     follow(says, mistaken, fixes)

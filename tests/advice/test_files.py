@@ -152,6 +152,64 @@ FOLDERS = [
 ]
 
 
-@pytest.mark.parametrize(("says", "mistaken", "fixes"), LOADING + FOLDERS)
+def resumed(**passed):
+    def interrupt(state):
+        if state.epoch == 1:
+            raise KeyError
+
+    if not Path("run").exists():
+        with pytest.raises(KeyError):
+            fit(epochs=3, checkpoint="run", callbacks=interrupt)
+    return pycito.resume("run", **passed)
+
+
+def opened(path):
+    if not Path("run").exists():
+        fit(checkpoint="run")
+    return pycito.load(path(), data=TABLE)
+
+
+def with_settings(arguments):
+    loss = pycito.objectives(
+        {"y": pycito.objective(lambda pred, true, own: squares(pred, true), arguments=arguments), "k": "mse"}
+    )
+    fit(formula="~ a", loss=loss).save("model")
+    return pycito.load("model", data=TABLE)
+
+
+def with_alpha(*functions):
+    tifffile = pytest.importorskip("tifffile")
+    files = [f"{k}.tif" for k in range(12)]
+    for file, pixels in zip(
+        files, np.random.default_rng(0).integers(256, size=(12, 8, 8, 4), dtype=np.uint8), strict=True
+    ):
+        tifffile.imwrite(file, pixels, photometric="rgb", extrasamples=["unassalpha"])
+    return fit_cnn(
+        X=files, Y=Y[:12], image_transformation_functions=[*functions, lambda x: x.mean(0, keepdim=True)]
+    )
+
+
+RUNS = [
+    case("An empty list goes on without them", resumed, {}, {"callbacks": []}),
+    case(
+        "name its folder", opened, {"path": lambda: next(Path("run").glob("data*"))}, {"path": lambda: "run"}
+    ),
+    case(
+        "Give numbers, text or arrays",
+        with_settings,
+        {"arguments": {"own": object()}},
+        {"arguments": {"own": np.ones(2)}},
+    ),
+    case(
+        "lambda x: x[[0, 1, 2, 3]] or lambda x: x[:3]",
+        with_alpha,
+        {},
+        partial(with_alpha, lambda x: x[[0, 1, 2, 3]]),
+        partial(with_alpha, lambda x: x[:3]),
+    ),
+]
+
+
+@pytest.mark.parametrize(("says", "mistaken", "fixes"), LOADING + FOLDERS + RUNS)
 def test_the_advice_works(says, mistaken, fixes):
     follow(says, mistaken, fixes)

@@ -138,7 +138,42 @@ COLUMNS = [
     ),
 ]
 
+TWICE = pd.concat([TABLE, X["a"]], axis=1)
+TABLES = [
+    case("Give each its own name", fit, {"data": TWICE}, {"data": TWICE.set_axis([*TABLE, "c"], axis=1)}),
+    case(
+        "each would become a class",
+        fit,
+        {"data": table(y=IDS), "loss": "cross-entropy"},
+        {"formula": "factor(y) ~ a"},
+        {"data": table(y=pd.Categorical(IDS))},
+    ),
+    case(
+        "Combine several in the data first",
+        fit,
+        {"formula": "y ~ e(g:label)", "data": table(z=TABLE["g"] + TABLE["label"])},
+        {"formula": "y ~ e(z)"},
+    ),
+    case(
+        "to impute from. Leave it out",
+        fit,
+        {"data": gaps("a", N - 2), "validation": [N - 2, N - 1], "na_action": "impute"},
+        {"formula": "y ~ b"},
+    ),
+    column(
+        "Convert it to one type",
+        [DAYS[0], DAYS[1].tz_localize("UTC")] * (N // 2),
+        lambda z: pd.to_datetime(z, utc=True),
+    ),
+    written("Use a column of the data", "y ~ a + I(2)", "y ~ a + I(b)"),
+    written(
+        "Lower the degree",
+        "y ~ poly(a, b, k, m, site, degree = 20, raw = TRUE)",
+        "y ~ poly(a, b, degree = 2, raw = TRUE)",
+    ),
+]
 
-@pytest.mark.parametrize(("says", "mistaken", "fixes"), SYNTAX + COLUMNS)
+
+@pytest.mark.parametrize(("says", "mistaken", "fixes"), SYNTAX + COLUMNS + TABLES)
 def test_the_advice_works(says, mistaken, fixes):
     follow(says, mistaken, fixes)

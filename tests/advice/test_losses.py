@@ -235,7 +235,46 @@ DISTRIBUTIONS = [
     case("Leave it out", of()("simulate"), {"weights": TABLE["m"]}, {"weights": None}),
 ]
 
+DEFINITIONS = [
+    case(
+        "without detach()", fit, {"loss": lambda pred, true: squares(pred.detach(), true)}, {"loss": squares}
+    ),
+    case(
+        "one entry, 'name': objective(loss, columns)",
+        lambda losses: fit(formula="~ a", loss=objectives(losses)),
+        {"losses": ["mse", "mse"]},
+        {"losses": {"y": "mse", "name": objective("mse", ["k", "m"])}},
+        {"losses": {"y": "mse", "k": "mse"}},
+    ),
+    case("goes to loss= itself", joint, {"k": "poisson"}, partial(fit, formula="k ~ a", loss="poisson")),
+    case(
+        "List them all in one",
+        joint,
+        {"y": "mse", "k": objectives({"k": "mse", "m": "mse"})},
+        {"formula": "~ a", "k": "mse", "m": "mse"},
+    ),
+    case("Give one a positive weight", joint, dict.fromkeys("yk", objective("mse", weight=0)), {"y": "mse"}),
+    case(
+        "Lower its k",
+        fit,
+        {"formula": "label ~ a", "loss": "cross-entropy", "metrics": "precision@5"},
+        {"metrics": "precision@2"},
+    ),
+    case(
+        "Give only 'loadings', shaped (2, 1)",
+        fit,
+        {
+            "formula": "cbind(hit, k > 1) ~ a",
+            "loss": "mvp",
+            "start": {"loss_parameters": {"correlation": [[1, 0.5], [0.5, 1]]}},
+        },
+        {"start": {"loss_parameters": {"loadings": [[0.5], [0.1]]}}},
+    ),
+]
 
-@pytest.mark.parametrize(("says", "mistaken", "fixes"), RESPONSES + FUNCTIONS + METRICS + DISTRIBUTIONS)
+
+@pytest.mark.parametrize(
+    ("says", "mistaken", "fixes"), RESPONSES + FUNCTIONS + METRICS + DISTRIBUTIONS + DEFINITIONS
+)
 def test_the_advice_works(says, mistaken, fixes):
     follow(says, mistaken, fixes)

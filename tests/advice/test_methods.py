@@ -168,6 +168,21 @@ EXPLAINING = [
         {"kind": "prediction"},
         {"kind": "confidence"},
     ),
+    case("Pass other rows as data", of(na_action="impute")("ale"), {"data": gaps("a", N)}, {"data": TABLE}),
+    case(
+        "Choose a smaller K or another variable",
+        plain("ale"),
+        {"variable": "a:b", "data": table(a=1)},
+        {"variable": "b:g"},
+    ),
+    case(
+        "kind='confidence'",
+        of(formula="~ a", loss=objectives(dict.fromkeys(["g", "label"], "cross-entropy")), bootstrap=8)(
+            "predict_interval"
+        ),
+        {"kind": "prediction"},
+        {"kind": "confidence"},
+    ),
     case("as in 'a:b'", plain("ale"), {"variable": "a:a"}, {"variable": "a:b"}),
     case(
         "by=data.groupby(['g', 'a']).ngroup()",
@@ -241,8 +256,35 @@ AS_IN_CITO = [
 ]
 
 
+def estimated(kind="DNNRegressor", X=X, y=Y, new=None, **parameters):
+    pytest.importorskip("sklearn")
+    return (
+        getattr(pycito.sklearn, kind)(hidden=4, epochs=1, ensemble=1, random_state=1, **parameters)
+        .fit(X, y)
+        .predict(X if new is None else new)
+    )
+
+
+ESTIMATORS = [
+    case("na_action='impute'", estimated, {"X": gaps("g")[["a", "g"]]}, {"na_action": "impute"}),
+    case(
+        'set_params(unseen="average")',
+        estimated,
+        {"X": TABLE[["g"]], "new": NEW_LEVEL[["g"]]},
+        {"unseen": "average"},
+    ),
+    case(
+        "Use 'cross-entropy' or 'binomial'",
+        estimated,
+        {"kind": "DNNClassifier", "y": Y > 0, "loss": "mse"},
+        {"loss": "cross-entropy"},
+        {"loss": "binomial"},
+    ),
+]
+
+
 @pytest.mark.parametrize(
-    ("says", "mistaken", "fixes"), NEW_ROWS + GAPS + RESPONSE_AS_Y + EXPLAINING + AS_IN_CITO
+    ("says", "mistaken", "fixes"), NEW_ROWS + GAPS + RESPONSE_AS_Y + EXPLAINING + AS_IN_CITO + ESTIMATORS
 )
 def test_the_advice_works(says, mistaken, fixes):
     follow(says, mistaken, fixes)

@@ -2,9 +2,11 @@
 
 from functools import partial
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from pycito import config_lr_scheduler, config_optimizer, config_tuning, stop_at, tune
+from pycito import config_lr_scheduler, config_optimizer, config_tuning, each_batch, stop_at, tune
 from tests.advice.following import (
     TABLE,
     N,
@@ -33,6 +35,11 @@ def scheduled(type, call=fit, epochs=2, **options):
 
 def tuned(name, **arguments):
     return fit(**{name: tune(**arguments)}, tuning=FEW)
+
+
+def on_workers(**arguments):
+    with pytest.importorskip("joblib").parallel_config(backend="loky"):
+        return fit(bootstrap=2, callbacks=each_batch(lambda state: None), **arguments)
 
 
 def started(member=None):
@@ -109,6 +116,7 @@ SETTINGS = [
         LINEAR | {"formula": "I(a > 0) ~ a", "loss": "binomial"},
         {"lambda_": 0.01},
     ),
+    case("bootstrap_parallel=False", on_workers, {"bootstrap_parallel": 2}, {"bootstrap_parallel": False}),
     case("device='cpu'", fit, {"device": "cuda:99"}, {"device": "cpu"}),
     case("model.coef(member=0)", started, {}, {"member": 0}),
     case("stop_at(seconds=60)", fit, {"callbacks": stop_at}, {"callbacks": stop_at(seconds=60)}),
@@ -226,6 +234,36 @@ CONTINUING = [
 ]
 
 
-@pytest.mark.parametrize(("says", "mistaken", "fixes"), ROWS + SETTINGS + TUNING + CONTINUING)
+def replayed(type, options=None, **arguments):
+    return config_lr_scheduler(type, **options or {}).replay(**{"history": [3, 2, 1], "lr": 0.1} | arguments)
+
+
+REPLAYS = [
+    case(
+        "Choose another monitor",
+        replayed,
+        {
+            "type": "reduce_on_plateau",
+            "options": {"monitor": "valid_l"},
+            "history": pd.DataFrame({"valid_l": [np.nan], "train_l": [1]}),
+        },
+        {"options": {"monitor": "train_l"}},
+    ),
+    case(
+        "Pass higher_is_better=True",
+        replayed,
+        {"type": "reduce_on_plateau", "options": {"monitor": "own"}},
+        {"higher_is_better": True},
+    ),
+    case(
+        "Pass batchsize",
+        replayed,
+        {"type": "step", "options": {"step_size": 1, "reference_batchsize": 8}},
+        {"batchsize": 4},
+    ),
+]
+
+
+@pytest.mark.parametrize(("says", "mistaken", "fixes"), ROWS + SETTINGS + TUNING + CONTINUING + REPLAYS)
 def test_the_advice_works(says, mistaken, fixes):
     follow(says, mistaken, fixes)

@@ -226,7 +226,10 @@ def _resolved(position: int, layer: Any, defaults: dict[str, dict[str, Any]]) ->
         elif isinstance(getattr(layer, "__name__", None), str):
             fix = f"Did you mean to call it, as {layer.__name__}()?"
         else:
-            fix = "Use conv(), max_pool(), avg_pool() or linear(), or wrap a torch module in transfer() as the first layer."
+            fix = (
+                "Use conv(), max_pool(), avg_pool() or linear(), "
+                "or wrap a torch module in transfer() as the first layer."
+            )
         raise ArgumentTypeError(f"Layer {position} is a {type(layer).__name__}, not a layer. {fix}")
     settings = {name: defaults[name].get(layer.kind, value) for name, value in layer.fallbacks.items()}
     settings |= layer.settings()
