@@ -145,7 +145,7 @@ def test_an_autoencoder_passes_everything_through_its_codes():
     [
         ({"validation_every": 5, "optimizer": "sgd"}, "validation_every needs validation rows"),
         ({"monitor": "valid_l", "optimizer": "sgd"}, "needs validation rows"),
-        ({"monitor": "auc"}, "Pass metrics='auc'"),
+        ({"monitor": "auc"}, "Fit with metrics='auc'"),
         ({"validation": pd.DataFrame({"y": [1.0]})}, "In validation: Column 'a'"),
     ],
 )

@@ -230,7 +230,7 @@ def test_imputing_is_not_suggested_for_images(fit):
     with pytest.raises(CitoError, match=r"na_action='drop'\.$"):
         fit(data, na_action="raise")
     data["images"][:, 0, 0, 0] = np.nan
-    with pytest.raises(CitoError, match=r"Replace NaN in the samples[^']*$"):
+    with pytest.raises(CitoError, match=r"replace NaN in the samples[^']*$"):
         fit(data)
 
 
