@@ -16,7 +16,7 @@ from timing import print_table, race
 from torch import nn
 
 from pycito import CitoError, dnn
-from pycito.training.cards import check_device
+from pycito.training.parallel.devices import check_device
 
 ROWS, COLUMNS, BATCH = 2_000, 10, 200
 FEW = 10  # replicates that the loop trains, and that the CPU repeats
@@ -85,9 +85,9 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()
     try:
-        card = check_device(given.device)
+        gpu = check_device(given.device)
     except CitoError:
         sys.exit(f"This benchmark needs a GPU, and torch finds no {given.device!r}.")
-    print(f"{torch.cuda.get_device_name(card) if card.type == 'cuda' else card}; torch {torch.__version__}")
+    print(f"{torch.cuda.get_device_name(gpu) if gpu.type == 'cuda' else gpu}; torch {torch.__version__}")
     header = ["pycito (s)", "torch loop (s)", "Lead", "Final loss", f"First {FEW}: card / CPU"]
     print_table(header, [measure(given.device, given.replicates, given.runs)])

@@ -16,7 +16,7 @@ import torch
 
 import pycito
 from pycito import CitoError, CitoWarning, objective, objectives, quantile
-from pycito.families.objectives import Objectives
+from pycito.families.objectives.specs import Objectives
 from pycito.report.front import ParetoFront
 
 ROWS = 60

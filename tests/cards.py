@@ -20,12 +20,12 @@ def place(tensor):
         return tensor.device if tensor.is_meta else getattr(tensor.untyped_storage(), "card", CPU)
 
 
-def _put(tensor, card):
+def _put(tensor, gpu):
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        return _put(torch._C._functorch.get_unwrapped(tensor), card)
-    if card.type == "mps" and tensor.dtype == torch.float64:
+        return _put(torch._C._functorch.get_unwrapped(tensor), gpu)
+    if gpu.type == "mps" and tensor.dtype == torch.float64:
         raise TypeError("mps has no float64")
-    tensor.untyped_storage().card = card
+    tensor.untyped_storage().gpu = gpu
     return None
 
 
@@ -33,7 +33,7 @@ def _is_device(value):
     return isinstance(value, torch.device) or (isinstance(value, str) and value in ("cpu", "meta"))
 
 
-class FakeCards(TorchFunctionMode):
+class FakeGPUs(TorchFunctionMode):
     """Refuses mixed devices, NumPy views of a card, and float64 on "mps". It holds for one thread.
 
     `counts` has the "reads" that wait for a card, and the "uploads" to each card.
@@ -102,8 +102,8 @@ class FakeCards(TorchFunctionMode):
     def _count(self, target):
         self.counts["reads" if target == CPU else ("uploads", target.index)] += 1
 
-    def _placed(self, result, card):
-        for leaf in tree_leaves(result) if card != CPU else ():
+    def _placed(self, result, gpu):
+        for leaf in tree_leaves(result) if gpu != CPU else ():
             if isinstance(leaf, Tensor):
-                _put(leaf, card)
+                _put(leaf, gpu)
         return result

@@ -12,12 +12,12 @@ from pycito.api.fitting import fit_model
 from pycito.arrays import read_augmentation
 from pycito.arrays.files import FOLDERS_BY_CLASS
 from pycito.errors import ArgumentError
+from pycito.fitting.encoded_data import ModelInputs
+from pycito.fitting.terms import ArrayTerm
 from pycito.formula import Encoder
 from pycito.models.cnn import CitoCNN
 from pycito.nets.vision import Architecture, read_architecture
 from pycito.nets.vision.layers import LayerSpec
-from pycito.training.first_fit import Given
-from pycito.training.terms import ArrayTerm
 
 _ONLY_THE_OUTPUT = {"hidden": None, "activation": None, "bias": True, "dropout": 0.0}
 
@@ -72,7 +72,7 @@ def cnn(
         "data_augmentation": data_augmentation,
         "image_transformation_functions": image_transformation_functions,
     }
-    return fit_model(CitoCNN, Given(fit_encoder, X, Y, (term,)), {**training}, _DEFAULTS, own)
+    return fit_model(CitoCNN, ModelInputs(fit_encoder, X, Y, (term,)), {**training}, _DEFAULTS, own)
 
 
 _DEFAULTS = defaults_of(cnn) | _ONLY_THE_OUTPUT

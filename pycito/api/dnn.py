@@ -12,9 +12,9 @@ from pycito.api.arguments import Training, defaults_of, with_training_arguments
 from pycito.api.fitting import fit_model
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families import default_response
+from pycito.fitting.encoded_data import ModelInputs
 from pycito.formula import Encoder, as_frame, has_intercept, split_formula
 from pycito.models.dnn import CitoDNN
-from pycito.training.first_fit import Given
 from pycito.tuning.space import Tune
 
 
@@ -75,14 +75,14 @@ def weights_column(weights: Any) -> list[str]:
     return [str(weights)] if np.isscalar(weights) else []
 
 
-def _given(formula: Any, data: Any, X: Any, Y: Any, context: Any, training: Training) -> Given:
+def _given(formula: Any, data: Any, X: Any, Y: Any, context: Any, training: Training) -> ModelInputs:
     given = [
         name
         for name, value in {"formula": formula, "data": data, "X": X, "Y": Y}.items()
         if value is not None
     ]
     if given == ["X", "Y"]:
-        return Given(partial(Encoder.fit_xy, X, Y), X, Y)
+        return ModelInputs(partial(Encoder.fit_xy, X, Y), X, Y)
     if given != ["formula", "data"]:
         raise ArgumentError(
             f"dnn() needs either a formula and data, or X and Y, but got {' and '.join(given) or 'neither'}."
@@ -101,4 +101,4 @@ def _given(formula: Any, data: Any, X: Any, Y: Any, context: Any, training: Trai
         not_in_dot=weights_column(training.get("weights")),
         default_response=default_response(training.get("loss")),
     )
-    return Given(fit_encoder, frame, intercept=has_intercept(split_formula(formula)[1]))
+    return ModelInputs(fit_encoder, frame, intercept=has_intercept(split_formula(formula)[1]))

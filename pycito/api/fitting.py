@@ -11,17 +11,21 @@ from pycito.control.options import Control
 from pycito.control.rescue import Rescue
 from pycito.control.running import Model, finish
 from pycito.errors import ArgumentError, ArgumentTypeError, warn
+from pycito.fitting.encoded_data import EncodedData, ModelInputs
+from pycito.fitting.fit import Fit
+from pycito.fitting.options import Options
 from pycito.report.live import meter_for
-from pycito.training.first_fit import Given, Table
-from pycito.training.fit import Fit
-from pycito.training.options import Options
 from pycito.tuning.config import Tuning, config_tuning
 from pycito.tuning.search import tuned_job
 from pycito.tuning.space import TUNABLE, Tune
 
 
 def fit_model(
-    kind: type[Model], given: Given, named: dict[str, Any], defaults: dict[str, Any], own: dict[str, Any]
+    kind: type[Model],
+    given: ModelInputs,
+    named: dict[str, Any],
+    defaults: dict[str, Any],
+    own: dict[str, Any],
 ) -> Model:
     """`own` has, for `model.settings`, the arguments that only this kind of model takes."""
 
@@ -33,7 +37,7 @@ def fit_model(
         tuned = _tuned(arguments)
         options = Options.from_arguments(arguments | {name: defaults[name] for name in tuned})
         control = Control.from_arguments(arguments)
-        table = Table.read(given, options, arguments)
+        table = EncodedData.read(given, options, arguments)
         meter = meter_for(options.run)
         with claim_for_new_run(control.checkpoint):
             job = (
@@ -41,7 +45,9 @@ def fit_model(
                 if tuned
                 else table.job(options)
             )
-            job.fit = replace(job.fit, call=describe_call(own, arguments, options, table.task.sample.columns))
+            job.fit = replace(
+                job.fit, call=describe_call(own, arguments, options, table.dataset.sample.columns)
+            )
             rescue.model = finish(job, control, kind, meter=meter)
         return rescue.model
 

@@ -12,12 +12,12 @@ from pycito.api.fitting import fit_model
 from pycito.arrays import read_augmentation
 from pycito.errors import ArgumentTypeError
 from pycito.families import default_response
+from pycito.fitting.encoded_data import ModelInputs
+from pycito.fitting.options import NetworkOptions
+from pycito.fitting.terms import ArrayTerm, TableTerm, Term, by_input
 from pycito.formula import Branch, Encoder, has_intercept, read_multimodal
 from pycito.models.mmn import CitoMMN
 from pycito.nets.vision import read_architecture
-from pycito.training.first_fit import Given
-from pycito.training.options import NetworkOptions
-from pycito.training.terms import ArrayTerm, TableTerm, Term, by_input
 from pycito.tuning.space import Tune
 
 
@@ -100,7 +100,7 @@ def mmn(
         "context": context,
     }
     intercept = all(has_intercept(branch.predictors) for branch in multimodal.terms if branch.predictors)
-    given = Given(fit_encoder, dataList, None, terms, intercept)
+    given = ModelInputs(fit_encoder, dataList, None, terms, intercept)
     return fit_model(CitoMMN, given, {**network, **training}, _DEFAULTS, own)
 
 

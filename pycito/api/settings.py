@@ -20,14 +20,14 @@ from pycito.control.options import CONTROL_ARGUMENTS
 from pycito.data.options import SEPARATE
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families import loss_to_plain
+from pycito.fitting.options import Options
+from pycito.fitting.plain_arguments import PER_ROW, plain_blocks, plain_row_options
+from pycito.fitting.row_counts import Withheld
 from pycito.formula import Columns
-from pycito.formula.nodes import NAME_PATTERN
+from pycito.formula.syntax.nodes import NAME_PATTERN
 from pycito.nets.vision import Architecture
-from pycito.training.call import PER_ROW, plain_blocks, plain_row_options
-from pycito.training.census import Withheld
 from pycito.training.config import Config
 from pycito.training.metrics import Metric
-from pycito.training.options import Options
 from pycito.tuning.config import Tuning, config_tuning
 from pycito.tuning.space import Tune, tune
 

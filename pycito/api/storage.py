@@ -15,6 +15,7 @@ from pycito.control.options import Control
 from pycito.control.rescue import Rescue
 from pycito.control.running import finish
 from pycito.errors import ArgumentError, CitoWarning, DataError, StorageError
+from pycito.fitting.fit import Fit
 from pycito.models.cnn import CitoCNN
 from pycito.models.dnn import CitoDNN
 from pycito.models.fitted import Fitted
@@ -26,7 +27,6 @@ from pycito.storage.folder import SUFFIX, Folder
 from pycito.storage.functions import FUNCTION_ARGUMENTS, NEEDED_TO_PREDICT
 from pycito.storage.records import Run, SavedModel
 from pycito.storage.rows import attach_rows
-from pycito.training.fit import Fit
 
 
 @checked_keywords

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from time import monotonic
 
-from pycito.training.job import Job
+from pycito.fitting.job import Job
+from pycito.fitting.recipe.choices import MOST_EPOCHS
+from pycito.fitting.recipe.pilot import Pilot
 from pycito.training.member import FINISHED, STOPPED, Member
-from pycito.training.pilot import Pilot
 from pycito.training.progress import Progress
-from pycito.training.recipe import MOST_EPOCHS
 from pycito.training.schedules import WarmCosine
 
 _TIMED_ROUNDS = 10

@@ -13,10 +13,10 @@ from typing import Any
 
 from pycito.checks import check_count, check_names, check_number, checked_keywords, read_path
 from pycito.errors import StorageError, warn
+from pycito.fitting.job import Job
 from pycito.storage.folder import Folder
 from pycito.storage.records import Interval, Run
 from pycito.storage.rows import fingerprints
-from pycito.training.job import Job
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # seconds
 _PAUSE_PER_WRITE = 20  # so that writing takes at most a twentieth of the time
@@ -98,8 +98,8 @@ class Checkpointer:
         fit, folder = job.fit, checkpoint.folder
         run = Run(
             key=secrets.token_hex(16),
-            task=fit.task,
-            census=replace(fit.census, fingerprints=fingerprints(fit.task)),
+            dataset=fit.dataset,
+            row_counts=replace(fit.row_counts, fingerprints=fingerprints(fit.dataset)),
             interval=checkpoint.interval,
             epoch=epoch,
             callbacks=tuple(callbacks),

@@ -15,8 +15,8 @@ from pycito.control.options import Control
 from pycito.control.rescue import attach_model
 from pycito.control.supervisor import Supervisor
 from pycito.errors import CitoError, TrainingError, warn
+from pycito.fitting.job import Job
 from pycito.report.live import meter_for, scene_of
-from pycito.training.job import Job
 from pycito.training.progress import Meter
 from pycito.training.runs import RoundHook, Steering
 

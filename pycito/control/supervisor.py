@@ -17,8 +17,8 @@ import torch
 from pycito.checks import check_choice
 from pycito.control.callbacks import StopAndSave, TrainingState, stop_and_save, takes
 from pycito.control.options import Control
+from pycito.fitting.fit import Fit
 from pycito.report.history import history_table
-from pycito.training.fit import Fit
 from pycito.training.member import LOSS_COLUMNS, STOPPED, Member
 from pycito.training.progress import Progress
 from pycito.training.within_epoch import Step

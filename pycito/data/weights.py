@@ -16,9 +16,9 @@ def per_row(argument: str, given: Any, frame: pd.DataFrame) -> pd.DataFrame:
     if np.isscalar(given):
         found = [position for position, name in enumerate(frame.columns) if str(name) == str(given)]
         if len(found) != 1:
-            problem = "names several columns" if found else "is not a column"
+            complaint = "names several columns" if found else "is not a column"
             raise DataError(
-                f"{argument}={given!r} {problem} of the data."
+                f"{argument}={given!r} {complaint} of the data."
                 f"{'' if found else suggest(given, frame.columns)} "
                 "Give the name of one column, or one value per row."
             )

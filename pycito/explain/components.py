@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pycito.explain.explainer import Explainer, runs
 from pycito.explain.moments import group_means, standardised
-from pycito.explain.subject import Subject, runs
 from pycito.formula import Columns
 from pycito.nets.fused import FusedNet
 
@@ -11,9 +11,9 @@ _COMPONENTS, _LEARNING_ROWS, _RUN_CELLS = 30, 500, 2**24
 _CHANCE, _SMALLEST_SHARE = 0.001, 0.02
 
 
-def array_components(subject: Subject, columns: Columns) -> list[np.ndarray]:
+def array_components(explainer: Explainer, columns: Columns) -> list[np.ndarray]:
     """For each array input, shaped (component, row), from the first member's body."""
-    predictor, found = subject.predictor, []
+    predictor, found = explainer.predictor, []
     if not isinstance(predictor.net, FusedNet):
         return []
     for tower, placed in predictor.net.on_arrays:
@@ -33,16 +33,16 @@ def array_components(subject: Subject, columns: Columns) -> list[np.ndarray]:
     return found
 
 
-def predicted_by_arrays(subject: Subject, columns: Columns) -> list[str]:
+def predicted_by_arrays(explainer: Explainer, columns: Columns) -> list[str]:
     """The variables of whose variance the components explain a part that is neither chance nor negligible."""
     from scipy.special import fdtrc
 
-    if not (components := array_components(subject, columns)):
+    if not (components := array_components(explainer, columns)):
         return []
     basis = np.concatenate(components)[: len(columns) // 4].T.astype(float)
     basis = np.linalg.qr(basis - basis.mean(0))[0]
     terms, left, names = basis.shape[1], len(columns) - basis.shape[1] - 1, []
-    for name, each in subject.inputs.items():
+    for name, each in explainer.inputs.items():
         x = columns[name]
         if each.levels is None:
             z = standardised(x)[0]

@@ -10,9 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from pycito.explain.components import array_components
+from pycito.explain.explainer import Explainer
 from pycito.explain.moments import group_means, standardised
 from pycito.explain.rows import Rows
-from pycito.explain.subject import Subject
 
 MOST_DUMMIES, _SKETCH_WIDTH = 32, 8
 MOST_WITH_BENDS, _MOST_WITH_PRODUCTS = 100, 20  # variables
@@ -27,30 +27,30 @@ class Dependence:
 
     def __init__(
         self,
-        subject: Subject,
+        explainer: Explainer,
         rows: Rows,
         blocks: np.ndarray | None,
         rng: np.random.Generator,
         with_arrays: bool = True,
     ) -> None:
-        self._subject, self._columns, self._blocks, self._rng = subject, rows.columns, blocks, rng
+        self._explainer, self._columns, self._blocks, self._rng = explainer, rows.columns, blocks, rng
         self._many_levels = [
             name
-            for name, levels in subject.levels(list(subject.inputs)).items()
+            for name, levels in explainer.levels(list(explainer.inputs)).items()
             if len(levels) > MOST_DUMMIES
         ]
         # A term is the product of two features, of which the first is a constant.
         features, owners = [np.ones((1, len(rows)), np.float32)], [-1]
         linear: list[int] = []
         bends: list[int] = []
-        for j, name in enumerate(subject.inputs):
+        for j, name in enumerate(explainer.inputs):
             if name not in self._many_levels:
                 own = self.features(name)
-                linear += [len(owners)] if subject.smooth([name]) or len(own) == 2 else []
-                bends += range(len(owners) + 1, len(owners) + len(own)) if subject.smooth([name]) else []
+                linear += [len(owners)] if explainer.smooth([name]) or len(own) == 2 else []
+                bends += range(len(owners) + 1, len(owners) + len(own)) if explainer.smooth([name]) else []
                 features.append(own.astype(np.float32))
                 owners += [j] * len(own)
-        for components in array_components(subject, rows.columns) if with_arrays else ():
+        for components in array_components(explainer, rows.columns) if with_arrays else ():
             bends += range(len(owners), len(owners) + len(components))  # no linear path settles them either
             features.append(components)
             owners += [-1] * len(components)
@@ -59,7 +59,7 @@ class Dependence:
         self._terms = np.array([*((0, at) for at in range(1, len(owners))), *products], int).reshape(-1, 2)
         self._owners = np.array(owners)[self._terms]
         self._curved = (self._terms[:, 0] > 0) | np.isin(self._terms[:, 1], bends)
-        self._position = {name: j for j, name in enumerate(subject.inputs)}
+        self._position = {name: j for j, name in enumerate(explainer.inputs)}
 
         size = np.clip(
             _LEARNING_CELLS // max(len(self._terms), 1), _FEWEST_LEARNING_ROWS, _MOST_LEARNING_ROWS
@@ -71,13 +71,13 @@ class Dependence:
 
     def features(self, name: str) -> np.ndarray:
         """Shaped (feature, row): indicators of levels, or the standardised number and then its hinges."""
-        each, x = self._subject.inputs[name], self._columns[name]
+        each, x = self._explainer.inputs[name], self._columns[name]
         if each.levels is not None:
             if name in self._many_levels:
                 return self._rng.standard_normal((_SKETCH_WIDTH, len(each.levels) + 1))[:, each.positions(x)]
             return (each.positions(x) == np.arange(len(each.levels))[:, None]).astype(float)
         z = standardised(x)[0]
-        if len(self._subject.inputs) > MOST_WITH_BENDS:
+        if len(self._explainer.inputs) > MOST_WITH_BENDS:
             return z[None]
         return np.stack([z, z * z, *(np.maximum(z - knot, 0) for knot in np.unique(np.quantile(z, _BENDS)))])
 
@@ -88,7 +88,7 @@ class Dependence:
         fitted = coefficients @ terms
         for other in self._many_levels:
             if other != name:
-                levels = self._subject.inputs[other].positions(self._columns[other])
+                levels = self._explainer.inputs[other].positions(self._columns[other])
                 fitted += _level_effects(targets - fitted, levels)
         return fitted, bool(self._curved[chosen].any())
 

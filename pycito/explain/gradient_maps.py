@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.subject import runs
+from pycito.explain.explainer import runs
 from pycito.formula import Design
 from pycito.nets.fused import FusedNet
 from pycito.nets.predictor import Predictor

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from pycito.explain.patch import Patch, patches
+from pycito.explain.explainer import Explainer
+from pycito.explain.perturbed_rows import PerturbedRows, perturbable_runs
 from pycito.explain.rows import PopulationMeans, Rows
-from pycito.explain.subject import Subject
 from pycito.explain.variables import Input
 from pycito.formula import Columns
 
@@ -26,37 +26,37 @@ def rows_to_average(each: Input, rows: int) -> int:
 
 
 def grid_means(
-    subject: Subject, rows: Rows, grids: Grids, scale: str, squared_change: bool = False
+    explainer: Explainer, rows: Rows, grids: Grids, scale: str, squared_change: bool = False
 ) -> dict[str, np.ndarray]:
     """The mean prediction at each value, or its mean squared change, in the shape of `PopulationMeans`."""
     by_size: dict[int, dict[str, np.ndarray]] = defaultdict(dict)
     for name, grid in grids.items():
-        by_size[rows_to_average(subject.inputs[name], len(rows))][name] = grid
-    responses = len(subject.predictor.names(scale))
+        by_size[rows_to_average(explainer.inputs[name], len(rows))][name] = grid
+    responses = len(explainer.predictor.names(scale))
     means: dict[str, PopulationMeans] = {}
     for size, alike in by_size.items():
-        sample = rows.thinned(size, subject.seed)
+        sample = rows.thinned(size, explainer.seed)
         means |= {
-            name: PopulationMeans(sample, subject.members, len(alike[name]), responses) for name in alike
+            name: PopulationMeans(sample, explainer.members, len(alike[name]), responses) for name in alike
         }
-        for patch in patches(subject, sample.columns):
-            own = patch.predict({}, scale) if squared_change else None
-            for name, points, values in _scan(patch, alike, scale):
-                means[name].add(patch.run, values if own is None else np.square(values - own), points)
+        for perturbed in perturbable_runs(explainer, sample.columns):
+            own = perturbed.predict({}, scale) if squared_change else None
+            for name, points, values in _scan(perturbed, alike, scale):
+                means[name].add(perturbed.run, values if own is None else np.square(values - own), points)
     return {name: means[name].result() for name in grids}
 
 
-def grid_rows(subject: Subject, columns: Columns, grids: Grids, scale: str) -> dict[str, np.ndarray]:
+def grid_rows(explainer: Explainer, columns: Columns, grids: Grids, scale: str) -> dict[str, np.ndarray]:
     """Each row's predictions, averaged over the members and shaped (value, row, response)."""
-    responses = len(subject.predictor.names(scale))
+    responses = len(explainer.predictor.names(scale))
     curves = {name: np.empty((len(grid), len(columns), responses)) for name, grid in grids.items()}
-    for patch in patches(subject, columns) if grids else ():
-        for name, points, values in _scan(patch, grids, scale):
-            curves[name][points, patch.run] = values.mean(0)
+    for perturbed in perturbable_runs(explainer, columns) if grids else ():
+        for name, points, values in _scan(perturbed, grids, scale):
+            curves[name][points, perturbed.run] = values.mean(0)
     return curves
 
 
-def _scan(patch: Patch, grids: Grids, scale: str) -> Iterator[tuple[str, slice, np.ndarray]]:
+def _scan(perturbed: PerturbedRows, grids: Grids, scale: str) -> Iterator[tuple[str, slice, np.ndarray]]:
     for name, grid in grids.items():
-        for points in patch.variant_runs(name, len(grid)):
-            yield name, points, patch.predict({name: grid[points, None]}, scale)
+        for points in perturbed.variant_runs(name, len(grid)):
+            yield name, points, perturbed.predict({name: grid[points, None]}, scale)

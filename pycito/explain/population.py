@@ -7,46 +7,46 @@ from dataclasses import replace
 import numpy as np
 
 from pycito.data.resampling import Blocks, resamples
+from pycito.explain.estimability.separation import separated_responses
+from pycito.explain.explainer import Explainer
 from pycito.explain.rows import Rows, count_draws
-from pycito.explain.separation import separated_responses
-from pycito.explain.subject import Subject
-from pycito.explain.uncertainty import Uncertainty
 from pycito.explain.variables import describe_inputs
+from pycito.fitting.fit import Fit
 from pycito.formula import Columns
+from pycito.inference.uncertainty import Uncertainty
 from pycito.nets.predictor import Predictor
-from pycito.training.fit import Fit
 
 
 def uncertainty_of(fit: Fit) -> Uncertainty:
-    replicates, census = len(fit.used) if fit.options.rows.bootstrap else 0, fit.census
-    return Uncertainty.of(replicates, census.training_blocks, census.training_rows, fit.net.n_design)
+    replicates, row_counts = len(fit.used) if fit.options.rows.bootstrap else 0, fit.row_counts
+    return Uncertainty.of(replicates, row_counts.training_blocks, row_counts.training_rows, fit.net.n_design)
 
 
-def subject_of(fit: Fit, predictor: Predictor) -> Subject:
-    sample = fit.task.sample
-    subject = Subject(
+def explainer_of(fit: Fit, predictor: Predictor) -> Explainer:
+    sample = fit.dataset.sample
+    explainer = Explainer(
         predictor,
         describe_inputs(predictor, sample.columns, bool(fit.members[0].earlier_rows)),
         uncertainty_of(fit),
         fit.options.seed,
     )
     rows = Rows(sample.columns, _one_weight_per_row(sample.weights, len(sample)))
-    return replace(subject, separated=separated_responses(subject, rows))
+    return replace(explainer, separated=separated_responses(explainer, rows))
 
 
 def training_rows(fit: Fit) -> Rows:
-    sample = fit.task.sample
+    sample = fit.dataset.sample
     counts = _training_counts(fit) if fit.options.rows.bootstrap else None
     return Rows(sample.columns, _one_weight_per_row(sample.weights, len(sample)), counts, trained_on=True)
 
 
 def fitted_rows(fit: Fit) -> tuple[Rows, np.ndarray]:
     """The rows that have a weight and are not the user's validation rows, and their targets."""
-    task = fit.task
-    counted = _one_weight_per_row(task.weights, len(task.y)) > 0
+    dataset = fit.dataset
+    counted = _one_weight_per_row(dataset.weights, len(dataset.y)) > 0
     counted[fit.shared_validation] = False
     kept = slice(None) if counted.all() else np.flatnonzero(counted)
-    return Rows(task.sample.columns.take(kept), np.ones(counted.sum())), task.y[kept]
+    return Rows(dataset.sample.columns.take(kept), np.ones(counted.sum())), dataset.y[kept]
 
 
 def new_rows(fit: Fit, columns: Columns, weights: np.ndarray | None, blocks: np.ndarray | None) -> Rows:
@@ -66,7 +66,7 @@ def new_rows(fit: Fit, columns: Columns, weights: np.ndarray | None, blocks: np.
 
 
 def are_training_rows(fit: Fit, columns: Columns) -> bool:
-    own = fit.task.sample.columns
+    own = fit.dataset.sample.columns
     same = (np.array_equal(columns[name], own[name], equal_nan=True) for name in own.predictors)
     samples = (
         source.fingerprint() == own.arrays[name].fingerprint() for name, source in columns.arrays.items()
@@ -79,11 +79,11 @@ def held_out(fit: Fit, shared: bool) -> np.ndarray:
     unseen = _training_counts(fit) == 0
     if fit.options.rows.bootstrap and not shared:
         unseen[:, fit.shared_validation] = False
-    return unseen if fit.task.weights is None else unseen & fit.task.weights.any(1)
+    return unseen if fit.dataset.weights is None else unseen & fit.dataset.weights.any(1)
 
 
 def _training_counts(fit: Fit) -> np.ndarray:
-    return count_draws((fit.members[k].split.train for k in fit.used), len(fit.task.sample))
+    return count_draws((fit.members[k].split.train for k in fit.used), len(fit.dataset.sample))
 
 
 def _one_weight_per_row(weights: np.ndarray | None, n_rows: int) -> np.ndarray:

@@ -15,9 +15,9 @@ from pycito.data.weights import per_row, read_blocks, read_weights
 from pycito.errors import ArgumentError, DataError, warn
 from pycito.explain.population import new_rows, training_rows
 from pycito.explain.rows import Rows
+from pycito.fitting.fit import Fit
 from pycito.formula import Columns, as_frame
 from pycito.nets.predictor import Predictor
-from pycito.training.fit import Fit
 
 MOST_GROUPS = 1000
 
@@ -31,7 +31,7 @@ def read_variables(given: Any, fit: Fit, pairs: bool) -> list[tuple[str, ...]]:
             return str(entry)
         if isinstance(entry, numbers.Integral):
             return known[check_count("variable", entry, 0, len(known) - 1)]
-        in_offset = str(entry) in fit.task.sample.columns.predictors
+        in_offset = str(entry) in fit.dataset.sample.columns.predictors
         cause = (
             "is only in an offset, which is not fitted."
             if in_offset
@@ -76,7 +76,7 @@ def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "error") 
     """The complete rows, and which of those given they are. The fit's weights and blocks apply by name."""
     check_choice("unseen", unseen, ("error", "average"))
     if data is None:
-        return training_rows(fit), fit.task.sample.kept
+        return training_rows(fit), fit.dataset.sample.kept
     columns, frame = fit.encoder.read(data, unseen=unseen), fit.encoder.lookup_frame(data)
     option = fit.options.rows.weights
     weights = read_weights(option, frame) if named_column(option, frame) else None
@@ -128,7 +128,7 @@ def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> t
 def _stored_column(fit: Fit, columns: Columns, name: str) -> pd.Index:
     if name in fit.encoder.variables:
         return fit.encoder.variables[name].to_labels(columns[name])
-    if (response := fit.task.sample.response).label == name and response.levels is not None:
+    if (response := fit.dataset.sample.response).label == name and response.levels is not None:
         return pd.CategoricalIndex(
             pd.Categorical.from_codes(response.values[:, 0].astype(int), response.levels)
         )

@@ -3,11 +3,11 @@
 from pycito.families.base import Baseline, Family, Units
 from pycito.families.custom import wants_weights
 from pycito.families.heads import Head
-from pycito.families.joint import Joint, heads_of, trades_off
 from pycito.families.location import QuantileLoss, quantile
-from pycito.families.objectives import anneal, objective, objectives
+from pycito.families.loss_spec import default_response, loss_to_plain, mixes_responses
+from pycito.families.objectives.joint import Joint, heads_of, trades_off
+from pycito.families.objectives.specs import anneal, objective, objectives
 from pycito.families.parameters import Parameters
-from pycito.families.plain import default_response, loss_to_plain, mixes_responses
 from pycito.families.registry import make_family
 
 __all__ = [

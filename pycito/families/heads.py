@@ -57,7 +57,7 @@ class Head:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Aim(Head):
+class BoundObjective(Head):
     """One objective. Constant columns after its targets let the same code serve both kinds of units.
 
     Attributes

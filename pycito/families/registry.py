@@ -16,7 +16,6 @@ from pycito.families.counts import (
     ZeroInflatedPoisson,
 )
 from pycito.families.custom import Custom
-from pycito.families.joint import Joint
 from pycito.families.location import (
     AbsoluteError,
     Gaussian,
@@ -26,9 +25,10 @@ from pycito.families.location import (
     SquaredError,
     quantile,
 )
+from pycito.families.loss_spec import NamedLoss, loss_to_plain, mixes_responses, not_a_loss, read_loss
 from pycito.families.mvp import MultivariateProbit
-from pycito.families.objectives import Objectives
-from pycito.families.plain import NamedLoss, loss_to_plain, mixes_responses, not_a_loss, read_loss
+from pycito.families.objectives.joint import Joint
+from pycito.families.objectives.specs import Objectives
 from pycito.families.tweedie import Tweedie
 from pycito.formula.response import Response
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pycito.arrays import Source
-from pycito.formula.values import MISSING, Value, coded
+from pycito.formula.tables.values import MISSING, Value, coded
 
 
 @dataclass(frozen=True, eq=False)

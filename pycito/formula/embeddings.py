@@ -11,14 +11,14 @@ import pandas as pd
 
 from pycito.checks import check_count, check_number, suggest
 from pycito.errors import DataError, FormulaError
-from pycito.formula.evaluate import Evaluator
-from pycito.formula.functions import bind
+from pycito.formula.functions.evaluate import Evaluator
+from pycito.formula.functions.registry import bind
 from pycito.formula.layout import Piece
-from pycito.formula.levels import Levels, level_key, level_positions, sample_of
 from pycito.formula.limits import MAX_CELLS, MAX_COLUMNS
-from pycito.formula.nodes import Call, Literal, Name, Node, Operation
-from pycito.formula.terms import Expansion
-from pycito.formula.values import Misuse, flag, scalar
+from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation
+from pycito.formula.syntax.terms import Expansion
+from pycito.formula.tables.levels import Levels, level_key, level_positions, sample_of
+from pycito.formula.tables.values import Misuse, flag, scalar
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,19 +15,19 @@ from pycito.errors import ArgumentError, ArgumentTypeError, DataError
 from pycito.formula.absent import AbsentLevels
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding
-from pycito.formula.entries import ArrayInput, Catalogue, Entries
-from pycito.formula.frames import Table, as_frame, named_frame, pair_rows, rows_of
-from pycito.formula.guards import warn_of_copied_response, warn_of_totals_row
 from pycito.formula.inputs import Design, Group, Inputs, known_codes
 from pycito.formula.layout import Piece
-from pycito.formula.levels import level_key, level_positions
-from pycito.formula.multimodal import Multimodal
+from pycito.formula.multimodal.branches import Multimodal
+from pycito.formula.multimodal.entries import ArrayInput, Catalogue, Entries
+from pycito.formula.multimodal.resolving import Resolver
 from pycito.formula.new_data import NewData, by_entry
-from pycito.formula.nodes import Node, bound_columns
 from pycito.formula.outcome import Outcome, with_digits_in_order
-from pycito.formula.resolving import Resolver
 from pycito.formula.response import Response
-from pycito.formula.terms import DOT, Expansion, expand, read_formula
+from pycito.formula.syntax.nodes import Node, bound_columns
+from pycito.formula.syntax.terms import DOT, Expansion, expand, read_formula
+from pycito.formula.tables.frames import Table, as_frame, named_frame, pair_rows, rows_of
+from pycito.formula.tables.guards import warn_of_copied_response, warn_of_totals_row
+from pycito.formula.tables.levels import level_key, level_positions
 from pycito.formula.variables import Variable
 
 

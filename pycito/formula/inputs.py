@@ -14,19 +14,19 @@ import numpy as np
 from pycito.arrays import Source
 from pycito.errors import FormulaError
 from pycito.formula import learning
-from pycito.formula.bars import check_logical_or
-from pycito.formula.calculus import derivative_of
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding, embedded_node, evaluated_nodes, learn_embedding
-from pycito.formula.evaluate import Evaluator
-from pycito.formula.frames import Table
+from pycito.formula.functions.calculus import derivative_of
+from pycito.formula.functions.evaluate import Evaluator
 from pycito.formula.layout import Piece, Term, lay_out, multiply_blocks
-from pycito.formula.levels import sample_of
 from pycito.formula.limits import check_design_size
-from pycito.formula.nodes import Name, call
-from pycito.formula.reading import check_finite
-from pycito.formula.terms import Expansion
-from pycito.formula.values import Value
+from pycito.formula.syntax.bars import check_logical_or
+from pycito.formula.syntax.nodes import Name, call
+from pycito.formula.syntax.terms import Expansion
+from pycito.formula.tables.frames import Table
+from pycito.formula.tables.levels import sample_of
+from pycito.formula.tables.reading import check_finite
+from pycito.formula.tables.values import Value
 
 TRANSFORM_FIX = "Drop such rows, or change the transform: log1p(x) is finite at 0, where log(x) is not."
 

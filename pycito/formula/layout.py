@@ -10,10 +10,10 @@ from itertools import product
 
 import numpy as np
 
-from pycito.formula.evaluate import Evaluator
-from pycito.formula.levels import Levels, is_stand_in, level_label
-from pycito.formula.nodes import Name, Node
-from pycito.formula.values import MISSING, Value, coded, lookup, recode
+from pycito.formula.functions.evaluate import Evaluator
+from pycito.formula.syntax.nodes import Name, Node
+from pycito.formula.tables.levels import Levels, is_stand_in, level_label
+from pycito.formula.tables.values import MISSING, Value, coded, lookup, recode
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,14 +9,19 @@ from typing import Any
 import numpy as np
 
 from pycito.errors import DataError, FormulaError
-from pycito.formula.calculus import is_smooth
-from pycito.formula.evaluate import CONSTANTS, Evaluator, Memory
-from pycito.formula.factors import LABEL_READERS, as_factor
-from pycito.formula.frames import Table
-from pycito.formula.guards import check_text, warn_of_near_twins, warn_of_row_number, warn_of_thin_levels
+from pycito.formula.functions.calculus import is_smooth
+from pycito.formula.functions.evaluate import CONSTANTS, Evaluator, Memory
+from pycito.formula.functions.factors import LABEL_READERS, as_factor
 from pycito.formula.layout import Piece, Term
-from pycito.formula.nodes import Call, Name, Node, name_uses, names_in
-from pycito.formula.values import BOOLEAN_LEVELS, Value, coded
+from pycito.formula.syntax.nodes import Call, Name, Node, name_uses, names_in
+from pycito.formula.tables.frames import Table
+from pycito.formula.tables.guards import (
+    check_text,
+    warn_of_near_twins,
+    warn_of_row_number,
+    warn_of_thin_levels,
+)
+from pycito.formula.tables.values import BOOLEAN_LEVELS, Value, coded
 from pycito.formula.variables import Variable, learn_variable
 
 

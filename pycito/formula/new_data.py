@@ -12,12 +12,12 @@ from pycito.arrays import Source
 from pycito.checks import check_choice, suggest
 from pycito.errors import DataError, MissingResponseError, warn
 from pycito.formula.columns import Columns
-from pycito.formula.entries import ArrayInput, Catalogue, Entries
-from pycito.formula.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
 from pycito.formula.inputs import Inputs
-from pycito.formula.levels import sample_of
+from pycito.formula.multimodal.entries import ArrayInput, Catalogue, Entries
 from pycito.formula.outcome import Outcome
-from pycito.formula.values import new_levels_in
+from pycito.formula.tables.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
+from pycito.formula.tables.levels import sample_of
+from pycito.formula.tables.values import new_levels_in
 
 
 class NewData(NamedTuple):
@@ -114,13 +114,13 @@ class NewData(NamedTuple):
             if piece.levels and (new := new_levels_in(piece.evaluate(evaluator))):
                 subject = f"Column {piece.variables[0]!r}" if piece.is_column else piece.node.label
                 hint = suggest(new[0], piece.levels[:1000]) if isinstance(new[0], str) else ""
-                problem = f"{subject} has levels the model was not trained on: {sample_of(new)}.{hint}"
+                complaint = f"{subject} has levels the model was not trained on: {sample_of(new)}.{hint}"
                 if not piece.lacks_names:
                     raise DataError(
-                        f"{problem} Drop those rows, refit with data that includes them, or pass "
+                        f"{complaint} Drop those rows, refit with data that includes them, or pass "
                         'unseen="average".'
                     )
-                warn(f"{problem} They get the average effect.")  # as they may have before it was saved
+                warn(f"{complaint} They get the average effect.")  # as they may have before it was saved
 
 
 def by_entry(arrays: Mapping[str, ArrayInput], sources: Mapping[str, Source]) -> dict[str, Source]:

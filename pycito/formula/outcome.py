@@ -13,16 +13,16 @@ import pandas as pd
 from pycito.errors import DataError, FormulaError
 from pycito.formula import learning
 from pycito.formula.columns import Columns
-from pycito.formula.evaluate import Evaluator
-from pycito.formula.frames import Table
-from pycito.formula.guards import MANY_LEVELS
+from pycito.formula.functions.evaluate import Evaluator
 from pycito.formula.inputs import TRANSFORM_FIX, add_gaps
 from pycito.formula.layout import Piece
-from pycito.formula.levels import Levels, distinct, sample_of
-from pycito.formula.nodes import Call, Name, Node, Sum, call, name_uses
-from pycito.formula.reading import check_finite
 from pycito.formula.response import Response
-from pycito.formula.values import MISSING, Value, new_levels_in
+from pycito.formula.syntax.nodes import Call, Name, Node, Sum, call, name_uses
+from pycito.formula.tables.frames import Table
+from pycito.formula.tables.guards import MANY_LEVELS
+from pycito.formula.tables.levels import Levels, distinct, sample_of
+from pycito.formula.tables.reading import check_finite
+from pycito.formula.tables.values import MISSING, Value, new_levels_in
 
 _DIGITS = re.compile(r"-?[0-9]{1,18}")
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from pycito.checks import suggest
 from pycito.errors import DataError
-from pycito.formula.levels import sample_of
-from pycito.formula.nodes import format_name
+from pycito.formula.syntax.nodes import format_name
+from pycito.formula.tables.levels import sample_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,14 +15,14 @@ import pandas as pd
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding
 from pycito.formula.encoder import Encoder
-from pycito.formula.evaluate import Evaluator
-from pycito.formula.functions import FUNCTIONS, bind, builtin_name
+from pycito.formula.functions.evaluate import Evaluator
+from pycito.formula.functions.registry import FUNCTIONS, bind, builtin_name
 from pycito.formula.layout import Piece
 from pycito.formula.learning import Side
-from pycito.formula.levels import Levels, is_stand_in, level_key, stand_in
-from pycito.formula.nodes import Call, Literal, Name, Node, Operation, Sum
 from pycito.formula.response import Response
-from pycito.formula.values import Value
+from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum
+from pycito.formula.tables.levels import Levels, is_stand_in, level_key, stand_in
+from pycito.formula.tables.values import Value
 
 _COMPARISONS = ("==", "!=", "%in%", "is.na")
 _KEEP_NAMES = ("(", "I", "C", "factor", "as.factor", "as.character", "droplevels", "relevel", "interaction")

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pycito.errors import DataError
-from pycito.formula.levels import Levels, collation_order, is_number, level_positions, sample_of
-from pycito.formula.reading import read_column
-from pycito.formula.values import BOOLEAN_LEVELS, MISSING, Value, coded, days_to_times, lookup, recode
+from pycito.formula.tables.levels import Levels, collation_order, is_number, level_positions, sample_of
+from pycito.formula.tables.reading import read_column
+from pycito.formula.tables.values import BOOLEAN_LEVELS, MISSING, Value, coded, days_to_times, lookup, recode
 
 _DESCRIPTIONS = {"number": "numbers", "logical": "booleans", "date": "dates", "duration": "durations"}
 _CONVERSIONS = {

@@ -15,6 +15,10 @@ from pycito.control.options import CONTROL_ARGUMENTS, Control
 from pycito.control.rescue import Rescue
 from pycito.control.running import finish
 from pycito.errors import ArgumentError, ArgumentTypeError, TrainingError
+from pycito.fitting.continuation import continue_fit
+from pycito.fitting.fit import Fit
+from pycito.fitting.start import basis_entries
+from pycito.fitting.terms import channel_entries
 from pycito.formula import Columns
 from pycito.models.predictions import predict_features, predict_outputs
 from pycito.nets.fused import FusedNet
@@ -25,11 +29,7 @@ from pycito.report.overview import overview
 from pycito.report.statuses import statuses
 from pycito.storage.pickles import from_pickle, to_pickle
 from pycito.threads import with_own_threads
-from pycito.training.continuation import continue_fit
-from pycito.training.fit import Fit
 from pycito.training.member import DIVERGED
-from pycito.training.start import wave_entries
-from pycito.training.terms import channel_entries
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -78,7 +78,9 @@ class Model:
 
     def _columns(self, data: Any, unseen: str = "error") -> Columns:
         check_choice("unseen", unseen, ("error", "average"))
-        return self._fit.task.sample.columns if data is None else self._fit.encoder.read(data, unseen=unseen)
+        return (
+            self._fit.dataset.sample.columns if data is None else self._fit.encoder.read(data, unseen=unseen)
+        )
 
     def _member(self, member: Any) -> Predictor:
         member = check_count("member", member, 0, len(self._fit.members) - 1)
@@ -198,7 +200,7 @@ class Model:
         """
         predictor = self._predictor if member is None else self._member(member)
         net, scaling = predictor.net, predictor.scaling
-        entries = wave_entries(scaling.waves) | channel_entries(
+        entries = basis_entries(scaling.basis) | channel_entries(
             net.towers if isinstance(net, FusedNet) else ()
         )
         shared = {name: np.stack([array] * len(predictor)) for name, array in entries.items()}

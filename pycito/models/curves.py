@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from pycito.checks import check_choice, check_count, check_flag
-from pycito.explain.ale import Binning, accumulate, mean_prediction
-from pycito.explain.cito_ale import integrated
-from pycito.explain.curves import Curve, curve_table, rug
-from pycito.explain.pair_ale import accumulate_pair
-from pycito.explain.pdp import individual_curves, partial_dependence
-from pycito.explain.ranges import UNBOUNDED, Range, mean_range
+from pycito.explain.curves.ale import Binning, accumulate, mean_prediction
+from pycito.explain.curves.cito_ale import integrated
+from pycito.explain.curves.curve import Curve, curve_table, rug
+from pycito.explain.curves.pair_ale import accumulate_pair
+from pycito.explain.curves.pdp import individual_curves, partial_dependence
 from pycito.explain.rows import Rows
 from pycito.explain.selection import read_variables
+from pycito.inference.ranges import UNBOUNDED, Range, mean_range
 from pycito.models.explaining import MOST_POINTS, SCALES, Explaining
 from pycito.report.notes import NO_BAND, OUT_OF_RANGE, SEPARATED_CURVES, uncertainty_note
 from pycito.report.results import Curves
@@ -68,21 +68,21 @@ class ResponseCurves(Explaining):
             check_count("K", K, 1, MOST_POINTS),
             check_choice("ALE_type", ALE_type, ("quantile", "equidistant")),
         )
-        chosen, subject, rows = (
+        chosen, explainer, rows = (
             read_variables(variable, self._fit, pairs=True),
-            self._subject,
+            self._explainer,
             self._rows(data, unseen),
         )
         singles = [names[0] for names in chosen if len(names) == 1]
-        height = mean_prediction(subject, rows, scale) if lifted and singles else None
-        found = accumulate(subject.precise, rows, singles, scale, binning if binned else None, height)
+        height = mean_prediction(explainer, rows, scale) if lifted and singles else None
+        found = accumulate(explainer.precise, rows, singles, scale, binning if binned else None, height)
         if analytical and not self._fit.options.automatic:
-            found = integrated(subject, rows, found, scale, height)
+            found = integrated(explainer, rows, found, scale, height)
         curves = [
-            found[names[0]] if len(names) == 1 else accumulate_pair(subject, rows, names, scale, binning)
+            found[names[0]] if len(names) == 1 else accumulate_pair(explainer, rows, names, scale, binning)
             for names in chosen
         ]
-        separated = subject.separated_on(scale) & bool(singles)
+        separated = explainer.separated_on(scale) & bool(singles)
         title = "Partial dependence in place of ALE" if separated.all() else "Accumulated local effects"
         are_chances = separated & (lifted and len(singles) == len(chosen))
         bounds = Range(np.where(are_chances, 0, -np.inf), np.where(are_chances, 1, np.inf))
@@ -125,9 +125,9 @@ class ResponseCurves(Explaining):
         scale, ice = check_choice("type", type, SCALES), check_flag("ice", ice)
         resolution = check_count("resolution_ice", resolution_ice, 1, MOST_POINTS)
         names = [name for (name,) in read_variables(variable, self._fit, pairs=False)]
-        subject, rows = self._subject, self._rows(data, unseen)
-        individual = individual_curves(subject, rows, names, scale, resolution) if ice else None
-        curves = partial_dependence(subject, rows, names, scale)
+        explainer, rows = self._explainer, self._rows(data, unseen)
+        individual = individual_curves(explainer, rows, names, scale, resolution) if ice else None
+        curves = partial_dependence(explainer, rows, names, scale)
         bounds = mean_range(self._fit.family) if scale == "response" else UNBOUNDED
         return self._curves("Partial dependence", scale, curves, rows, [], bounds, individual)
 
@@ -141,18 +141,20 @@ class ResponseCurves(Explaining):
         bounds: Range = UNBOUNDED,
         ice: pd.DataFrame | None = None,
     ) -> Curves:
-        subject = self._subject
-        rugs = {name: rug(subject, rows, name) for curve in curves for name in subject.smooth(list(curve.x))}
+        explainer = self._explainer
+        rugs = {
+            name: rug(explainer, rows, name) for curve in curves for name in explainer.smooth(list(curve.x))
+        }
         pairs = {":".join(curve.x): curve.tiles for curve in curves if curve.tiles}
-        uncertain = partial(self._estimability.uncertain_points, scale) if subject.uncertainty.df else None
+        uncertain = partial(self._estimability.uncertain_points, scale) if explainer.uncertainty.df else None
         are_means = uncertain and scale == "response" and np.isfinite(bounds.low).any()
         widened = self._estimability.bounds.widened if are_means else None
-        table = curve_table(subject, curves, scale, uncertain, bounds, widened)
+        table = curve_table(explainer, curves, scale, uncertain, bounds, widened)
         notes = [
             *notes,
             *([NO_BAND] if uncertain and table["se"][table["estimate"].notna()].isna().any() else []),
         ]
-        notes = [*notes, uncertainty_note(subject.uncertainty)]
+        notes = [*notes, uncertainty_note(explainer.uncertainty)]
         return Curves(
             f"{title} on the {scale} scale", table, notes, rugs, pairs, units_of(self._fit.family, scale), ice
         )

@@ -19,8 +19,8 @@ from pycito.families.trials import TRIALS
 from pycito.formula import Columns
 from pycito.models.base import Model
 from pycito.threads import with_own_threads
+from pycito.training.dataset import Dataset
 from pycito.training.metrics import objective_columns
-from pycito.training.task import Task
 
 MOST_SIMULATED = 2 * 10**9
 _SIMULATED_AT_ONCE = 2**20
@@ -42,15 +42,15 @@ class Diagnostics(Model):
 
     def _fitted(self) -> tuple[Tensor, Tensor, Parameters]:
         """`eta`, the targets and all parameters of the response's distribution, on the training rows."""
-        task = self._fit.task
-        (eta, parameters), y = self._pooled(task.sample.columns), torch.from_numpy(task.y)[None]
-        parameters |= self._fit.family.residual_parameters(eta, y, task.weights)
-        return eta, y, parameters | self._weights_as_trials(task.sample.weights)
+        dataset = self._fit.dataset
+        (eta, parameters), y = self._pooled(dataset.sample.columns), torch.from_numpy(dataset.y)[None]
+        parameters |= self._fit.family.residual_parameters(eta, y, dataset.weights)
+        return eta, y, parameters | self._weights_as_trials(dataset.sample.weights)
 
     @property
     def _shares_of_trials(self) -> list[Head]:
         """The responses that are shares, with their numbers of trials as the fit's weights."""
-        y, weights = self._fit.task.y, self._fit.task.sample.weights
+        y, weights = self._fit.dataset.y, self._fit.dataset.sample.weights
         if weights is None:
             return []
         heads = heads_of(self._fit.family)
@@ -73,7 +73,7 @@ class Diagnostics(Model):
         if not fit.family.needs_trials:
             return None
         if newdata is None:
-            return fit.task.y
+            return fit.dataset.y
         response = fit.encoder.response(fit.encoder.read(newdata, unseen=unseen, response=True, Y=Y))
         return None if response is None else fit.family.encode(response)
 
@@ -108,25 +108,25 @@ class Diagnostics(Model):
         fit = self._fit
         if data is None and (Y is not None or weights is not None):
             raise ArgumentError("Y and weights describe the rows of data. Pass data as well.")
-        task = fit.task if data is None else self._task(data, Y, weights, unseen)
-        eta, parameters = self._pooled(task.sample.columns)
+        dataset = fit.dataset if data is None else self._dataset(data, Y, weights, unseen)
+        eta, parameters = self._pooled(dataset.sample.columns)
         if check_flag("per_row", per_row):
-            terms = fit.family.row_losses(eta, torch.from_numpy(task.y)[None], parameters)
-            return pd.Series(terms[0].numpy(), task.sample.columns.index, name="loss")
+            terms = fit.family.row_losses(eta, torch.from_numpy(dataset.y)[None], parameters)
+            return pd.Series(terms[0].numpy(), dataset.sample.columns.index, name="loss")
         losses = {
-            "loss": task.loss(fit.family, eta[0].numpy(), parameters),
-            "baseline": task.baseline_loss(fit.family, fit.baseline),
+            "loss": dataset.loss(fit.family, eta[0].numpy(), parameters),
+            "baseline": dataset.baseline_loss(fit.family, fit.baseline),
         }
         if isinstance(fit.family, Joint):
-            scores = fit.family.scores(eta, task.y, task.weights, parameters)
+            scores = fit.family.scores(eta, dataset.y, dataset.weights, parameters)
             losses |= zip(objective_columns(fit.family)[0], scores, strict=True)
-        metrics = fit.family.metrics(fit.family.mean(eta, parameters), task.y, task.weights)
+        metrics = fit.family.metrics(fit.family.mean(eta, parameters), dataset.y, dataset.weights)
         return pd.Series(losses | metrics, name="score")
 
-    def _task(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Task:
+    def _dataset(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Dataset:
         """New rows with their response."""
         fit = self._fit
-        return Task.of_new_rows(fit.encoder, fit.family, fit.options.rows, data, Y, weights, unseen)
+        return Dataset.of_new_rows(fit.encoder, fit.family, fit.options.rows, data, Y, weights, unseen)
 
     def residuals(self, type: str = "response", seed: int | None = None) -> pd.DataFrame:
         """Residuals of the rows that the model was fitted to, one column per response.
@@ -153,11 +153,11 @@ class Diagnostics(Model):
         else:
             values = family.observed(y) - family.mean(eta, parameters).numpy()
         if type == "pearson":
-            variance, weights = family.variance(eta, y, parameters), fit.task.sample.weights
+            variance, weights = family.variance(eta, y, parameters), fit.dataset.sample.weights
             values = values if weights is None else values * np.sqrt(family.prior_weights(weights))
             with np.errstate(divide="ignore", invalid="ignore"):
                 values = np.where(values == 0, 0, values / np.sqrt(variance))
-        return pd.DataFrame(values[0], fit.task.sample.columns.index, pd.Index(names, name=type))
+        return pd.DataFrame(values[0], fit.dataset.sample.columns.index, pd.Index(names, name=type))
 
     def simulate(
         self,
@@ -227,7 +227,7 @@ class Diagnostics(Model):
                 "weights gives the trials of the rows of newdata, for shares that were fitted with their "
                 "trials as weights. Leave it out."
             )
-        return self._weights_as_trials(self._fit.task.sample.weights)
+        return self._weights_as_trials(self._fit.dataset.sample.weights)
 
     def _new_trials(self, newdata: Any, Y: Any, weights: Any) -> np.ndarray:
         fit = self._fit

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from pycito.errors import ArgumentError
-from pycito.explain.estimability import Estimability
-from pycito.explain.population import held_out, subject_of, training_rows
+from pycito.explain.effects.secants import Secant, needed_secants
+from pycito.explain.estimability.estimable import Estimability
+from pycito.explain.explainer import Explainer
+from pycito.explain.population import explainer_of, held_out, training_rows
 from pycito.explain.rows import Rows
-from pycito.explain.secants import Secant, needed_secants
 from pycito.explain.selection import read_rows
-from pycito.explain.subject import Subject
 from pycito.models.diagnostics import Diagnostics
 
 SCALES = ("response", "link")
@@ -23,9 +23,9 @@ class Explaining(Diagnostics):
     """Each explanation is computed for every member in use, and then pooled."""
 
     @property
-    def _subject(self) -> Subject:
+    def _explainer(self) -> Explainer:
         if "subject" not in self._cache:
-            self._cache["subject"] = subject_of(self._fit, self._predictor)
+            self._cache["subject"] = explainer_of(self._fit, self._predictor)
         return self._cache["subject"]
 
     @property
@@ -42,12 +42,12 @@ class Explaining(Diagnostics):
     @property
     def _estimability(self) -> Estimability:
         if "estimability" not in self._cache:
-            self._cache["estimability"] = Estimability(self._fit, self._subject)
+            self._cache["estimability"] = Estimability(self._fit, self._explainer)
         return self._cache["estimability"]
 
     def _secants(self, scale: str) -> list[dict[str, Secant]]:
         if ("secants", scale) not in self._cache:
-            self._cache["secants", scale] = needed_secants(self._subject, training_rows(self._fit), scale)
+            self._cache["secants", scale] = needed_secants(self._explainer, training_rows(self._fit), scale)
         return self._cache["secants", scale]
 
     def _rows(self, data: Any, unseen: str) -> Rows:

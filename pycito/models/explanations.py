@@ -8,16 +8,16 @@ import pandas as pd
 
 from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed
 from pycito.errors import ArgumentError
-from pycito.explain import importance as measures
-from pycito.explain import variances
-from pycito.explain.bias import effect_bias
 from pycito.explain.components import predicted_by_arrays
-from pycito.explain.conditional import ConditionalShuffle, affordable_repeats
-from pycito.explain.effects import EffectQuery
+from pycito.explain.effects.bias import effect_bias
+from pycito.explain.effects.query import EffectQuery
+from pycito.explain.effects.slopes import finite_steps
+from pycito.explain.importance import permutation as measures
+from pycito.explain.importance import variances
+from pycito.explain.importance.conditional import ConditionalShuffle, affordable_repeats
 from pycito.explain.population import held_out, new_rows, training_rows, uncertainty_of
 from pycito.explain.rows import Rows
 from pycito.explain.selection import blocks_in, read_groups, read_rows
-from pycito.explain.slopes import finite_steps
 from pycito.models.explaining import MOST_POINTS, SCALES, Explaining
 from pycito.report.notes import (
     IMPORTANCE_TITLES,
@@ -111,27 +111,29 @@ class Explanations(Explaining):
         key = ("effects", scale, interactions, finite and epsilon) if data is None and by is None else None
         if key in self._cache:
             return self._cache[key]
-        fit, subject = self._fit, self._subject
-        rows, kept = read_rows(fit, subject.predictor, data, unseen)
+        fit, explainer = self._fit, self._explainer
+        rows, kept = read_rows(fit, explainer.predictor, data, unseen)
         if by is not None:
             rows, name, labels = read_groups(by, fit, data, rows, kept)
         step = epsilon if finite else _TINY_STEP
-        steps = finite_steps(rows.columns, fit.task.sample.columns, subject.numbers, step)
+        steps = finite_steps(rows.columns, fit.dataset.sample.columns, explainer.numbers, step)
         secants = [] if finite else self._secants(scale)
-        query = EffectQuery(subject, rows, scale, interactions, steps, finite, secants)
-        checks_bias = subject.uncertainty.df and fit.net.linear_path and fit.members[0].history
+        query = EffectQuery(explainer, rows, scale, interactions, steps, finite, secants)
+        checks_bias = explainer.uncertainty.df and fit.net.linear_path and fit.members[0].history
         corrections, determined = (
-            effect_bias(subject, training_rows(fit), fit.task, scale) if checks_bias else (None, [])
+            effect_bias(explainer, training_rows(fit), fit.dataset, scale) if checks_bias else (None, [])
         )
-        untested = predicted_by_arrays(subject, fit.task.sample.columns) if subject.uncertainty.df else []
+        untested = (
+            predicted_by_arrays(explainer, fit.dataset.sample.columns) if explainer.uncertainty.df else []
+        )
         table = query.averages(self._estimability, corrections, untested)
         if by is not None:
             table.insert(0, "group" if name in table else name, labels.repeat(len(table) // len(labels)))
         notes = [
-            *estimability_notes(subject, self._estimability, scale),
+            *estimability_notes(explainer, self._estimability, scale),
             *secant_notes(secants),
             *effect_notes(
-                subject,
+                explainer,
                 len(rows),
                 [n for n in determined if not self._estimability.aliased[n].all()],
                 untested,
@@ -185,45 +187,45 @@ class Explanations(Explaining):
         seed = fit.options.seed if seed is None else check_seed(seed)
         if Y is not None and data is None:
             raise ArgumentError("Y is the response of the rows of data. Pass data as well.")
-        subject = self._subject
+        explainer = self._explainer
         if method in ("ale", "ce"):
             table = self._variances(method == "ale", self._rows(data, unseen), scale)
-            notes = [SEPARATED_CURVES] * bool(method == "ale" and subject.separated_on(scale).any())
+            notes = [SEPARATED_CURVES] * bool(method == "ale" and explainer.separated_on(scale).any())
         else:
             table = self._shuffled(method == "conditional", data, Y, unseen, repeats, seed)
             notes = [ONE_SIDED] * bool(table["p_value"].notna().any())
-        return Importance(IMPORTANCE_TITLES[method], table, [*notes, uncertainty_note(subject.uncertainty)])
+        return Importance(IMPORTANCE_TITLES[method], table, [*notes, uncertainty_note(explainer.uncertainty)])
 
     def _variances(self, of_ale: bool, rows: Rows, scale: str) -> pd.DataFrame:
-        fit, subject = self._fit, self._subject
-        responses = subject.predictor.names(scale)
+        fit, explainer = self._fit, self._explainer
+        responses = explainer.predictor.names(scale)
         if of_ale:
-            centers = draws = variances.by_ale(subject, rows, scale, as_cito=not fit.options.automatic)
-            return variances.variance_table(subject, responses, centers, draws)
+            centers = draws = variances.by_ale(explainer, rows, scale, as_cito=not fit.options.automatic)
+            return variances.variance_table(explainer, responses, centers, draws)
         both = variances.by_effects(
-            subject, rows, scale, {name for own in self._secants(scale) for name in own}
+            explainer, rows, scale, {name for own in self._secants(scale) for name in own}
         )
         if fit.family.name == "cross-entropy":
-            responses, both = (fit.task.sample.response.label,), both.sum(-1, keepdims=True)
-        return variances.variance_table(subject, responses, *both)
+            responses, both = (fit.dataset.sample.response.label,), both.sum(-1, keepdims=True)
+        return variances.variance_table(explainer, responses, *both)
 
     def _shuffled(
         self, conditional: bool, data: Any, Y: Any, unseen: str, repeats: int, seed: int
     ) -> pd.DataFrame:
-        fit, subject = self._fit, self._subject
+        fit, explainer = self._fit, self._explainer
         if data is None:
-            task, blocks, rows = fit.task, fit.task.sample.blocks, training_rows(fit)
+            dataset, blocks, rows = fit.dataset, fit.dataset.sample.blocks, training_rows(fit)
         else:
-            task = self._task(data, Y, unseen=unseen)
-            blocks = blocks_in(fit, fit.encoder.lookup_frame(data, Y), task.sample.kept)
-            rows = new_rows(fit, task.sample.columns, task.sample.weights, blocks)
+            dataset = self._dataset(data, Y, unseen=unseen)
+            blocks = blocks_in(fit, fit.encoder.lookup_frame(data, Y), dataset.sample.kept)
+            rows = new_rows(fit, dataset.sample.columns, dataset.sample.weights, blocks)
         if not conditional:
             return measures.by_permutation(
-                subject, rows, task, measures.plain_shuffle(rows, repeats, seed), repeats
+                explainer, rows, dataset, measures.plain_shuffle(rows, repeats, seed), repeats
             )
         held = self._held_out("The conditional importance", shared=False) if rows.trained_on else None
         repeats = affordable_repeats(
-            subject, subject.members * len(rows) if held is None else held.sum(), repeats
+            explainer, explainer.members * len(rows) if held is None else held.sum(), repeats
         )
-        shuffle = ConditionalShuffle(subject, rows, blocks, repeats, seed)
-        return measures.by_conditional_permutation(subject, rows, task, shuffle, repeats, held)
+        shuffle = ConditionalShuffle(explainer, rows, blocks, repeats, seed)
+        return measures.by_conditional_permutation(explainer, rows, dataset, shuffle, repeats, held)

@@ -9,14 +9,14 @@ import pandas as pd
 
 from pycito.checks import check_choice, check_number
 from pycito.errors import ArgumentError
-from pycito.explain.intervals import confidence_intervals, prediction_intervals
-from pycito.explain.parameters import parameter_table
 from pycito.explain.population import uncertainty_of
+from pycito.inference.intervals import confidence_intervals, prediction_intervals
+from pycito.inference.parameters import parameter_table
 from pycito.models.explaining import Explaining
 from pycito.report.notes import uncertainty_note
 from pycito.report.results import Result
 from pycito.threads import with_own_threads
-from pycito.training.task import Task
+from pycito.training.dataset import Dataset
 
 
 class Intervals(Explaining):
@@ -62,22 +62,22 @@ class Intervals(Explaining):
                     "Confidence intervals come from the spread of bootstrap replicates, and this model has "
                     "fewer than two. Fit with bootstrap=30 or more."
                 )
-            widened = self._estimability.bounds.widened if isinstance(fit.data, Task) else None
+            widened = self._estimability.bounds.widened if isinstance(fit.data, Dataset) else None
             return confidence_intervals(self._predictor, uncertainty, columns, level, widened)
         if family.classes is not None and len(family.response_names) > 1 and not family.needs_trials:
             raise ArgumentError(
                 "kind='prediction' needs a response on a scale, and this one is a class. Use "
                 "predict(type='response') for the chance of each class, or kind='confidence'."
             )
-        task, counts = fit.task.validation or fit.task, self._counts(newdata, Y, unseen)
+        dataset, counts = fit.dataset.validation or fit.dataset, self._counts(newdata, Y, unseen)
         shares = self._trials_of_shares(newdata, Y, weights)
         calibrating = (
             self._held_out("A prediction interval", shared=True)
-            if task is fit.task
-            else np.ones((len(self._predictor), len(task.y)), bool)
+            if dataset is fit.dataset
+            else np.ones((len(self._predictor), len(dataset.y)), bool)
         )
         return prediction_intervals(
-            self._predictor, uncertainty, task, calibrating, columns, counts, shares, level
+            self._predictor, uncertainty, dataset, calibrating, columns, counts, shares, level
         )
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pycito.checks import check_count, check_seed
-from pycito.explain.input_importance import by_input
+from pycito.explain.importance.inputs import by_input
 from pycito.explain.population import held_out, new_rows
 from pycito.explain.selection import blocks_in
 from pycito.models.explaining import MOST_POINTS
@@ -53,20 +53,22 @@ class CitoMMN(OnArrays):
         -------
         A result with the columns of ``importance``, one row per term, and no p-values.
         """
-        fit, subject = self._fit, self._subject
+        fit, explainer = self._fit, self._explainer
         repeats = check_count("n_permute", n_permute, 1, MOST_POINTS)
         seed = fit.options.seed if seed is None else check_seed(seed)
-        task = (fit.task.validation or fit.task) if data is None else self._task(data, unseen=unseen)
-        wanted = np.ones((subject.members, len(task.y)), bool)
+        dataset = (
+            (fit.dataset.validation or fit.dataset) if data is None else self._dataset(data, unseen=unseen)
+        )
+        wanted = np.ones((explainer.members, len(dataset.y)), bool)
         counts, seen = None, False
-        if task is fit.task:
+        if dataset is fit.dataset:
             held = held_out(fit, shared=False)
             seen = held.sum(1).max() < 2
             wanted = wanted if seen else held
         else:
-            kept = task.sample.kept
+            kept = dataset.sample.kept
             blocks = None if data is None else blocks_in(fit, fit.encoder.lookup_frame(data), kept)
-            counts = new_rows(fit, task.sample.columns, task.sample.weights, blocks).counts
-        table = by_input(subject, task, wanted, wanted if counts is None else counts, repeats, seed)
-        notes = [*[SEEN_ROWS] * bool(seen), uncertainty_note(subject.uncertainty)]
+            counts = new_rows(fit, dataset.sample.columns, dataset.sample.weights, blocks).counts
+        table = by_input(explainer, dataset, wanted, wanted if counts is None else counts, repeats, seed)
+        notes = [*[SEEN_ROWS] * bool(seen), uncertainty_note(explainer.uncertainty)]
         return Importance("Importance of inputs: rise of the loss when shuffled", table, notes)

@@ -17,7 +17,7 @@ from pycito.nets.fused import FusedNet
 from pycito.nets.towers import ArrayTower
 from pycito.report.maps import GradientMaps
 from pycito.threads import with_own_threads
-from pycito.training.task import Task
+from pycito.training.dataset import Dataset
 
 _FIRST_SAMPLES = 8
 MOST_MAPPED = 2**29  # values
@@ -35,10 +35,10 @@ class OnArrays(Fitted):
             self._check_ranges(columns)
         return columns
 
-    def _task(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Task:
-        task = super()._task(data, Y, weights, unseen)
-        self._check_ranges(task.sample.columns)
-        return task
+    def _dataset(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Dataset:
+        dataset = super()._dataset(data, Y, weights, unseen)
+        self._check_ranges(dataset.sample.columns)
+        return dataset
 
     def _check_ranges(self, columns: Columns) -> None:
         sources = [columns.arrays[name] for name in self._fit.encoder.arrays]

@@ -7,10 +7,10 @@ from typing import Any
 
 from pycito.checks import check_flag, check_path
 from pycito.errors import warn
+from pycito.fitting.plain_arguments import as_lists
 from pycito.models.base import MissingAttributeError, Model
 from pycito.storage.model_file import save_model
 from pycito.threads import with_own_threads
-from pycito.training.call import as_lists
 
 
 class Saving(Model):
@@ -31,8 +31,8 @@ class Saving(Model):
         """
         if not self._fit.call:
             raise MissingAttributeError(
-                "This model has no record of its arguments, as it is a candidate of a tuned fit or was "
-                "pickled by an early release. print(model) shows what was used."
+                "This model has no record of its arguments, as it is a candidate of a tuned fit. "
+                "print(model) shows what was used."
             )
         withheld: list[str] = []
         settings = as_lists(self._fit.call, withheld)

@@ -42,12 +42,12 @@ class DenseNet:
     layers: Sequence[Layer]
     embeddings: Sequence[Embedding] = ()
     n_loss_parameters: int = 0
-    n_waves: int = 0
+    n_basis: int = 0
     has_linear_path: bool = False
 
     def __post_init__(self) -> None:
         self.layers, self.embeddings = tuple(self.layers), tuple(self.embeddings)
-        self.n_inputs, self.n_outputs = self.n_design + self.n_waves, self.layers[-1].width
+        self.n_inputs, self.n_outputs = self.n_design + self.n_basis, self.layers[-1].width
         self.n_embedded = sum(embedding.dim for embedding in self.embeddings)
         layout = Layout()
         self.tables = [layout.place(len(each.levels) + 1, each.dim) for each in self.embeddings]
@@ -126,11 +126,11 @@ class DenseNet:
         """Views of the weights under cito's names."""
         views = {f"e_{j}.weight": block.of(flat)[..., :-1, :] for j, block in enumerate(self.tables, 1)}
         views |= self._named_layers(flat)
-        if self.n_waves:
+        if self.n_basis:
             first = views["l_1.weight"]
             views["l_1.weight"], views["waves.weight"] = (
-                first[..., : -self.n_waves],
-                first[..., -self.n_waves :],
+                first[..., : -self.n_basis],
+                first[..., -self.n_basis :],
             )
         if self.linear_path:
             views["linear.weight"] = self.linear_path.of(flat)

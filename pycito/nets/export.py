@@ -10,12 +10,12 @@ import torch
 from numpy.polynomial import legendre
 from torch import Tensor, fx, nn
 
+from pycito.nets.basis import POLYNOMIALS
 from pycito.nets.fused import FusedNet
 from pycito.nets.layers import NORM_EPS, Block, Trunk
 from pycito.nets.predictor import Predictor
 from pycito.nets.towers import ArrayTower, TableTower
 from pycito.nets.vision.convolutional import ACTIVATION_MODULES
-from pycito.nets.waves import POLYNOMIALS
 
 Value = Any  # stands for a tensor, and records what is done to it
 
@@ -94,11 +94,11 @@ class _Export:
         return family.link_scale(family.pool(stack, predictor.parameters))[0]
 
     def _inputs(self, x: Value) -> Value:
-        scaling, waves = self._predictor.scaling, self._predictor.scaling.waves
+        scaling, basis = self._predictor.scaling, self._predictor.scaling.basis
         inputs = (x - self._buffer("center", scaling.center)) / self._buffer("spread", scaling.spread)
-        if waves.size:
-            distances = x[:, self._buffer("waved", waves.columns), None] - self._buffer("knots", waves.knots)
-            ranks = (distances * self._buffer("steepness", waves._steepness)).tanh().mean(-1, keepdim=True)
+        if basis.size:
+            distances = x[:, self._buffer("waved", basis.columns), None] - self._buffer("knots", basis.knots)
+            ranks = (distances * self._buffer("steepness", basis._steepness)).tanh().mean(-1, keepdim=True)
             series = np.zeros_like(POLYNOMIALS)
             for column, own in zip(series.T, map(legendre.leg2poly, POLYNOMIALS.T), strict=True):
                 column[: len(own)] = own

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycito.families import Units
+from pycito.nets.basis import PER_COLUMN, BasisFeatures
 from pycito.nets.dense import DenseNet
-from pycito.nets.waves import PER_COLUMN, Waves
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +19,13 @@ class Scaling:
     center: np.ndarray
     spread: np.ndarray
     silent: np.ndarray  # constant columns, which reach the network as zeros
-    waves: Waves
+    basis: BasisFeatures
     units: Units
 
     @classmethod
-    def learn(cls, x: np.ndarray, scaled: np.ndarray, centered: bool, waves: Waves, units: Units) -> Scaling:
+    def learn(
+        cls, x: np.ndarray, scaled: np.ndarray, centered: bool, basis: BasisFeatures, units: Units
+    ) -> Scaling:
         """Standardise the columns of `x` that `scaled` marks."""
         center = x.mean(0) if centered else np.zeros(x.shape[1])
         center += (x - center).mean(0) * centered  # removes the rounding of a long sum of large values
@@ -31,7 +33,7 @@ class Scaling:
         spread = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / max(len(x) - 1, 1))
         silent = scaled & (spread <= np.finfo(float).eps * np.abs(center))
         return cls(
-            np.where(scaled, center, 0.0), np.where(scaled & ~silent, spread, 1.0), silent, waves, units
+            np.where(scaled, center, 0.0), np.where(scaled & ~silent, spread, 1.0), silent, basis, units
         )
 
     def inputs(self, x: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
@@ -40,26 +42,28 @@ class Scaling:
         Subtracting in float64 first keeps the digits of timestamps and coordinates.
         """
         some = slice(None) if columns is None else list(columns)
-        scaled, (waved, which) = (x - self.center[some]) / self.spread[some], self._waved(columns)
-        return np.hstack([scaled, self.waves.of(x[:, waved], which)]) if len(which) else scaled
+        scaled, (expanded, which) = (x - self.center[some]) / self.spread[some], self._expanded(columns)
+        return np.hstack([scaled, self.basis.of(x[:, expanded], which)]) if len(which) else scaled
 
     def slopes(self, x: np.ndarray, columns: Sequence[int], slopes: np.ndarray) -> np.ndarray:
         """The derivatives of `inputs(x, columns)`, given those of `x`."""
-        waved, which = self._waved(columns)
-        of_waves = self.waves.of(x[:, waved], which, slope=True) * slopes[:, waved].repeat(PER_COLUMN, 1)
-        return np.hstack([slopes / self.spread[list(columns)], of_waves])
+        expanded, which = self._expanded(columns)
+        of_basis = self.basis.of(x[:, expanded], which, slope=True) * slopes[:, expanded].repeat(
+            PER_COLUMN, 1
+        )
+        return np.hstack([slopes / self.spread[list(columns)], of_basis])
 
     def positions(self, columns: Sequence[int]) -> list[int]:
         """The inputs that follow from these design columns."""
-        first = len(self.center) + PER_COLUMN * self._waved(columns)[1]
+        first = len(self.center) + PER_COLUMN * self._expanded(columns)[1]
         return [*columns, *np.add.outer(first, np.arange(PER_COLUMN)).ravel().tolist()]
 
-    def _waved(self, columns: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray]:
+    def _expanded(self, columns: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray]:
         """Which of `columns` have waves: their places among `columns`, and among the waves' columns."""
         if columns is None:
-            return self.waves.columns, np.arange(len(self.waves.columns))
-        waved, which = np.nonzero(np.equal.outer(np.array(columns, int), self.waves.columns))
-        return waved, which
+            return self.basis.columns, np.arange(len(self.basis.columns))
+        expanded, which = np.nonzero(np.equal.outer(np.array(columns, int), self.basis.columns))
+        return expanded, which
 
     def unscale_inputs(self, net: DenseNet, flat: np.ndarray) -> None:
         """Rewrite float64 weights in place, so that they take the design in the user's units."""

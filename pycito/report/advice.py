@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pycito.training.fit import Fit
+from pycito.fitting.fit import Fit
 from pycito.training.member import CONVERGED, EARLY_STOPPING, Member
 
 if TYPE_CHECKING:

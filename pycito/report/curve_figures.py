@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pycito.explain.curves import Tiles
+from pycito.explain.curves.curve import Tiles
 from pycito.report.panels import MOST_COLORS, Panels, as_label, color, error_bars, label_axis, omitted
 
 if TYPE_CHECKING:

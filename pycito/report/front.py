@@ -11,14 +11,14 @@ import pandas as pd
 
 from pycito.checks import CheckedMethods
 from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.fitting.fit import Fit
 from pycito.report.front_figure import front_figure
 from pycito.report.history import history_table
 from pycito.report.results import wrapped
 from pycito.report.tables import as_html, as_text, html_notes
-from pycito.training.fit import Fit
 from pycito.training.member import Member
 from pycito.training.metrics import objective_columns
-from pycito.training.pareto import Front, Kept
+from pycito.training.objectives.pareto import Front, Kept
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -106,7 +106,7 @@ def _as_of(member: Member, kept: Kept) -> Member:
         member.copy(),
         weights=weights,
         best_weights=weights,
-        completed={True: weights, False: weights},
+        with_linear_path={True: weights, False: weights},
         moments=settings.initial_moments(len(weights)),
         steps=0,
         position=settings.first_position(),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pycito.training.fit import Fit
+from pycito.fitting.fit import Fit
 
 
 def history_table(fit: Fit) -> pd.DataFrame:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pycito.fitting.fit import Fit
 from pycito.report.history import history_table
 from pycito.report.panels import as_label
-from pycito.training.fit import Fit
 from pycito.training.member import DIVERGED, LOSS_COLUMNS
 from pycito.training.metrics import objective_columns
 

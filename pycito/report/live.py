@@ -7,10 +7,10 @@ import sys
 import time
 from typing import Any
 
+from pycito.fitting.job import Job
+from pycito.fitting.options import RunOptions
 from pycito.report.live_curve import HEIGHT, WIDTH, curve_svg
 from pycito.report.tables import inert
-from pycito.training.job import Job
-from pycito.training.options import RunOptions
 from pycito.training.progress import Bar, Meter, Scene, Stage
 
 _SHORTEST_PAUSE = 0.25  # seconds between frames

@@ -57,7 +57,7 @@ def network_figure(predictor: Predictor) -> Figure:
         "range": [-margin, len(matrices) + margin],
     }
     panels.axes(0, x_axis | {"showgrid": False, "zeroline": False}, {"visible": False, "range": [1, 0]})
-    left_out = [f"the {net.n_waves} waves"] * bool(net.n_waves) + ["the linear path"] * bool(net.linear_path)
+    left_out = [f"the {net.n_basis} waves"] * bool(net.n_basis) + ["the linear path"] * bool(net.linear_path)
     notes = [
         "Weights: blue is positive, orange negative.",
         f"The first of {len(predictor)} members." * (len(predictor) > 1),

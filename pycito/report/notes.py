@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from pycito.explain.estimability import Estimability
+from pycito.explain.effects.secants import Secant
+from pycito.explain.estimability.estimable import Estimability
+from pycito.explain.explainer import Explainer
 from pycito.explain.grids import rows_to_average
-from pycito.explain.secants import Secant
-from pycito.explain.subject import Subject
-from pycito.explain.uncertainty import Uncertainty
+from pycito.inference.uncertainty import Uncertainty
 from pycito.report.tables import shorten
 
 IMPORTANCE_TITLES = {
@@ -53,7 +53,7 @@ def infinite_note(labels: Sequence[str]) -> list[str]:
     ]
 
 
-def estimability_notes(subject: Subject, estimability: Estimability, scale: str) -> list[str]:
+def estimability_notes(explainer: Explainer, estimability: Estimability, scale: str) -> list[str]:
     """Why some effects have no estimate, or no interval."""
     notes = infinite_note(estimability.labels(estimability.infinite))
     if labels := estimability.labels(estimability.aliased):
@@ -62,11 +62,11 @@ def estimability_notes(subject: Subject, estimability: Estimability, scale: str)
             "so the data cannot tell their effects apart. Leave out the redundant variables."
             + (
                 ""
-                if subject.predictor.net.is_linear
+                if explainer.predictor.net.is_linear
                 else " If their relation is curved, hidden=None can part them."
             )
         )
-    if scale == "link" and subject.separated_links.any():
+    if scale == "link" and explainer.separated_links.any():
         notes.append(
             "For the classes that are separated, the data sets no finite limit to the log odds, so those "
             "effects have no interval. See type='response'."
@@ -83,20 +83,20 @@ def secant_notes(secants: Sequence[Mapping[str, Secant]]) -> list[str]:
 
 
 def effect_notes(
-    subject: Subject, rows: int, determined: Sequence[str], beside_arrays: Sequence[str]
+    explainer: Explainer, rows: int, determined: Sequence[str], beside_arrays: Sequence[str]
 ) -> list[str]:
     references = [
         f"{shorten(name)}[{shorten(each.labels[each.reference])}]"
-        for name, each in subject.inputs.items()
+        for name, each in explainer.inputs.items()
         if each.labels and not each.has_two_values
     ]
     two_valued = [
         f"{shorten(name)} from {shorten(each.labels[0])} to {shorten(each.labels[1])}"
-        for name, each in subject.inputs.items()
+        for name, each in explainer.inputs.items()
         if each.has_two_values
     ]
     has_times = any(
-        subject.inputs[name].variable.kind != "number" for name in subject.smooth(list(subject.inputs))
+        explainer.inputs[name].variable.kind != "number" for name in explainer.smooth(list(explainer.inputs))
     )
     return [
         *[f"Levels are compared with {_listed(references)}."] * bool(references),
@@ -108,7 +108,7 @@ def effect_notes(
         * bool(determined),
         *(
             f"The {len(each.labels):,} levels of {shorten(name)} are compared on a sample of {size:,} rows."
-            for name, each in subject.inputs.items()
+            for name, each in explainer.inputs.items()
             if (size := rows_to_average(each, rows)) < rows
         ),
         *["Effects of dates and durations are per day."] * has_times,
@@ -118,5 +118,5 @@ def effect_notes(
             "The conditional importance tests whether it matters."
         ]
         * bool(beside_arrays),
-        uncertainty_note(subject.uncertainty),
+        uncertainty_note(explainer.uncertainty),
     ]

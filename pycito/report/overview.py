@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pycito.fitting.fit import Fit
 from pycito.formula import Embedding
 from pycito.nets.fused import FusedNet
 from pycito.nets.layers import Layer
@@ -15,7 +16,6 @@ from pycito.report.advice import advice, epoch_in_use
 from pycito.report.notes import infinite_note
 from pycito.report.statuses import infinite_effects, statuses
 from pycito.report.tables import html_facts, html_title
-from pycito.training.fit import Fit
 from pycito.training.schedules import Schedule
 from pycito.tuning.search import OUTCOMES
 
@@ -58,19 +58,21 @@ def _facts(fit: Fit, best: bool) -> dict[str, str]:
 
 
 def describe_rows(fit: Fit) -> str:
-    census = fit.census
-    notes = [f"{census.dropped:,} incomplete dropped"] * bool(census.dropped) + ["weighted"] * census.weighted
+    row_counts = fit.row_counts
+    notes = [f"{row_counts.dropped:,} incomplete dropped"] * bool(row_counts.dropped) + [
+        "weighted"
+    ] * row_counts.weighted
     if fit.holds_out_its_own:
         notes.append("each member validates on rows that it did not train on")
-    elif census.separate_rows:
-        notes.append(f"{census.separate_rows:,} more for validation")
-    elif census.training_rows < census.rows:
-        notes.append(f"{census.rows - census.training_rows:,} of them for validation")
-    return f"{census.rows:,}" + f" ({'; '.join(notes)})" * bool(notes)
+    elif row_counts.separate_rows:
+        notes.append(f"{row_counts.separate_rows:,} more for validation")
+    elif row_counts.training_rows < row_counts.rows:
+        notes.append(f"{row_counts.rows - row_counts.training_rows:,} of them for validation")
+    return f"{row_counts.rows:,}" + f" ({'; '.join(notes)})" * bool(notes)
 
 
 def describe_members(fit: Fit) -> str:
-    total, blocks = len(fit.members), fit.census.training_blocks
+    total, blocks = len(fit.members), fit.row_counts.training_blocks
     if fit.options.rows.bootstrap:
         unit = "rows" if blocks is None else f"{blocks} blocks"
         text = f"{_count(total, 'bootstrap replicate')} of {unit}"
@@ -104,7 +106,7 @@ def _network(fit: Fit) -> str:
     net = fit.net
     layers = [*map(_layer, net.layers[:-1]), _count(net.n_outputs, "output")]
     if not isinstance(net, FusedNet):
-        layers.insert(0, _inputs(net.n_design, net.n_waves, net.embeddings))
+        layers.insert(0, _inputs(net.n_design, net.n_basis, net.embeddings))
     elif net.towers[0].name:
         layers.insert(0, " and ".join(f"[{tower.name}: {_tower(tower, net)}]" for tower in net.towers))
     else:
@@ -114,8 +116,8 @@ def _network(fit: Fit) -> str:
     return " -> ".join(layers) + ", and a linear path" * bool(net.linear_path) + f" ({weights:,} weights)"
 
 
-def _inputs(n_columns: int, n_waves: int, embeddings: Sequence[Embedding]) -> str:
-    inputs = [_count(n_columns, "input"), *[_count(n_waves, "wave")] * bool(n_waves)]
+def _inputs(n_columns: int, n_basis: int, embeddings: Sequence[Embedding]) -> str:
+    inputs = [_count(n_columns, "input"), *[_count(n_basis, "wave")] * bool(n_basis)]
     return " + ".join(
         inputs + [f"e({each.column}: {len(each.levels):,} x {each.dim})" for each in embeddings]
     )

@@ -10,8 +10,8 @@ import pandas as pd
 
 from pycito.checks import CheckedMethods, suggest
 from pycito.errors import ArgumentError
-from pycito.explain.curves import Tiles
-from pycito.explain.effects import EffectQuery
+from pycito.explain.curves.curve import Tiles
+from pycito.explain.effects.query import EffectQuery
 from pycito.report.curve_figures import curves_figure
 from pycito.report.estimate_figures import estimates_figure
 from pycito.report.tables import MARKS, as_html, as_text, html_notes

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from weakref import WeakKeyDictionary
 
-from pycito.explain.estimability import Estimability
-from pycito.explain.population import subject_of
-from pycito.training.census import Census
-from pycito.training.fit import Fit
+from pycito.explain.estimability.estimable import Estimability
+from pycito.explain.population import explainer_of
+from pycito.fitting.fit import Fit
+from pycito.fitting.row_counts import RowCounts
 from pycito.training.member import CONVERGED
 
 NO_OPTIMUM = "no_finite_estimate"
@@ -18,10 +18,10 @@ _known: WeakKeyDictionary[Fit, list[str]] = WeakKeyDictionary()
 def infinite_effects(fit: Fit) -> list[str]:
     """Of a linear model that was run until its loss stopped falling. It takes the fit's rows to tell."""
     converged = fit.with_status(CONVERGED)
-    if isinstance(fit.data, Census) or not converged:
+    if isinstance(fit.data, RowCounts) or not converged:
         return []
     if fit not in _known:
-        estimability = Estimability(fit, subject_of(fit, fit.predictor(False, converged[:1])))
+        estimability = Estimability(fit, explainer_of(fit, fit.predictor(False, converged[:1])))
         _known[fit] = estimability.labels(estimability.infinite)
     return _known[fit]
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pycito.checks import CheckedMethods
+from pycito.fitting.fit import Fit
 from pycito.nets.fused import FusedNet
 from pycito.report.overview import describe_loss, describe_members, describe_rows
 from pycito.report.results import WIDTH, NotInResult, Result, footnotes, wrapped
 from pycito.report.tables import as_html, as_text, html_facts, html_notes, shorten
 from pycito.report.towers_figure import cnn_steps
-from pycito.training.fit import Fit
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pycito.errors import ArgumentError
+from pycito.fitting.fit import Fit
 from pycito.report.panels import as_label
-from pycito.training.fit import Fit
 from pycito.training.member import BURNIN, FINISHED
 from pycito.tuning.candidate import CANCELLED
 from pycito.tuning.search import OUTCOMES

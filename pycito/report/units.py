@@ -1,8 +1,8 @@
 """Which responses can share an axis."""
 
-from pycito.explain.ranges import response_range
 from pycito.families import Family, heads_of
 from pycito.families.location import Quantiles
+from pycito.inference.ranges import response_range
 
 
 def units_of(family: Family, scale: str) -> dict[str, str]:

@@ -27,24 +27,28 @@ from pycito.families import (
     parameters,
     registry,
 )
-from pycito.families.heads import Aim
-from pycito.families.joint import Joint
-from pycito.families.objectives import Annealed, Objective, Objectives
-from pycito.families.plain import NamedLoss, read_loss
-from pycito.formula import Columns, Embedding, Encoder, Response, entries, evaluate, inputs, layout, learning
-from pycito.formula import nodes as syntax
+from pycito.families.heads import BoundObjective
+from pycito.families.loss_spec import NamedLoss, read_loss
+from pycito.families.objectives.joint import Joint
+from pycito.families.objectives.specs import Annealed, Objective, Objectives
+from pycito.fitting import options, row_counts
+from pycito.fitting.fit import Fit
+from pycito.fitting.recipe.pilot import Pilot
+from pycito.formula import Columns, Embedding, Encoder, Response, inputs, layout, learning
+from pycito.formula.functions import evaluate
+from pycito.formula.multimodal import entries
 from pycito.formula.outcome import Outcome
-from pycito.formula.values import Value
+from pycito.formula.syntax import nodes as syntax
+from pycito.formula.tables.values import Value
 from pycito.formula.variables import Variable
-from pycito.nets import dense, fused, layers, levels, scaling, towers, waves
+from pycito.nets import basis, dense, fused, layers, levels, scaling, towers
 from pycito.nets.vision import backbone, convolutional, reuse
 from pycito.nets.vision import layers as specs
 from pycito.storage import records
-from pycito.training import census, member, metrics, optimizers, options, pareto, schedules
-from pycito.training.fit import Fit
-from pycito.training.pilot import Pilot
-from pycito.training.shrinkage import Shrinkage
-from pycito.training.task import Task
+from pycito.training import member, metrics, optimizers, schedules
+from pycito.training.dataset import Dataset
+from pycito.training.objectives import pareto
+from pycito.training.step.shrinkage import Shrinkage
 
 CLASSES: dict[str, type] = {
     "saved model": records.SavedModel,
@@ -100,7 +104,7 @@ CLASSES: dict[str, type] = {
     "quantile levels": location.QuantileLoss,
     "loss custom": custom.Custom,
     "loss objectives": Joint,
-    "aim": Aim,
+    "aim": BoundObjective,
     "objectives": Objectives,
     "objective": Objective,
     "annealed": Annealed,
@@ -131,7 +135,7 @@ CLASSES: dict[str, type] = {
     "layer": layers.Layer,
     "level averager": levels.LevelAverager,
     "scaling": scaling.Scaling,
-    "waves": waves.Waves,
+    "waves": basis.BasisFeatures,
     "table tower": towers.TableTower,
     "array tower": towers.ArrayTower,
     "convolutional body": convolutional.ConvBody,
@@ -141,9 +145,9 @@ CLASSES: dict[str, type] = {
     "max pool": specs.MaxPool,
     "average pool": specs.AvgPool,
     # The rows
-    "census": census.Census,
-    "withheld": census.Withheld,
-    "task": Task,
+    "census": row_counts.RowCounts,
+    "withheld": row_counts.Withheld,
+    "task": Dataset,
     "sample": Sample,
     "columns": Columns,
     "value": Value,
@@ -181,7 +185,7 @@ _FAMILY_ATTRIBUTES: dict[str, Any] = {
     **dict.fromkeys(["_loss_size", "tolerance", "total_weight"], float),
     "arguments": dict[str, Any],
     "given": Objectives,
-    "aims": tuple[Aim, ...],
+    "aims": tuple[BoundObjective, ...],
     "_factors": tuple[np.ndarray, ...],
     "_portions": tuple[float, ...],
 }

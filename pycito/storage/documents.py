@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from torch import nn
 
 from pycito.errors import ArgumentError, StorageError
+from pycito.fitting.fit import Fit
 from pycito.nets.fused import FusedNet
 from pycito.nets.vision.backbone import Backbone, tensors_of
 from pycito.storage.classes import CHECKPOINT_CLASSES, CLASSES
@@ -17,7 +18,6 @@ from pycito.storage.decoding import decode
 from pycito.storage.encoding import Encoding
 from pycito.storage.functions import Slot, fill_slots
 from pycito.storage.records import Run, SavedModel, Snapshot
-from pycito.training.fit import Fit
 
 Record = TypeVar("Record", SavedModel, Snapshot, Run)
 
@@ -68,7 +68,7 @@ def _check_fit(fit: Fit) -> None:
     shapes = {
         weights.shape
         for member in fit.members
-        for weights in (member.weights, member.best_weights, *member.completed.values())
+        for weights in (member.weights, member.best_weights, *member.with_linear_path.values())
     }
     if shapes != {(fit.net.size,)}:
         raise ValueError("its weights do not fit its network")

@@ -11,7 +11,7 @@ import numpy as np
 
 from pycito.arrays.functions import name_of
 from pycito.errors import StorageError
-from pycito.formula.levels import level_key
+from pycito.formula.tables.levels import level_key
 from pycito.storage.annotations import checker
 from pycito.storage.classes import declared_fields, fields_of
 from pycito.storage.container import Contents

@@ -12,13 +12,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pycito.errors import StorageError, warn
+from pycito.fitting.fit import Fit
+from pycito.fitting.job import Job
 from pycito.storage.container import PARTIAL, as_damage
 from pycito.storage.documents import Passed, read_record, write_record
 from pycito.storage.migrations import NewerFileError
 from pycito.storage.records import Run, Snapshot
 from pycito.storage.rows import Packing, check_same_rows, with_candidates
-from pycito.training.fit import Fit
-from pycito.training.job import Job
 
 SUFFIX = ".checkpoint"
 _RUN, _LOCK = f"data{SUFFIX}", ".lock"
@@ -68,7 +68,7 @@ class Folder:
             shutil.rmtree(partial, ignore_errors=True)
 
     def write_run(self, run: Run, job: Job) -> None:
-        write_record(self.path / _RUN, replace(run, task=Packing().named_by_rows(job.fit).task))
+        write_record(self.path / _RUN, replace(run, dataset=Packing().named_by_rows(job.fit).dataset))
 
     def write_snapshot(self, run: Run, job: Job, rounds: int, final: bool = False) -> None:
         """Older ones go only once this one is whole."""
@@ -76,7 +76,7 @@ class Folder:
 
         def packed(own: Fit) -> Fit:
             named = packing.named_by_rows(own)
-            return packing.as_it_is(replace(named, data=run.census) if own.data is run.task else named)
+            return packing.as_it_is(replace(named, data=run.row_counts) if own.data is run.dataset else named)
 
         fit = with_candidates(job.fit, packed)
         name = "final" if final else f"{'pilot' if job.pilot.rivals else 'epoch'}-{rounds:06d}"
@@ -107,9 +107,11 @@ class Folder:
                 f"The files in {str(self.path)!r} come from different runs. Keep each run in its own folder."
             )
         with as_damage(self.path / _RUN):
-            check_same_rows(run.task, run.census.fingerprints)  # files of samples may have changed since
+            check_same_rows(
+                run.dataset, run.row_counts.fingerprints
+            )  # files of samples may have changed since
         fit = with_candidates(
-            saved.fit, lambda own: replace(own, data=run.task) if own.data == run.census else own
+            saved.fit, lambda own: replace(own, data=run.dataset) if own.data == run.row_counts else own
         )
         return run, Job(fit, saved.pilot), saved.rounds
 

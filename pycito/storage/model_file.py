@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from pycito.errors import warn
+from pycito.fitting.fit import Fit
 from pycito.storage.documents import write_record
 from pycito.storage.records import SavedModel
 from pycito.storage.rows import Packing, with_candidates
-from pycito.training.fit import Fit
 from pycito.training.member import DIVERGED
 
 

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from pycito.fitting.fit import Fit
+from pycito.fitting.plain_arguments import plain_row_options
 from pycito.storage import migrations
-from pycito.storage.bare_pickles import upgrade_bare
 from pycito.storage.classes import CHECKPOINT_CLASSES
 from pycito.storage.container import Contents
 from pycito.storage.decoding import decode
 from pycito.storage.encoding import Encoding, Place
 from pycito.storage.rows import Packing, with_candidates
 from pycito.storage.values import Patched
-from pycito.training.call import plain_row_options
-from pycito.training.fit import Fit
 
 
 class _ForPickle(Encoding):
@@ -58,10 +57,7 @@ def to_pickle(fit: Fit) -> dict[str, Any]:
     return {"version": migrations.current_version(), **contents._asdict(), "foreign": encoding.foreign}
 
 
-def from_pickle(state: dict[str, Any] | Fit) -> Fit:
-    if isinstance(state, Fit):
-        upgrade_bare(state)
-        return state
+def from_pickle(state: dict[str, Any]) -> Fit:
     migrations.check_known("This pickle", state["version"])
     migrations.upgrade(state["document"], state["arrays"], state["version"])
     return decode(Contents(state["document"], state["arrays"]), CHECKPOINT_CLASSES, state["foreign"])

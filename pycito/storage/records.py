@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pycito.training.census import Census
-from pycito.training.fit import Fit
-from pycito.training.pilot import Pilot
-from pycito.training.task import Task
+from pycito.fitting.fit import Fit
+from pycito.fitting.recipe.pilot import Pilot
+from pycito.fitting.row_counts import RowCounts
+from pycito.training.dataset import Dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +30,8 @@ class Run:
     """What stays the same throughout a run with checkpoints, and is written once."""
 
     key: str
-    task: Task
-    census: Census
+    dataset: Dataset
+    row_counts: RowCounts
     interval: Interval
     epoch: str | None
     callbacks: tuple[str, ...]  # their names

@@ -15,14 +15,14 @@ import pandas as pd
 from pycito.data.options import separate_rows
 from pycito.data.sample import take_sample
 from pycito.errors import ArgumentError, DataError, StorageError
-from pycito.formula.values import Value
+from pycito.fitting.fit import Fit
+from pycito.fitting.plain_arguments import PER_ROW, is_per_row, plain_row_options
+from pycito.fitting.row_counts import Withheld
+from pycito.formula.tables.values import Value
 from pycito.storage.encoding import Encoding
 from pycito.storage.unused_levels import without_unused_levels
-from pycito.training.call import PER_ROW, is_per_row, plain_row_options
-from pycito.training.census import Withheld
-from pycito.training.fit import Fit
+from pycito.training.dataset import Dataset
 from pycito.training.member import Member
-from pycito.training.task import Task
 
 
 def with_candidates(fit: Fit, change: Callable[[Fit], Fit]) -> Fit:
@@ -47,28 +47,28 @@ class Packing:
 
     def named_by_rows(self, fit: Fit) -> Fit:
         """Without the names of unused levels. Fits with the same rows and encoder go on sharing them."""
-        if not isinstance(fit.data, Task):  # nothing tells which levels its rows had
+        if not isinstance(fit.data, Dataset):  # nothing tells which levels its rows had
             return fit
         if (key := (fit.encoder, fit.data)) not in self._done:
             self._done[key] = without_unused_levels(fit)
-        encoder, task = self._done[key]
+        encoder, dataset = self._done[key]
         net = fit.net if encoder is fit.encoder else replace(fit.net, embeddings=encoder.embeddings)
         levels = replace(fit.levels, encoder=encoder, net=net)
-        return replace(fit, encoder=encoder, net=net, levels=levels, data=task)
+        return replace(fit, encoder=encoder, net=net, levels=levels, data=dataset)
 
     def with_rows(self, fit: Fit) -> Fit:
         fit = self.named_by_rows(fit)
-        return replace(self.as_it_is(fit), data=self._once(self._in_memory, fit.task))
+        return replace(self.as_it_is(fit), data=self._once(self._in_memory, fit.dataset))
 
     def without_rows(self, fit: Fit) -> Fit:
         fit = self.named_by_rows(fit)
-        rows, census = fit.options.rows, fit.census
+        rows, row_counts = fit.options.rows, fit.row_counts
         withheld: dict[str, Any] = {name: Withheld() for name in PER_ROW if is_per_row(getattr(rows, name))}
-        if isinstance(fit.data, Task):
-            census = replace(census, fingerprints=self._once(fingerprints, fit.data))
+        if isinstance(fit.data, Dataset):
+            row_counts = replace(row_counts, fingerprints=self._once(fingerprints, fit.data))
         return replace(
             fit,
-            data=census,
+            data=row_counts,
             options=replace(fit.options, rows=plain_row_options(replace(rows, **withheld))),
             members=[self._member(each, _number) for each in fit.members],
             call=_withheld_from(fit.call),
@@ -79,11 +79,11 @@ class Packing:
             self._done[function, value] = function(value)
         return self._done[function, value]
 
-    def _in_memory(self, task: Task) -> Task:
-        columns = task.sample.columns
+    def _in_memory(self, dataset: Dataset) -> Dataset:
+        columns = dataset.sample.columns
         arrays = {name: self._once(type(source).in_memory, source) for name, source in columns.arrays.items()}
-        task = task.with_columns(replace(columns, arrays=arrays))
-        return replace(task, validation=task.validation and self._in_memory(task.validation))
+        dataset = dataset.with_columns(replace(columns, arrays=arrays))
+        return replace(dataset, validation=dataset.validation and self._in_memory(dataset.validation))
 
     def _member(self, member: Member, keep: Callable[[Any], Any]) -> Member:
         if not member.hook_results:
@@ -114,12 +114,12 @@ def _plain(result: Any) -> Any:
     return repr(result)
 
 
-def fingerprints(task: Task, number_new_levels: bool = False) -> dict[str, str]:
+def fingerprints(dataset: Dataset, number_new_levels: bool = False) -> dict[str, str]:
     """A digest of each input as it was given, by what a message calls it.
 
     New levels share one code, since their own ones depend on which names a file keeps.
     """
-    sample, columns = task.sample, task.sample.columns
+    sample, columns = dataset.sample, dataset.sample.columns
 
     def codes(value: Value) -> np.ndarray:
         is_plain = number_new_levels or not value.new_levels
@@ -136,7 +136,7 @@ def fingerprints(task: Task, number_new_levels: bool = False) -> dict[str, str]:
     for name, source in columns.arrays.items():
         with suppress(DataError):  # a model must be saved even if its images are gone
             found[f"the samples of {name}"] = source.fingerprint()
-    apart = fingerprints(task.validation, number_new_levels) if task.validation else {}
+    apart = fingerprints(dataset.validation, number_new_levels) if dataset.validation else {}
     return found | {f"{label} in validation": digest for label, digest in apart.items()}
 
 
@@ -150,11 +150,11 @@ def _digest(values: np.ndarray) -> str:
 
 def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
     """The fit with these rows, which must be its own. `further` has `validation` and those in PER_ROW."""
-    census, encoder, rows = fit.census, fit.encoder, fit.options.rows
+    row_counts, encoder, rows = fit.row_counts, fit.encoder, fit.options.rows
     withheld = [name for name in PER_ROW if isinstance(getattr(rows, name), Withheld)]
     lacking = [name for name in withheld if further[name] is None]
-    validation = separate_rows(further["validation"]) if census.separate_rows else None
-    if lacking := lacking + ["validation"] * (census.separate_rows > 0 and not validation):
+    validation = separate_rows(further["validation"]) if row_counts.separate_rows else None
+    if lacking := lacking + ["validation"] * (row_counts.separate_rows > 0 and not validation):
         raise ArgumentError(
             f"The fit was also given {' and '.join(lacking)} as data, which the file does not hold. Pass "
             f"{', '.join(f'{name}=' for name in lacking)} to pycito.load as you did to the fit."
@@ -162,33 +162,37 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
     given = {name: further[name] for name in withheld}
     rows = replace(rows, **given)
     frame = encoder.lookup_frame(data, Y)
-    if len(frame) != census.rows + census.dropped:
-        raise _other_rows(f"It has {len(frame):,} rows, and the fit had {census.rows + census.dropped:,}")
+    if len(frame) != row_counts.rows + row_counts.dropped:
+        raise _other_rows(
+            f"It has {len(frame):,} rows, and the fit had {row_counts.rows + row_counts.dropped:,}"
+        )
     # Dropped rows, and those that a fit went on with, may have other levels. The fingerprints decide.
     columns = encoder.read(data, unseen="average", response=True, Y=Y)
     sample, design = take_sample(encoder, columns, frame, rows)
-    task = Task.of(sample, fit.family, design.offset, rows.class_weights)
+    dataset = Dataset.of(sample, fit.family, design.offset, rows.class_weights)
     if validation:
-        task = task.validated_on(validation, encoder, fit.family, rows)
-    check_same_rows(task, fingerprints(fit.data) if isinstance(fit.data, Task) else census.fingerprints)
+        dataset = dataset.validated_on(validation, encoder, fit.family, rows)
+    check_same_rows(
+        dataset, fingerprints(fit.data) if isinstance(fit.data, Dataset) else row_counts.fingerprints
+    )
 
     def attached(own: Fit) -> Fit:
         if own.data is not fit.data and (
-            isinstance(own.data, Task) or own.data.fingerprints != census.fingerprints
+            isinstance(own.data, Dataset) or own.data.fingerprints != row_counts.fingerprints
         ):
             return own  # a candidate with other rows, or with its own
         options = replace(own.options, rows=replace(own.options.rows, **given))
         lacks = [name for name in given if isinstance(own.call.get(name), Withheld)]
         call = own.call | {name: getattr(plain_row_options(rows), name) for name in lacks}
-        return replace(own, data=task, options=options, call=call)
+        return replace(own, data=dataset, options=options, call=call)
 
     return with_candidates(fit, attached)
 
 
-def check_same_rows(task: Task, expected: Mapping[str, str]) -> None:
+def check_same_rows(dataset: Dataset, expected: Mapping[str, str]) -> None:
     differing = list(expected)
     for number_new_levels in (False, True):  # the files of 0.2.0 number them
-        found = fingerprints(task, number_new_levels) if differing else {}
+        found = fingerprints(dataset, number_new_levels) if differing else {}
         differing = [label for label in differing if found.get(label) != expected[label]]
     if differing:
         listed = ", ".join(differing[:5]) + ", ..." * (len(differing) > 5)

@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from pycito.families import heads_of
+from pycito.fitting.fit import Fit
 from pycito.formula import Encoder
 from pycito.formula.unused import UnusedLevels
-from pycito.training.fit import Fit
-from pycito.training.task import Task
+from pycito.training.dataset import Dataset
 
 
-def without_unused_levels(fit: Fit) -> tuple[Encoder, Task]:
+def without_unused_levels(fit: Fit) -> tuple[Encoder, Dataset]:
     """The fit's encoder and rows; the same objects where there is nothing to take out."""
-    tables = [task.sample.columns for task in (fit.task, fit.task.validation) if task]
+    tables = [dataset.sample.columns for dataset in (fit.dataset, fit.dataset.validation) if dataset]
     classes = [label for head in heads_of(fit.family) for label in head.family.classes or ()]
     unused = UnusedLevels.find(fit.encoder, tables, _trained_levels(fit), classes)
     if not unused.stand_ins:
-        return fit.encoder, _task(fit.task, None)
-    return unused.encoder(fit.encoder), _task(fit.task, unused)
+        return fit.encoder, _dataset(fit.dataset, None)
+    return unused.encoder(fit.encoder), _dataset(fit.dataset, unused)
 
 
 def _trained_levels(fit: Fit) -> list[np.ndarray]:
@@ -31,17 +31,17 @@ def _trained_levels(fit: Fit) -> list[np.ndarray]:
     return [np.asarray(rows) + (j in supplied or bool(fit.levels.given)) > 0 for j, rows in enumerate(counts)]
 
 
-def _task(task: Task, unused: UnusedLevels | None) -> Task:
-    sample, index = task.sample, _used_labels(task.sample.columns.index)
+def _dataset(dataset: Dataset, unused: UnusedLevels | None) -> Dataset:
+    sample, index = dataset.sample, _used_labels(dataset.sample.columns.index)
     if index is not sample.columns.index:
         sample = replace(sample, columns=replace(sample.columns, index=index))
     if unused:
         sample = replace(
             sample, columns=unused.columns(sample.columns), response=unused.response(sample.response)
         )
-    validation = task.validation and _task(task.validation, unused)
-    is_same = sample is task.sample and validation is task.validation
-    return task if is_same else replace(task, sample=sample, validation=validation)
+    validation = dataset.validation and _dataset(dataset.validation, unused)
+    is_same = sample is dataset.sample and validation is dataset.validation
+    return dataset if is_same else replace(dataset, sample=sample, validation=validation)
 
 
 def _used_labels(index: pd.Index) -> pd.Index:

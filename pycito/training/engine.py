@@ -10,13 +10,13 @@ import torch
 
 from pycito.families import Joint
 from pycito.nets.kernels import copy_rows
-from pycito.training.chunks import Stack
-from pycito.training.descent import Descent
 from pycito.training.member import DIVERGED, LOSS_COLUMNS, STOPPED, Member, Recovery
-from pycito.training.pareto import with_epoch
-from pycito.training.problem import Problem
+from pycito.training.objectives.pareto import with_epoch
+from pycito.training.parallel.chunks import Stack
 from pycito.training.progress import Progress
-from pycito.training.quasi_newton import QuasiNewton
+from pycito.training.step.descent import Descent
+from pycito.training.step.quasi_newton import QuasiNewton
+from pycito.training.tensors import TrainingTensors
 from pycito.training.validation import Scorer
 from pycito.training.within_epoch import StepHook, WithinEpoch
 
@@ -26,24 +26,24 @@ _BRIEF = 1.0  # seconds; Ctrl-C waits for the end of a shorter epoch, which then
 
 class Engine:
     def __init__(self, stack: Stack, progress: Progress, after_step: StepHook | None) -> None:
-        problem, members = self._stack = stack
+        tensors, members = self._stack = stack
         settings, self._progress = members[0].settings, progress
         with torch.inference_mode(False):  # autograd, where a loss needs it, takes only ordinary tensors
-            self._weights = weights = problem.tensor(np.stack([member.weights for member in members]))
-            self._best = problem.tensor(np.stack([member.best_weights for member in members]))
+            self._weights = weights = tensors.tensor(np.stack([member.weights for member in members]))
+            self._best = tensors.tensor(np.stack([member.best_weights for member in members]))
             self._method = (
-                Descent(problem, members, weights, settings.optimizer, bool(after_step))
+                Descent(tensors, members, weights, settings.optimizer, bool(after_step))
                 if settings.optimizer
-                else QuasiNewton(problem, members[0], weights, progress.check)
+                else QuasiNewton(tensors, members[0], weights, progress.check)
             )
             balance = self._method.balance if isinstance(self._method, Descent) else None
             self._scorer = Scorer(stack, weights, balance)
-        self._joint = problem.family if isinstance(problem.family, Joint) else None
+        self._joint = tensors.family if isinstance(tensors.family, Joint) else None
         self._within = None
         if isinstance(self._method, Descent) and (after_step or settings.validation_every):
             self._within = WithinEpoch(stack, self._method, self._scorer, self._keep_best, after_step)
         # A user's function may raise at any step.
-        self._may_break_off = bool(after_step or settings.metrics or problem.runs_user_code)
+        self._may_break_off = bool(after_step or settings.metrics or tensors.runs_user_code)
         self._brief = self._unstored = self._recovered = False
         for member in members:
             if member.recovery is None and member.settings.schedule.goes_back:
@@ -55,7 +55,7 @@ class Engine:
 
     def epoch(self) -> None:
         """Train, validate, record, keep the best, and go back if a schedule says so."""
-        (problem, members), began = self._stack, time.perf_counter()
+        (tensors, members), began = self._stack, time.perf_counter()
         self._progress.check()
         with torch.inference_mode():
             train_losses, rates, scores = self._whole_epoch() if self._brief else self._epoch_or_nothing()
@@ -69,7 +69,7 @@ class Engine:
                 member.end_epoch(
                     (loss, score[0], rate, *score[1:]),
                     stopped[k].batches if k in stopped else steps,
-                    failed=bool(member.recovery) and _is_absurd(problem, member, loss),  # never to be kept
+                    failed=bool(member.recovery) and _is_absurd(tensors, member, loss),  # never to be kept
                 )
                 for k, (member, loss, rate, score) in enumerate(
                     zip(members, train_losses, rates, scores, strict=True)
@@ -117,7 +117,7 @@ class Engine:
 
     def _keep_or_recover(self) -> None:
         self.store()
-        problem, members = self._stack
+        tensors, members = self._stack
         for member, at_start in zip(members, self._method.sweep.first_losses.tolist(), strict=True):
             if member.position.keeps:
                 member.recovery = Recovery(member.weights, member.moments, member.steps)
@@ -126,12 +126,12 @@ class Engine:
                 self._recovered = True
                 # The kept epoch may have exploded in its last step, which its training loss does not show.
                 valid_l = member.history[member.best_epoch - 1][1]
-                if all(_is_absurd(problem, member, loss, _EXPLOSION**2) for loss in (at_start, valid_l)):
+                if all(_is_absurd(tensors, member, loss, _EXPLOSION**2) for loss in (at_start, valid_l)):
                     member.stop(DIVERGED)
 
     def store(self) -> None:
         """Bring the members' own arrays up to date."""
-        problem, members = self._stack
+        tensors, members = self._stack
         if self._unstored:
             self._method.store()
             lasts, bests = self._weights.cpu().numpy(), self._best.cpu().numpy()
@@ -140,20 +140,20 @@ class Engine:
                 member.best_weights = member.weights if same else best.copy()
             self._unstored = False
         for member in members:
-            if not member.epochs_left and _has_exploded(problem, member):
+            if not member.epochs_left and _has_exploded(tensors, member):
                 member.stop(DIVERGED)
 
 
-def _has_exploded(problem: Problem, member: Member) -> bool:
+def _has_exploded(tensors: TrainingTensors, member: Member) -> bool:
     """Whether the weights overflowed in the last step, or the loss ended finite but absurd."""
     if member.position.recovers:
         return not member.best_epoch
-    return not np.isfinite(member.weights).all() or _is_absurd(problem, member, member.history[-1][0])
+    return not np.isfinite(member.weights).all() or _is_absurd(tensors, member, member.history[-1][0])
 
 
-def _is_absurd(problem: Problem, member: Member, loss: float, times: float = _EXPLOSION) -> bool:
+def _is_absurd(tensors: TrainingTensors, member: Member, loss: float, times: float = _EXPLOSION) -> bool:
     if loss <= member.baseloss:
         return False
-    one_unit = min(1.0, float(np.mean(problem.levels[member.part].scaling.units.scale)) ** 2)
+    one_unit = min(1.0, float(np.mean(tensors.levels[member.part].scaling.units.scale)) ** 2)
     usual = max(abs(member.baseloss), abs(member.first_loss - member.baseloss), one_unit)
     return math.isnan(loss) or loss - member.baseloss > times * usual

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import torch
 
 from pycito.threads import available_threads, run_all
-from pycito.training.chunks import Plan, Stack, plan_chunks
+from pycito.training.parallel.chunks import Plan, Stack, plan_chunks
+from pycito.training.parallel.remote_loop import remote_workers, train_on_cluster
 from pycito.training.progress import Progress
-from pycito.training.remote_loop import remote_workers, train_on_cluster
 from pycito.training.runs import UNSTEERED, Run, Steering, number_chunks
 
 
@@ -22,7 +22,7 @@ def train(
     After an error or Ctrl-C, each member is as its last whole epoch left it or, on a cluster, as it last
     came back.
     """
-    running = [Stack(problem, [each for each in members if each.epochs_left]) for problem, members in stacks]
+    running = [Stack(tensors, [each for each in members if each.epochs_left]) for tensors, members in stacks]
     try:
         if workers := remote_workers(running, threads, steering):
             train_on_cluster(running, workers, progress, steering)
@@ -58,15 +58,15 @@ def _train_here(stacks: Sequence[Stack], threads: int, progress: Progress, steer
 
 
 def _advance(runs: Sequence[Run], epochs: float, plan: Plan, progress: Progress) -> None:
-    def on_card(card: torch.device) -> None:
-        own = [run for run in runs if run.chunk.problem.device == card]
+    def on_gpu(gpu: torch.device) -> None:
+        own = [run for run in runs if run.chunk.tensors.device == gpu]
         for run in own:
             run.advance(epochs)
             if len(own) > 1 and run.chunk.members[0].settings.optimizer:  # the next chunk needs the memory
                 run.release()
 
-    if runs[0].chunk.problem.device.type == "cpu":
+    if runs[0].chunk.tensors.device.type == "cpu":
         run_all(lambda run: run.advance(epochs), runs, plan.workers, plan.inner_threads, progress.cancel)
     else:
-        cards = list(dict.fromkeys(run.chunk.problem.device for run in runs))
-        run_all(on_card, cards, plan.workers, plan.inner_threads, progress.cancel)
+        devices = list(dict.fromkeys(run.chunk.tensors.device for run in runs))
+        run_all(on_gpu, devices, plan.workers, plan.inner_threads, progress.cancel)

@@ -11,10 +11,10 @@ import numpy as np
 
 from pycito.data.resampling import Split
 from pycito.training.metrics import Metric
+from pycito.training.objectives.pareto import Front
 from pycito.training.optimizers import Optimizer
-from pycito.training.pareto import Front
 from pycito.training.schedules import Position, Schedule
-from pycito.training.shrinkage import Shrinkage
+from pycito.training.step.shrinkage import Shrinkage
 
 FINISHED, CONVERGED, EARLY_STOPPING, BURNIN, DIVERGED = (
     "finished",
@@ -111,11 +111,13 @@ class Member:
     history: list[Record] = field(default_factory=list)
     checks: list[tuple[int, int, Record]] = field(default_factory=list)  # within epochs: epoch, step, record
     hook_results: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # by epoch and hook
-    completed: dict[bool, np.ndarray] = field(default_factory=dict)  # with the linear path, by best or last
+    with_linear_path: dict[bool, np.ndarray] = field(
+        default_factory=dict
+    )  # with the linear path, by best or last
 
     def copy(self) -> Member:
         lists = {name: getattr(self, name).copy() for name in ("history", "checks", "hook_results")}
-        return replace(self, rng=copy.deepcopy(self.rng), completed={}, chunk=None, **lists)
+        return replace(self, rng=copy.deepcopy(self.rng), with_linear_path={}, chunk=None, **lists)
 
     @property
     def rows_per_epoch(self) -> int:
@@ -126,7 +128,7 @@ class Member:
         return self.best_weights if best else self.weights
 
     def predicting_weights(self, best: bool) -> np.ndarray:
-        return self.completed.get(best, self.network_weights(best))
+        return self.with_linear_path.get(best, self.network_weights(best))
 
     def _monitor(self) -> Monitor:
         settings = self.settings

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycito.training.chunks import Stack, in_unison
 from pycito.training.engine import Engine
+from pycito.training.parallel.chunks import Stack, in_unison
 from pycito.training.progress import Progress
 from pycito.training.within_epoch import StepHook
 
@@ -66,8 +66,8 @@ class Run:
         self._engines = []
 
     def _start(self) -> bool:
-        problem, members = self.chunk
-        stacks = in_unison([Stack(problem, [member for member in members if member.epochs_left])])
+        tensors, members = self.chunk
+        stacks = in_unison([Stack(tensors, [member for member in members if member.epochs_left])])
         self._engines = [Engine(stack, self._progress, self._after_step) for stack in stacks]
         return bool(stacks)
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from pycito.families import Joint
-from pycito.training.balance import Balance
-from pycito.training.chunks import VALIDATED_ROWS, Stack
 from pycito.training.metrics import measures
-from pycito.training.sweep import Predicted, Sweep
+from pycito.training.objectives.balance import Balance
+from pycito.training.parallel.chunks import VALIDATED_ROWS, Stack
+from pycito.training.step.sweep import Predicted, Sweep
 
 
 class Evaluator:
@@ -23,25 +23,25 @@ class Evaluator:
     def __init__(
         self, stack: Stack, rows: Sequence[np.ndarray], weights: Tensor, by_rows: bool, keep: bool = False
     ) -> None:
-        problem, members = self._stack = stack
+        tensors, members = self._stack = stack
         settings = members[0].settings
         self._lacking = [
             k
             for k, member in enumerate(members)
-            if problem.has_new_levels or not all(count.all() for count in member.level_rows)
+            if tensors.has_new_levels or not all(count.all() for count in member.level_rows)
         ]
         self._weights, self._predicting = weights, weights.clone() if self._lacking else weights
-        wide = by_rows and not problem.running_bodies  # images may be large
+        wide = by_rows and not tensors.running_bodies  # images may be large
         batchsize = settings.validation_batchsize or (VALIDATED_ROWS if wide else settings.batchsize)
         parts = [member.part for member in members]
-        self.sweep = Sweep(problem, parts, rows, batchsize, by_rows, self._predicting, keep=keep)
+        self.sweep = Sweep(tensors, parts, rows, batchsize, by_rows, self._predicting, keep=keep)
 
     def __call__(self) -> np.ndarray:
         if self._lacking:
-            problem, members = self._stack
+            tensors, members = self._stack
             current = self._weights.cpu().numpy().copy()
             for k in self._lacking:
-                current[k] = problem.levels[members[k].part].averaged(current[k], members[k].level_rows)
+                current[k] = tensors.levels[members[k].part].averaged(current[k], members[k].level_rows)
             self._predicting.copy_(torch.from_numpy(current))
         return self.sweep.run()
 
@@ -53,11 +53,11 @@ class Scorer:
     """
 
     def __init__(self, stack: Stack, weights: Tensor, balance: Balance | None = None) -> None:
-        problem, members = stack
+        tensors, members = stack
         settings = members[0].settings
-        self._family, self._balance, self._count = problem.family, balance, len(members)
-        self._measures = measures(settings.metrics, problem.family)
-        self._further = bool(self._measures) or isinstance(problem.family, Joint)
+        self._family, self._balance, self._count = tensors.family, balance, len(members)
+        self._measures = measures(settings.metrics, tensors.family)
+        self._further = bool(self._measures) or isinstance(tensors.family, Joint)
         self._validated, self._evaluate = bool(len(members[0].split.valid)), None
         if self._validated or self._further:
             rows = [member.split.valid if self._validated else member.split.train for member in members]

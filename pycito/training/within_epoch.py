@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from pycito.training.chunks import Stack
-from pycito.training.descent import Descent
 from pycito.training.member import Member
+from pycito.training.parallel.chunks import Stack
+from pycito.training.step.descent import Descent
 from pycito.training.validation import Scorer
 
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pycito.training.first_fit import Table
-from pycito.training.fit import Fit
+from pycito.fitting.encoded_data import EncodedData
+from pycito.fitting.fit import Fit
 from pycito.training.member import BURNIN, DIVERGED, FINISHED, Member
-from pycito.training.problem import Problem
+from pycito.training.tensors import TrainingTensors
 
 CANCELLED = "cancelled"
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    table: Table  # learnt without the rows `test`
+    table: EncodedData  # learnt without the rows `test`
     test: np.ndarray
 
 
@@ -27,7 +27,7 @@ class Trial:
 
     fold: Fold
     fit: Fit
-    problem: Problem = field(init=False)
+    tensors: TrainingTensors = field(init=False)
 
     @property
     def member(self) -> Member:
@@ -40,10 +40,12 @@ class Trial:
     def losses(self) -> list[float]:
         """On the training and on the test rows, of the model as it would predict."""
         fit, design = self.fit, self.fold.table.design
-        fit.complete(fit.members, fit.has_validation, self.problem)
+        fit.complete(fit.members, fit.has_validation, self.tensors)
         predictor = fit.predictor(fit.has_validation)
         return [
-            fit.task.loss(fit.family, predictor.eta(design.take(rows))[0].numpy(), predictor.parameters, rows)
+            fit.dataset.loss(
+                fit.family, predictor.eta(design.take(rows))[0].numpy(), predictor.parameters, rows
+            )
             for rows in (self.member.split.train, self.fold.test)
         ]
 

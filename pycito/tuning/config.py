@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pycito.checks import check_count, check_flag, checked_keywords
-from pycito.training.options import check_parallel
+from pycito.fitting.options import check_parallel
 
 MOST_STEPS = 10_000
 

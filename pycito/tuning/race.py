@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from pycito.threads import run_all
-from pycito.training.array_problem import make_problem
-from pycito.training.chunks import Stack, plan_chunks
+from pycito.training.array_tensors import make_tensors
 from pycito.training.loop import train
 from pycito.training.member import DIVERGED, FINISHED
-from pycito.training.problem import Part, Problem
+from pycito.training.parallel.chunks import Stack, plan_chunks
 from pycito.training.progress import Progress
+from pycito.training.tensors import Part, TrainingTensors
 from pycito.training.validation import Evaluator
 from pycito.tuning.candidate import Candidate, Trial
 
@@ -53,8 +53,8 @@ class Race:
         for trial in trials:
             member = trial.member
             due = math.ceil(share * member.settings.epochs) - len(member.history)
-            member.epochs_left, member.completed = due * (member.status == FINISHED), {}
-        train([Stack(trial.problem, [trial.member]) for trial in trials], self._threads, progress)
+            member.epochs_left, member.with_linear_path = due * (member.status == FINISHED), {}
+        train([Stack(trial.tensors, [trial.member]) for trial in trials], self._threads, progress)
 
     def _score(self, candidates: Sequence[Candidate]) -> None:
         run_all(lambda candidate: candidate.score(self._fold_weights), candidates, 1)
@@ -96,16 +96,16 @@ def _share_problems(trials: Sequence[Trial]) -> None:
         net = trial.fit.net
         widths = tuple(trunk.widths[0] for trunk in net.trunks)  # folds may differ in which term has gaps
         alike[net.n_inputs, widths, net.layers, net.linear_path, trial.member.settings.precise].append(trial)
-    stored: dict[Hashable, Problem] = {}
+    stored: dict[Hashable, TrainingTensors] = {}
     for group in alike.values():
-        parts = {t.fit.scaling: Part(t.fit.levels, t.fold.table.design, t.fit.task) for t in group}
+        parts = {t.fit.scaling: Part(t.fit.levels, t.fold.table.design, t.fit.dataset) for t in group}
         fit, precise = group[0].fit, group[0].member.settings.precise
         if (key := (*parts, precise)) not in stored:
-            stored[key] = make_problem(fit.family, list(parts.values()), fit.options.run.device, precise)
-            stored[key].cards = fit.options.run.cards
-        problem = stored[key].with_networks([part.levels for part in parts.values()])
+            stored[key] = make_tensors(fit.family, list(parts.values()), fit.options.run.device, precise)
+            stored[key].devices = fit.options.run.devices
+        tensors = stored[key].with_networks([part.levels for part in parts.values()])
         for trial in group:
-            trial.problem, trial.member.part = problem, list(parts).index(trial.fit.scaling)
+            trial.tensors, trial.member.part = tensors, list(parts).index(trial.fit.scaling)
 
 
 def _test_losses(trials: Sequence[Trial]) -> np.ndarray:
@@ -116,9 +116,9 @@ def _test_losses(trials: Sequence[Trial]) -> np.ndarray:
     def evaluate(stack: Stack) -> None:
         own = [trial_of[member] for member in stack.members]
         with torch.inference_mode(False), np.errstate(all="ignore"):
-            weights = stack.problem.tensor([t.member.network_weights(t.fit.has_validation) for t in own])
+            weights = stack.tensors.tensor([t.member.network_weights(t.fit.has_validation) for t in own])
             each = Evaluator(stack, [trial.fold.test for trial in own], weights, by_rows=True)()
         losses.update(zip(own, each, strict=True))
 
-    run_all(evaluate, plan_chunks([Stack(trial.problem, [trial.member]) for trial in trials], 1).chunks, 1)
+    run_all(evaluate, plan_chunks([Stack(trial.tensors, [trial.member]) for trial in trials], 1).chunks, 1)
     return np.array([losses[trial] for trial in trials])

@@ -13,12 +13,12 @@ import pandas as pd
 from pycito.data.resampling import CANDIDATES, CROSS_VALIDATION, Split, stream
 from pycito.data.weights import read_blocks
 from pycito.errors import ArgumentError, DataError, TrainingError
+from pycito.fitting.encoded_data import MOST_WEIGHTS, EncodedData
+from pycito.fitting.fit import Fit
+from pycito.fitting.job import Job
+from pycito.fitting.options import Options
+from pycito.fitting.recipe import choices
 from pycito.nets.scaling import Scaling
-from pycito.training import recipe
-from pycito.training.first_fit import MOST_WEIGHTS, Table
-from pycito.training.fit import Fit
-from pycito.training.job import Job
-from pycito.training.options import Options
 from pycito.training.progress import Meter, Progress, Scene
 from pycito.tuning.candidate import Candidate, Fold, Trial
 from pycito.tuning.config import Tuning
@@ -30,7 +30,7 @@ OUTCOMES = ["train", "test", "status", "models"]  # the columns of the table tha
 
 
 def tuned_job(
-    table: Table,
+    table: EncodedData,
     options: Options,
     tuned: Mapping[str, Tune],
     config: Tuning,
@@ -48,7 +48,7 @@ def tuned_job(
     candidates = _candidates(folds, options, drawn)
 
     distinct = list(dict.fromkeys(candidates))
-    weights = table.task.weights
+    weights = table.dataset.weights
     fold_weights = np.array(
         [len(fold.test) if weights is None else weights[fold.test].sum() for fold in folds]
     )
@@ -59,7 +59,7 @@ def tuned_job(
     scene = Scene(
         [trial.member for trial in trials], "candidates' networks", first.family.name, first.baseloss
     )
-    refit = recipe.count_members(final, first.net, len(table.task.y), None) * (epochs // len(trials))
+    refit = choices.count_members(final, first.net, len(table.dataset.y), None) * (epochs // len(trials))
     progress.show_on(meter, lambda: scene, later=refit)
     try:
         with progress:
@@ -95,8 +95,8 @@ def _parallel(named: int | None, options: Options) -> int | None:
     return options.run.bootstrap_parallel if named is None else named
 
 
-def _blocks(table: Table, config: Tuning) -> np.ndarray | None:
-    sample = table.task.sample
+def _blocks(table: EncodedData, config: Tuning) -> np.ndarray | None:
+    sample = table.dataset.sample
     if config.blocking is None:
         return sample.blocks
     blocks = read_blocks(config.blocking, table.frame, "blocking")[sample.kept]
@@ -105,12 +105,12 @@ def _blocks(table: Table, config: Tuning) -> np.ndarray | None:
     return blocks
 
 
-def _folds(table: Table, blocks: np.ndarray | None, count: int, rng: np.random.Generator) -> list[Fold]:
+def _folds(table: EncodedData, blocks: np.ndarray | None, count: int, rng: np.random.Generator) -> list[Fold]:
     """The user's validation rows are in no fold. They choose the best epoch, which test rows must not."""
-    rows, task = table.shared.train, table.task
-    classes = table.family.class_codes(task.y[rows])
+    rows, dataset = table.shared.train, table.dataset
+    classes = table.family.class_codes(dataset.y[rows])
     fold_of_row = assign_folds(count, len(rows), None if blocks is None else blocks[rows], classes, rng)
-    table = replace(table, task=replace(task, sample=replace(task.sample, blocks=blocks)))
+    table = replace(table, dataset=replace(dataset, sample=replace(dataset.sample, blocks=blocks)))
     return [
         Fold(table.split_as(Split(rows[fold_of_row != k], table.shared.valid)), rows[fold_of_row == k])
         for k in range(count)

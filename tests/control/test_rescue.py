@@ -56,10 +56,10 @@ def is_final(path, *_):
 @pytest.mark.parametrize(
     "phase",
     [
-        "pycito.training.first_fit.take_sample",
-        "pycito.training.first_fit.Table.job",
+        "pycito.fitting.encoded_data.take_sample",
+        "pycito.fitting.encoded_data.EncodedData.job",
         "pycito.storage.folder.Folder.write_run",
-        "pycito.training.fit.make_problem",
+        "pycito.fitting.fit.make_problem",
     ],
 )
 def test_ctrl_c_during_set_up(fail, tmp_path, name, phase):
@@ -79,7 +79,7 @@ def test_the_last_checkpoint_does_not_cost_the_model(fail, tmp_path, name, error
 
 @pytest.mark.parametrize(
     "phase",
-    ["pycito.training.fit.fit_linear_paths", "pycito.models.saving.save_model", "filelock.FileLock.release"],
+    ["pycito.fitting.fit.fit_linear_paths", "pycito.models.saving.save_model", "filelock.FileLock.release"],
 )
 def test_ctrl_c_after_the_last_epoch(fail, monkeypatch, tmp_path, phase):
     answer = pycito.stop_and_save(tmp_path / "model.pycito")
@@ -114,7 +114,7 @@ def test_a_finished_pilot_stands_in_until_members_have_trained(rows):
 def test_a_finished_tuning_is_kept(fail):
     settings = {"lr": pycito.tune(), "tuning": {"CV": 2, "steps": 2}}
     expected = FITS["dnn"](**settings)
-    fail("pycito.training.job.Job.run")
+    fail("pycito.fitting.job.Job.run")
     model = model_of(lambda: FITS["dnn"](**settings))
     assert model.tuning.equals(expected.tuning)
     assert "CitoDNN" in repr(model)
@@ -138,8 +138,8 @@ def test_ctrl_c_during_tuning_gives_the_leader(fail):
 
 def test_a_further_ctrl_c_does_not_cost_the_model(fail):
     presses = iter([True, True])
-    fail("pycito.training.job.report_failures")
-    fail("pycito.training.job.Job.standing", when=lambda _: next(presses, False))
+    fail("pycito.fitting.job.report_failures")
+    fail("pycito.fitting.job.Job.standing", when=lambda _: next(presses, False))
     assert len(model_of(FITS["dnn"]).losses) == 4
 
 

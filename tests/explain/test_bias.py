@@ -4,7 +4,7 @@ import pytest
 import statsmodels.api as sm
 
 from pycito import dnn
-from pycito.explain.bias import effect_bias
+from pycito.explain.effects.bias import effect_bias
 from pycito.explain.population import training_rows
 
 
@@ -27,7 +27,7 @@ def test_the_correction_is_a_regression_on_what_the_others_do_not_predict(respon
     )
     rows = training_rows(model._fit)
     on_link, on_response = (
-        effect_bias(model._subject, rows, model._fit.task, scale).corrections[0, :, 0]
+        effect_bias(model._explainer, rows, model._fit.dataset, scale).corrections[0, :, 0]
         for scale in ("link", "response")
     )
     eta = model.predict(type="link", reduce="none")[0, :, 0]
@@ -55,7 +55,7 @@ def test_two_classes_get_the_correction_of_a_binomial():
     corrections = []
     for loss in ("binomial", "cross-entropy"):
         model = dnn("class ~ x1 + x2", table, loss=loss, hidden=None, bootstrap=2, seed=1, verbose=False)
-        bias = effect_bias(model._subject, training_rows(model._fit), model._fit.task, "response")
+        bias = effect_bias(model._explainer, training_rows(model._fit), model._fit.dataset, "response")
         corrections.append(bias.corrections[:, 1, -1])
     assert corrections[1] == pytest.approx(corrections[0], rel=0.01)
 
@@ -91,7 +91,7 @@ def test_the_correction_of_a_contrast_holds_the_other_levels_fixed():
     table["f"] = pd.cut(table["x2"], [-np.inf, 0.3, 1.2, np.inf], labels=list("abc")).astype(str)
     model = dnn("y ~ x1 + f", table, hidden=None, bootstrap=2, seed=1, verbose=False)
     rows = training_rows(model._fit)
-    steps = effect_bias(model._subject, rows, model._fit.task, "link").corrections[0, 1:, 0]
+    steps = effect_bias(model._explainer, rows, model._fit.dataset, "link").corrections[0, 1:, 0]
     contrasts = model.coef(0)["net_parameters"]["l_1.weight"][0, 1:]
     assert contrasts[1] > 1  # f has no effect: this is the square of x1, which the model lacks
     np.testing.assert_allclose(contrasts + steps, 0, atol=0.25)

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pycito import dnn
-from pycito.explain.conditional import ConditionalShuffle
+from pycito.explain.importance.conditional import ConditionalShuffle
 from pycito.explain.population import training_rows
 from tests.explain.examples import estimates, fit, linear, sample, untrained
 
@@ -14,7 +14,7 @@ DATA = sample(400)
 def shuffled(data, name, formula="y ~ .", blocks=None):
     model = untrained(formula, data)
     rows = training_rows(model._fit)
-    return rows.columns[name], ConditionalShuffle(model._subject, rows, blocks, 3, seed=1)(name)
+    return rows.columns[name], ConditionalShuffle(model._explainer, rows, blocks, 3, seed=1)(name)
 
 
 def test_variances_of_an_additive_model():

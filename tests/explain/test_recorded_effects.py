@@ -8,7 +8,7 @@ import pytest
 
 from pycito import dnn
 from pycito.data.resampling import Split
-from pycito.explain.importance import by_permutation
+from pycito.explain.importance.permutation import by_permutation
 from pycito.explain.population import training_rows
 from tests.recordings import as_coef, assert_close, load, table
 
@@ -131,7 +131,7 @@ def test_permutation_importance(name):
         def shuffle(variable, orders=orders):
             return rows.columns[variable][orders.get(variable, np.tile(np.arange(len(rows)), (2, 1)))]
 
-        frame = by_permutation(model._subject, rows, model._fit.task, shuffle, 2)
+        frame = by_permutation(model._explainer, rows, model._fit.dataset, shuffle, 2)
         assert_close(
             by_variable(frame, expected["variables"])[:, output], np.array(expected["values"])[:, output]
         )

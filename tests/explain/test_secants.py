@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from pycito.explain.secants import Secant
+from pycito.explain.effects.secants import Secant
 from tests.explain.examples import estimates, fit, linear, sample, untrained
 
 DATA = sample(400)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from pycito.errors import CitoError, CitoWarning, DataError, FormulaError
 from pycito.formula import Encoder
-from pycito.formula.functions import FUNCTIONS
+from pycito.formula.functions.registry import FUNCTIONS
 
 DATA = pd.DataFrame(
     {

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pycito import CitoError, CitoWarning, dnn
-from pycito.training import job
+from pycito.fitting import job
 from tests.fitting import quick
 
 

@@ -6,7 +6,7 @@ from scipy import optimize
 
 from pycito import dnn
 from pycito.families import anneal, objective, objectives, quantile
-from pycito.training.min_norm import min_norm_weights
+from pycito.training.objectives.min_norm import min_norm_weights
 from tests.fitting import members_of, quick
 from tests.objectives.examples import MIXED, animals, parity, wages
 

@@ -4,7 +4,7 @@ import torch
 
 from pycito.errors import ArgumentError
 from pycito.families import anneal, objective, objectives
-from pycito.training.pareto import with_epoch
+from pycito.training.objectives.pareto import with_epoch
 from tests.fitting import quick
 from tests.objectives.examples import animals, parity, wages
 

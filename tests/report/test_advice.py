@@ -29,7 +29,7 @@ def said(model):
     assert text in " ".join(
         note.text.replace("<br>", " ") for note in model.analyze_training().layout.annotations
     )
-    assert repr(type(model)(replace(model._fit, data=model._fit.census), model.use_model_epoch)) == repr(
+    assert repr(type(model)(replace(model._fit, data=model._fit.row_counts), model.use_model_epoch)) == repr(
         model
     )
     return text

@@ -74,7 +74,7 @@ def test_what_verbose_and_plot_choose(rows, displays, verbose, plot, curve):
 
 
 def test_the_pilot_and_then_a_bootstrap_share_the_display(rows, displays, monkeypatch):
-    monkeypatch.setattr("pycito.training.recipe.MOST_EPOCHS", 10)
+    monkeypatch.setattr("pycito.fitting.recipe.choices.MOST_EPOCHS", 10)
     quick("y ~ a", rows, verbose=True, epochs=None, bootstrap=4)
     (frames,) = displays
     assert "pilot networks" in frames[2]

@@ -13,7 +13,7 @@ import pytest
 
 import pycito
 from pycito import CitoError, CitoWarning, config_checkpoint, tune
-from pycito.families.objectives import objectives
+from pycito.families.objectives.specs import objectives
 from pycito.storage import container
 from pycito.storage.folder import Folder
 from tests.fitting import quick

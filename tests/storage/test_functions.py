@@ -7,7 +7,7 @@ from statsmodels.genmod import families as sm
 
 import pycito
 from pycito import CitoError, config_lr_scheduler, metric
-from pycito.families.objectives import anneal, objective, objectives
+from pycito.families.objectives.specs import anneal, objective, objectives
 from pycito.nets.vision import transfer
 from tests.fitting import quick
 from tests.storage.examples import QUIET, assert_same, fit_cnn, images, inputs, small_architecture, table

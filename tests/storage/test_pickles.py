@@ -3,32 +3,16 @@
 import enum
 import pickle
 
-import numpy as np
 import pytest
 
 from pycito import CitoError
 from pycito.storage import migrations
 from tests.fitting import quick
-from tests.storage.bare_pickle import FILE, results_of
-from tests.storage.examples import assert_same, fit_mmn, table
+from tests.storage.examples import fit_mmn, table
 
 
 class Side(enum.Enum):
     low, high = 0, 1
-
-
-@pytest.mark.parametrize("name", ["bootstrap", "glm", "custom", "tuned"])
-def test_a_pickle_from_before_the_file_format_predicts_explains_and_trains_on(name, reloaded):
-    models, expected = pickle.loads(FILE.read_bytes())
-    model = models[name]
-    for found, values in zip(results_of(model), expected[name], strict=True):
-        np.testing.assert_allclose(found, values, rtol=1e-4, atol=1e-4)
-    assert_same(reloaded(model, keep_data=True), model)
-    assert_same(pickle.loads(pickle.dumps(model)), model)
-    for candidates in model.tuning["models"] if name == "tuned" else ():
-        assert all(np.isfinite(each.score(table())["loss"]) for each in candidates)
-    with pytest.raises(CitoError, match="no record of its arguments"):
-        _ = model.settings
 
 
 def test_a_pickle_names_none_of_the_classes_that_may_change():

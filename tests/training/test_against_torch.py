@@ -8,8 +8,8 @@ from torch.optim import lr_scheduler
 
 from pycito import CitoError, config_lr_scheduler, config_optimizer
 from pycito.nets.activations import ACTIVATIONS
-from pycito.training import descent
 from pycito.training.optimizers import Buffers
+from pycito.training.step import descent
 from tests.fitting import quick
 from tests.recordings import assert_close
 

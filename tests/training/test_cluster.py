@@ -19,7 +19,7 @@ from joblib.parallel import LokyBackend
 
 import pycito
 from pycito import CitoError, CitoWarning, config_tuning, each_batch, tune
-from pycito.training import chunks, cluster
+from pycito.training.parallel import chunks, cluster
 from pycito.training.progress import Progress
 from tests.fitting import members_of, quick
 from tests.recordings import assert_close

@@ -10,13 +10,15 @@ import torch
 
 import pycito
 from pycito import CitoError, config_tuning, tune
-from pycito.families.objectives import objectives
-from pycito.training import chunks, loop, runs, sweep
-from pycito.training.chunks import Stack
+from pycito.families.objectives.specs import objectives
+from pycito.training import loop, runs
 from pycito.training.engine import Engine
 from pycito.training.optimizers import OPTIMIZERS
+from pycito.training.parallel import chunks
+from pycito.training.parallel.chunks import Stack
 from pycito.training.progress import Progress
-from tests.cards import FakeCards
+from pycito.training.step import sweep
+from tests.cards import FakeGPUs
 from tests.fitting import quick
 from tests.recordings import assert_close
 
@@ -29,13 +31,13 @@ def counts(monkeypatch):
     def on_fake_cards(run, epochs):
         if threading.current_thread() is main:
             return advance(run, epochs)
-        with FakeCards(counts):
+        with FakeGPUs(counts):
             return advance(run, epochs)
 
     monkeypatch.setattr(runs.Run, "advance", on_fake_cards)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    monkeypatch.setattr(chunks, "free_bytes", lambda card: 2**30)
+    monkeypatch.setattr(chunks, "free_bytes", lambda gpu: 2**30)
     return counts
 
 
@@ -45,7 +47,7 @@ def engines(monkeypatch):
     started = []
 
     def engine(stack, *arguments):
-        started.append((stack.problem.x.device, threading.get_ident(), len(stack.members)))
+        started.append((stack.tensors.x.device, threading.get_ident(), len(stack.members)))
         return Engine(stack, *arguments)
 
     monkeypatch.setattr(runs, "Engine", engine)
@@ -53,11 +55,11 @@ def engines(monkeypatch):
 
 
 def assert_placed(counts, fit, device, tolerance=1e-3):
-    with FakeCards(counts):
-        on_card = fit(device)
+    with FakeGPUs(counts):
+        on_gpu = fit(device)
     assert counts["uploads", 0]
-    assert_close(on_card.predict(type="link"), fit("cpu").predict(type="link"), tolerance)
-    return on_card
+    assert_close(on_gpu.predict(type="link"), fit("cpu").predict(type="link"), tolerance)
+    return on_gpu
 
 
 @pytest.fixture(params=["stand-in", "cuda", "mps"])
@@ -73,12 +75,12 @@ def assert_as_on_cpu(request):
 
 
 def test_the_stand_in_keeps_the_rules_of_a_card(counts):
-    with FakeCards(counts):
-        on_card = torch.ones(3).to(torch.device("mps", 0))[1:]
-        for breach in (on_card.numpy, on_card.double, lambda: on_card + torch.ones(2)):
+    with FakeGPUs(counts):
+        on_gpu = torch.ones(3).to(torch.device("mps", 0))[1:]
+        for breach in (on_gpu.numpy, on_gpu.double, lambda: on_gpu + torch.ones(2)):
             with pytest.raises((TypeError, RuntimeError), match="mps"):
                 breach()
-        assert (on_card * 2).sum().item() == 4
+        assert (on_gpu * 2).sum().item() == 4
     assert counts == {("uploads", 0): 1, "reads": 1}
 
 
@@ -152,10 +154,10 @@ def test_no_step_of_an_epoch_waits_for_a_read(rows, counts, monkeypatch, window)
     monkeypatch.setattr(sweep.Sweep, "run", watched)
     settings = {"loss": "gaussian", "bootstrap": 3, "dropout": 0.2, "weights": "w", "lambda_": 0.01}
     settings |= {"optimizer": "adam", "batchsize": 17, "epochs": 2}
-    with FakeCards(counts):
-        on_card = quick("y ~ a + e(site)", rows, **settings, device="cuda")
+    with FakeGPUs(counts):
+        on_gpu = quick("y ~ a + e(site)", rows, **settings, device="cuda")
     assert reads == [0] * 16
-    assert_close(on_card.losses, quick("y ~ a + e(site)", rows, **settings).losses, 1e-4)
+    assert_close(on_gpu.losses, quick("y ~ a + e(site)", rows, **settings).losses, 1e-4)
 
 
 @pytest.mark.parametrize("combine", ["weights", "min_norm"])
@@ -168,8 +170,8 @@ def test_several_objectives_give_the_model_of_the_cpu(rows, assert_as_on_cpu, co
 def test_chunks_are_sized_to_the_free_memory(rows, counts, engines, monkeypatch):
     def sizes(free):
         engines.clear()
-        monkeypatch.setattr(chunks, "free_bytes", lambda card: free)
-        with FakeCards(counts):
+        monkeypatch.setattr(chunks, "free_bytes", lambda gpu: free)
+        with FakeGPUs(counts):
             quick("y ~ a", rows, optimizer="adam", bootstrap=12, epochs=1, batchsize=60, device="cuda")
         return [members for _, _, members in engines]
 
@@ -181,7 +183,7 @@ def test_chunks_are_sized_to_the_free_memory(rows, counts, engines, monkeypatch)
 def test_a_bootstrap_spreads_over_cards(rows, counts, engines):
     settings = {"optimizer": "adam", "epochs": 2, "bootstrap": 4, "NGPU": 2}
     assert_placed(counts, lambda device: quick("y ~ a", rows, **settings, device=device), "cuda")
-    assert sorted((card.index, members) for card, _, members in engines[:2]) == [(0, 2), (1, 2)]
+    assert sorted((gpu.index, members) for gpu, _, members in engines[:2]) == [(0, 2), (1, 2)]
 
 
 def test_tuning_spreads_over_cards(rows, counts, engines):
@@ -190,24 +192,26 @@ def test_tuning_spreads_over_cards(rows, counts, engines):
         return quick("y ~ a", rows, optimizer="adam", epochs=2, lr=tune(), tuning=tuning, device=device)
 
     assert_placed(counts, fit, "cuda")
-    assert sorted((card.index, members) for card, _, members in engines[:2]) == [(0, 2), (1, 2)]
+    assert sorted((gpu.index, members) for gpu, _, members in engines[:2]) == [(0, 2), (1, 2)]
 
 
 def test_each_card_has_its_own_thread_and_one_copy_of_the_rows(rows, counts, engines, monkeypatch):
     fit = quick("y ~ a", rows, optimizer="adam", bootstrap=6, epochs=1, batchsize=60)._fit
     both_run, start = threading.Barrier(2, timeout=20), runs.Run._start
     monkeypatch.setattr(runs.Run, "_start", lambda run: both_run.wait() >= 0 and start(run))
-    monkeypatch.setattr(chunks, "free_bytes", lambda card: 0)
+    monkeypatch.setattr(chunks, "free_bytes", lambda gpu: 0)
     engines.clear()
     for member in fit.members:
         member.epochs_left = 1
-    with FakeCards(counts):
-        problem = fit.problem(torch.device("cuda", 0))
-        problem.cards = [torch.device("cuda", 0), torch.device("cuda", 1)]
-        loop.train([Stack(problem, fit.members)], None, Progress(0, "", verbose=False))
-        assert problem.on(problem.cards[1]).x is problem.with_networks(problem.levels).on(problem.cards[1]).x
+    with FakeGPUs(counts):
+        tensors = fit.tensors(torch.device("cuda", 0))
+        tensors.devices = [torch.device("cuda", 0), torch.device("cuda", 1)]
+        loop.train([Stack(tensors, fit.members)], None, Progress(0, "", verbose=False))
+        assert (
+            tensors.on(tensors.devices[1]).x is tensors.with_networks(tensors.levels).on(tensors.devices[1]).x
+        )
     assert sorted(Counter(engines).values()) == [3, 3]
-    assert len({card for card, _, _ in engines}) == len({thread for _, thread, _ in engines}) == 2
+    assert len({gpu for gpu, _, _ in engines}) == len({thread for _, thread, _ in engines}) == 2
 
 
 @pytest.mark.parametrize("settings", [{"NGPU": 3, "device": "cuda"}, {"NGPU": 2, "device": "cuda:1"}])

@@ -6,8 +6,8 @@ import pytest
 import statsmodels.formula.api as smf
 
 from pycito import dnn
-from pycito.nets.waves import Waves
-from pycito.training import recipe
+from pycito.fitting.recipe import choices
+from pycito.nets.basis import BasisFeatures
 from tests.fitting import members_of, quick
 from tests.recordings import assert_close
 
@@ -31,7 +31,7 @@ def wavy():
 
 
 def test_a_rough_function_gets_flexible_networks(wavy):
-    assert [member.settings.shrinkage for member in members_of(wavy[1])].count(recipe.FLEXIBLE) >= 3
+    assert [member.settings.shrinkage for member in members_of(wavy[1])].count(choices.FLEXIBLE) >= 3
     assert wavy[1].losses.groupby("member")["valid_l"].min().mean() < 0.1
 
 
@@ -39,7 +39,7 @@ def test_few_signals_among_many_columns_get_sparse_networks():
     table, rng = normal_table(2100, 300)
     table["y"] = 2 * table["x0"] - table["x1"] + rng.normal(0, 0.5, len(table))
     model = fit("y ~ .", table[:100])
-    assert [member.settings.shrinkage for member in members_of(model)].count(recipe.SPARSE) > 5
+    assert [member.settings.shrinkage for member in members_of(model)].count(choices.SPARSE) > 5
     assert model.score(table[100:])["r2"] > 0.8
 
 
@@ -70,11 +70,11 @@ def test_waves_are_smooth_bounded_and_flat_far_out(seed):
         rng.exponential(size=500) * rng.integers(2, size=500),
         rng.integers(3, size=500),
     ]
-    waves = Waves.learn(x, [0, 1, 2])
-    assert waves.columns.tolist() == [0, 1]
+    basis = BasisFeatures.learn(x, [0, 1, 2])
+    assert basis.columns.tolist() == [0, 1]
     at = x[:, :2]
-    assert_close(waves.of(at, slope=True), (waves.of(at + 1e-6) - waves.of(at - 1e-6)) / 2e-6, 1e-6)
-    assert_close(waves.of(at + 1e3, slope=True), 0, 1e-12)
+    assert_close(basis.of(at, slope=True), (basis.of(at + 1e-6) - basis.of(at - 1e-6)) / 2e-6, 1e-6)
+    assert_close(basis.of(at + 1e3, slope=True), 0, 1e-12)
 
 
 def test_a_linear_trend_is_not_bent():

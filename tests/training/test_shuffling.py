@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pycito.training.shuffling import Shuffler
+from pycito.training.step.shuffling import Shuffler
 
 
 @pytest.mark.parametrize("seed", range(25))

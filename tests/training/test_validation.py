@@ -86,7 +86,7 @@ def test_metrics_are_those_of_each_members_predictions(rows, validated):
     )
     for record, member in zip(model.losses.query("epoch == 5").itertuples(), members_of(model), strict=True):
         own = rows.iloc[member.split.valid if validated else member.split.train]
-        member.completed[False] = member.weights  # the network as it trained, without the linear path
+        member.with_linear_path[False] = member.weights  # the network as it trained, without the linear path
         alone = model.models[record.member]
         alone.use_model_epoch = "last"
         chance = alone.predict(own, type="response").iloc[:, 0]

@@ -3,7 +3,8 @@ import pytest
 import statsmodels.formula.api as smf
 
 from pycito import CitoError, config_optimizer, config_tuning, dnn, tune
-from pycito.training import chunks, loop
+from pycito.training import loop
+from pycito.training.parallel import chunks
 from pycito.tuning import race
 from tests.fitting import members_of, quick
 from tests.recordings import assert_close

@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 from pycito import cnn, conv, create_architecture, linear, max_pool, mmn, simulate_shapes
-from pycito.training.array_recipe import choose_architecture
+from pycito.fitting.recipe.array_choices import choose_architecture
 
 ONE = {"ensemble": 1, "seed": 1, "verbose": False}
 

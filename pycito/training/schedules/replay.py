@@ -59,13 +59,13 @@ def _read_history(history: Any, monitor: str | None) -> tuple[pd.DataFrame, str 
 
 
 def _numbers(values: Any) -> np.ndarray:
-    problem = "history must be one number per epoch, a losses table, or a model."
+    complaint = "history must be one number per epoch, a losses table, or a model."
     try:
         scores = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
-        raise ArgumentTypeError(problem) from error
+        raise ArgumentTypeError(complaint) from error
     if scores.ndim != 1:
-        raise ArgumentTypeError(problem)
+        raise ArgumentTypeError(complaint)
     return scores
 
 

@@ -1,0 +1,1 @@
+"""How the prediction changes along a variable: ALE, partial dependence and ICE."""

@@ -1,0 +1,159 @@
+"""Accumulated local effects: changes between neighbouring values, averaged over the rows there and added up.
+
+They are differences of predictions and not derivatives, so the curve of an additive model is exact, also
+across gaps in the data and where a slope is infinite.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pycito.explain.curves.curve import Curve, covering_sample, evenly_ranked, observed_values, row_shares
+from pycito.explain.explainer import Explainer
+from pycito.explain.grids import MANY_LEVELS, grid_means
+from pycito.explain.perturbed_rows import perturbable_runs
+from pycito.explain.rows import Means, Rows
+
+MOST_KNOTS, MOST_ROWS = 2000, 10_000
+_KNOT_CELLS, _FEWEST_KNOTS = 2**23, 32
+_SEPARATED_KNOTS, _SEPARATED_ROWS = 50, 500  # every row is then moved to every knot
+
+
+@dataclass(frozen=True)
+class Binning:
+    """At most `count` bins, whose `kind` is "quantile" or "equidistant"."""
+
+    count: int
+    kind: str
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Rows between `edges`. `own` is each row's bin, or -1; one that is `also_next` counts in two bins."""
+
+    edges: np.ndarray
+    own: np.ndarray
+    also_next: np.ndarray
+
+    @classmethod
+    def closed(cls, edges: np.ndarray, x: np.ndarray, counted: np.ndarray) -> Bins:
+        """A row on an edge belongs to the bins on both sides."""
+        own = np.where(counted & (len(edges) > 1), (np.searchsorted(edges, x) - 1).clip(0), -1)
+        return cls(edges, own, (own >= 0) & (own < len(edges) - 2) & (x == edges.take(own + 1, mode="clip")))
+
+
+def accumulate(
+    explainer: Explainer,
+    rows: Rows,
+    names: Sequence[str],
+    scale: str,
+    binning: Binning | None = None,
+    height: np.ndarray | None = None,
+    most_knots: int = MOST_KNOTS,
+) -> dict[str, Curve]:
+    """Curves whose mean over the rows is `height`, or zero. Without `binning`, each value is a point.
+
+    Two kinds of curve are partial dependence. Unordered levels have no neighbours, and the probabilities of
+    separated classes do not change near any row. The latter keep their own height, and so stay probabilities.
+    """
+    rows, separated = rows.original(), explainer.separated_on(scale)
+    sample = covering_sample(explainer, rows, names, MOST_ROWS)
+    cells = explainer.members * len(separated) * len(names)
+    most_knots = min(most_knots, max(_FEWEST_KNOTS, _KNOT_CELLS // max(cells, 1)))
+    most_knots = min(most_knots, _SEPARATED_KNOTS) if separated.any() else most_knots
+
+    bins, unordered = {}, {}
+    for name in names:
+        each, (x, counted) = explainer.inputs[name], observed_values(explainer, sample, name)
+        if each.levels is None:
+            bins[name] = _number_bins(x, counted, binning, most_knots)
+        elif each.is_ordered and len(each.levels) <= MANY_LEVELS:
+            x = each.levels[each.positions(x)]
+            bins[name] = Bins.closed(np.unique(x[counted]), x, counted)
+        else:
+            unordered[name] = each.levels[row_shares(explainer, rows, name, each.levels) > 0]
+
+    points = unordered | {name: own.edges for name, own in bins.items()}
+    heights = _partial_dependence(explainer, sample, unordered, scale)
+    heights |= {
+        name: cumulate(own, 1) for name, own in _local_changes(explainer, sample, bins, scale).items()
+    }
+    if separated.any():
+        some, knots = sample.thinned(_SEPARATED_ROWS, explainer.seed), {name: points[name] for name in bins}
+        for name, means in _partial_dependence(explainer, some, knots, scale).items():
+            heights[name] = np.where(separated, means, heights[name])
+    curves = {}
+    for name in names:
+        draws = heights[name] - (row_shares(explainer, rows, name, points[name]) @ heights[name])[:, None]
+        draws = draws if height is None else np.where(separated, heights[name], draws + height)
+        curves[name] = Curve({name: points[name]}, draws)
+    return curves
+
+
+def mean_prediction(explainer: Explainer, rows: Rows, scale: str) -> np.ndarray:
+    """Shaped (member, 1, response)."""
+    means = Means(explainer.members, 1, 1, len(explainer.predictor.names(scale)))
+    for perturbed in perturbable_runs(explainer, rows.columns):
+        means.add(perturbed.predict({}, scale), rows.weights[None, perturbed.run])
+    return means.result()[:, 0]
+
+
+def cumulate(changes: np.ndarray, axis: int) -> np.ndarray:
+    """Running sums that start at zero. A stretch without rows adds nothing."""
+    return np.nancumsum(np.insert(changes, 0, 0, axis), axis)
+
+
+def _partial_dependence(
+    explainer: Explainer, rows: Rows, grids: Mapping[str, np.ndarray], scale: str
+) -> dict[str, np.ndarray]:
+    return {name: means[0, :, :, 0] for name, means in grid_means(explainer, rows, grids, scale).items()}
+
+
+def _number_bins(x: np.ndarray, counted: np.ndarray, binning: Binning | None, most_knots: int) -> Bins:
+    if binning is None:
+        values, counts = np.unique(x[counted], return_counts=True)
+        frequent = values[counts > counts.sum() / most_knots]
+        return Bins.closed(np.union1d(evenly_ranked(values, most_knots), frequent), x, counted)
+    return _coarse_bins(x, counted, binning)
+
+
+def _coarse_bins(x: np.ndarray, counted: np.ndarray, binning: Binning) -> Bins:
+    """As many bins as asked for, or fewer until none is empty. Rows on an edge are assigned as in cito."""
+    ordered, equidistant = np.sort(x[counted]), binning.kind == "equidistant"
+    for count in range(min(binning.count, 2 * len(ordered)), 0, -1):
+        steps = np.linspace(0, 1, count + 1)
+        edges = np.unique(np.quantile(ordered[[0, -1]] if equidistant else ordered, steps))
+        sizes = np.searchsorted(ordered, edges[1:], "right" if equidistant else "left")
+        sizes -= np.searchsorted(ordered, edges[:-1])
+        if sizes[: None if equidistant else -1].all():
+            break
+    if equidistant or len(edges) < 3:
+        return Bins.closed(edges, x, counted)
+    own = np.where(counted & (x < edges[-1]), np.searchsorted(edges, x, "right") - 1, -1)
+    own[np.argmax(counted & (x == edges[-1]))] = len(edges) - 2
+    return Bins(edges, own, np.zeros(len(x), bool))
+
+
+def _local_changes(
+    explainer: Explainer, rows: Rows, bins: Mapping[str, Bins], scale: str
+) -> dict[str, np.ndarray]:
+    """The mean change across each bin, shaped (member, bin, response)."""
+    responses = len(explainer.predictor.names(scale))
+    means = {name: Means(explainer.members, 1, len(own.edges) - 1, responses) for name, own in bins.items()}
+    for perturbed in perturbable_runs(explainer, rows.columns) if bins else ():
+        run, weights, as_it_is = (
+            perturbed.run,
+            rows.weights[None, perturbed.run],
+            perturbed.predict({}, scale),
+        )
+        for name, each in bins.items():
+            own, twice = each.own[run], each.also_next[run]
+            ends = perturbed.predict({name: each.edges.take([own, own + 1 + twice], mode="clip")}, scale)
+            low, high = np.split(ends, 2, 1)
+            means[name].add(np.where(twice[:, None], as_it_is, high) - low, weights, own)
+            if twice.any():
+                means[name].add(high - as_it_is, weights, np.where(twice, own + 1, -1))
+    return {name: mean.result()[:, 0] for name, mean in means.items()}

@@ -1,0 +1,156 @@
+"""A response along one variable, or over two, for each member."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pycito.errors import DataError
+from pycito.explain.explainer import Explainer
+from pycito.explain.grids import MANY_LEVELS
+from pycito.explain.rows import Rows
+from pycito.inference.ranges import UNBOUNDED, Range
+from pycito.inference.uncertainty import Widening, without_interval
+
+_RUG_MARKS, _SPANNING_VALUES = 150, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """How the surface of a pair is drawn. Wide cells are split, so that their parts without rows stay blank.
+
+    Attributes
+    ----------
+    edges, places
+        For each variable: the tiles' edges, and their middles as fractional positions among its points.
+    filled
+        Whether each tile holds rows.
+    """
+
+    names: tuple[str, ...]
+    edges: tuple[np.ndarray, ...]
+    places: tuple[np.ndarray, ...]
+    filled: np.ndarray
+
+    def heights(self, surface: np.ndarray) -> np.ndarray:
+        """From the heights at the points to those of the tiles."""
+        for places in self.places:
+            below, above = surface[np.floor(places).astype(int)], surface[np.ceil(places).astype(int)]
+            surface = (below + (above - below) * (places % 1)[:, None]).T
+        return np.where(self.filled, surface, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A response at some points.
+
+    Attributes
+    ----------
+    x
+        Each variable's value at each point.
+    draws
+        Shaped (member, point, response).
+    tiles
+        Only for a pair.
+    """
+
+    x: dict[str, np.ndarray]
+    draws: np.ndarray
+    tiles: Tiles | None = None
+
+
+def observed_values(explainer: Explainer, rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """A variable's values, and which rows have both a value and a weight."""
+    x = rows.columns[name]
+    counted = explainer.inputs[name].observed(x) & (rows.weights > 0)
+    if not counted.any():
+        raise DataError(f"Column {name!r} has only missing values in these rows. Pass other rows as data.")
+    return x, counted
+
+
+def evenly_ranked(ordered: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` distinct ones of these ascending values, with the first and the last."""
+    if len(ordered) > most:
+        ordered = ordered[np.linspace(0, len(ordered) - 1, most).round().astype(int)]
+    return np.unique(ordered)
+
+
+def nearest(knots: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return np.searchsorted(knots[:-1] / 2 + knots[1:] / 2, x)
+
+
+def row_shares(explainer: Explainer, rows: Rows, name: str, points: np.ndarray) -> np.ndarray:
+    """The share of a variable's observed rows at each point. A row between two points is split among them."""
+    each, (x, counted) = explainer.inputs[name], observed_values(explainer, rows, name)
+    x, weights = (
+        x[counted] if each.levels is None else each.levels[each.positions(x[counted])],
+        rows.weights[counted],
+    )
+    beyond, below = np.modf(np.interp(x, points, np.arange(len(points))))
+    mass = np.bincount(
+        np.r_[below, below + 1].astype(int), np.r_[weights * (1 - beyond), weights * beyond], len(points) + 1
+    )
+    return mass[:-1] / mass.sum()
+
+
+def covering_sample(explainer: Explainer, rows: Rows, names: Iterable[str], size: int) -> Rows:
+    """About `size` random rows, and some that span each variable's values and stand only for themselves."""
+    if len(rows) <= size:
+        return rows
+    counts, drawn = np.zeros(len(rows)), rows.drawn(size, explainer.seed)
+    counts[drawn] = max(1, np.count_nonzero(rows.weights) / size)
+    for name in names:
+        x, counted = observed_values(explainer, rows, name)
+        first = np.flatnonzero(counted)[np.unique(x[counted], return_index=True)[1]]
+        most = _SPANNING_VALUES if explainer.smooth([name]) else MANY_LEVELS + 1
+        spanning = first[evenly_ranked(np.arange(len(first)), most)]
+        counts[spanning] = counts[spanning].clip(1)
+    return replace(rows, weights=rows.weights * counts).take(np.flatnonzero(counts))
+
+
+def rug(explainer: Explainer, rows: Rows, name: str) -> np.ndarray:
+    """Observed values that show where the rows lie."""
+    x, counted = observed_values(explainer, rows, name)
+    return explainer.inputs[name].show(evenly_ranked(np.sort(x[counted]), _RUG_MARKS))
+
+
+def stack_tables(parts: Sequence[dict[str, np.ndarray]]) -> pd.DataFrame:
+    """A column that only some parts have is NaN in the others."""
+    names = dict.fromkeys(name for part in sorted(parts, key=len, reverse=True) for name in part)
+    columns = {
+        name: np.concatenate([part.get(name, np.full(len(part["x"]), np.nan)) for part in parts])
+        for name in names
+    }
+    return pd.DataFrame(columns, copy=False).infer_objects()
+
+
+def curve_table(
+    explainer: Explainer,
+    curves: Iterable[Curve],
+    scale: str,
+    uncertain: Callable[[str, np.ndarray], np.ndarray] | None,
+    bounds: Range = UNBOUNDED,
+    widened: Widening | None = None,
+) -> pd.DataFrame:
+    """`variable, response, x, estimate, se, lower, upper`, and `x2` where there is a pair.
+
+    `uncertain` tells for a variable's values, by (point, response), where the members' spread is no error.
+    """
+    responses, parts = np.array(explainer.predictor.names(scale), object), []
+    for curve in curves:
+        points = curve.draws.shape[1]
+        part = {
+            "variable": np.array([":".join(curve.x)], object).repeat(points * len(responses)),
+            "response": responses.repeat(points),
+        }
+        for column, (name, x) in zip(("x", "x2"), curve.x.items(), strict=False):
+            part[column] = np.tile(explainer.inputs[name].show(x), len(responses))
+        numbers = explainer.uncertainty.interval(curve.draws, bounds=bounds)
+        numbers = widened(numbers, curve.x) if widened else numbers
+        if uncertain:
+            numbers = without_interval(numbers, np.any([uncertain(*own) for own in curve.x.items()], 0))
+        parts.append(part | {column: values.T.ravel() for column, values in numbers.items()})
+    return stack_tables(parts)

@@ -1,0 +1,1 @@
+"""Which effects the data can give."""

@@ -1,0 +1,1 @@
+"""How much each variable or input matters."""

@@ -1,0 +1,1 @@
+"""Several losses for one network."""

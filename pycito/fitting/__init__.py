@@ -1,0 +1,1 @@
+"""From a call's data and options to a fit, and to the job that trains it."""

@@ -1,0 +1,1 @@
+"""The automatic recipe: its choices, its pilot and its linear term."""

@@ -1,0 +1,40 @@
+"""The numbers of a fit's rows, which a model knows also without its data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pycito.training.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """Stands for an argument that is data, such as a weight per row, where the data is not kept."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowCounts:
+    """The training rows and blocks are those outside the user's validation rows."""
+
+    rows: int
+    dropped: int
+    weighted: bool
+    training_rows: int
+    training_blocks: int | None
+    separate_rows: int  # of a validation set of its own
+    fingerprints: dict[str, str] = field(default_factory=dict)  # by which saved rows are recognised
+
+    @classmethod
+    def of(cls, dataset: Dataset, validation_rows: np.ndarray) -> RowCounts:
+        sample = dataset.sample
+        blocks = None if sample.blocks is None else np.unique(np.delete(sample.blocks, validation_rows))
+        return cls(
+            rows=len(sample),
+            dropped=len(sample.kept) - len(sample),
+            weighted=sample.weights is not None or dataset.weights is not None,
+            training_rows=len(sample) - len(validation_rows),
+            training_blocks=None if blocks is None else len(blocks),
+            separate_rows=0 if dataset.validation is None else len(dataset.validation.y),
+        )

@@ -1,0 +1,171 @@
+"""From the terms that the user described to the towers of a network."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pycito.arrays import Augmentation, Source, channel_statistics, read_augmentation
+from pycito.data.resampling import BACKBONES, stream
+from pycito.errors import ArgumentError
+from pycito.fitting.options import NetworkOptions, Options
+from pycito.fitting.recipe import array_choices, choices
+from pycito.formula import Design, Encoder
+from pycito.nets.towers import ArrayTower, TableTower, Tower
+from pycito.nets.vision import Architecture
+
+_CHANNEL_ENTRIES = ("input.mean", "input.sd")
+
+
+@dataclass(frozen=True)
+class TableTerm:
+    name: str
+    network: NetworkOptions
+
+
+@dataclass(frozen=True)
+class ArrayTerm:
+    name: str
+    input: str
+    architecture: Architecture | None  # None leaves it to the recipe
+    augmentation: Augmentation | None
+
+
+Term = TableTerm | ArrayTerm
+
+
+def by_input(argument: str, given: Any, entries: Mapping[str, str | None]) -> dict[str, Any]:
+    """By the name of each cnn term. A dict may also name the entry that several terms read."""
+    if given is not None and not entries:
+        raise ArgumentError(f"{argument} is for the arrays of cnn() terms, and the formula has none.")
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(entries, given)
+    names = list(dict.fromkeys(str(name) for pair in entries.items() for name in pair))
+    if unknown := [name for name in given if name not in names]:
+        raise ArgumentError(
+            f"{argument} names {unknown[0]!r}, which no cnn() term reads. Those read {names}."
+        )
+    return {name: given.get(name, given.get(entry)) for name, entry in entries.items()}
+
+
+def with_augmentation(towers: Sequence[Tower], encoder: Encoder, given: Any) -> tuple[Tower, ...]:
+    """`given` replaces that of every array input."""
+    entries = {name: own.entry for name, own in encoder.arrays.items()}
+    augmentations = [read_augmentation(own) for own in by_input("data_augmentation", given, entries).values()]
+
+    def changed(tower: ArrayTower) -> ArrayTower:
+        if augmentation := augmentations[tower.array]:
+            augmentation.check(tower.body.input_shape)
+        return replace(tower, augmentation=augmentation)
+
+    return tuple(changed(tower) if isinstance(tower, ArrayTower) else tower for tower in towers)
+
+
+def build_towers(
+    terms: Sequence[Term],
+    encoder: Encoder,
+    design: Design,
+    rows: np.ndarray,
+    options: Options,
+    start: Mapping[str, Any],
+) -> tuple[Tower, ...]:
+    """Channels are standardised by `rows`."""
+    towers: list[Tower] = []
+    groups = iter(encoder.groups)
+    for position, term in enumerate(terms):
+        if isinstance(term, ArrayTerm):
+            array = list(encoder.arrays).index(term.input)
+            rng = stream(options.seed, BACKBONES, position)
+            towers.append(_array_tower(term, array, design.arrays[array], rows, options, start, rng))
+        else:
+            columns, embedded = next(groups)
+            layers = choices.choose_layers(term.network, options.automatic, 1)[:-1]
+            towers.append(
+                TableTower(
+                    name=term.name,
+                    layers=tuple(layers),
+                    embedded=tuple(embedded),
+                    first_column=columns.start,
+                    n_columns=columns.stop - columns.start,
+                )
+            )
+    return tuple(towers)
+
+
+def with_columns_of(encoder: Encoder, towers: Sequence[Tower]) -> tuple[Tower, ...]:
+    """The towers for another encoder of the same formula, whose terms may have other widths."""
+    spans = (group.columns for group in encoder.groups)
+
+    def moved(tower: TableTower, columns: slice) -> TableTower:
+        return replace(tower, first_column=columns.start, n_columns=columns.stop - columns.start)
+
+    return tuple(moved(tower, next(spans)) if isinstance(tower, TableTower) else tower for tower in towers)
+
+
+def _array_tower(
+    term: ArrayTerm,
+    array: int,
+    source: Source,
+    rows: np.ndarray,
+    options: Options,
+    start: Mapping[str, Any],
+    rng: np.random.Generator,
+) -> ArrayTower:
+    if term.augmentation:
+        term.augmentation.check(source.shape)
+    body, layers = (term.architecture or array_choices.choose_architecture(source.shape)).build(
+        source.shape, rng
+    )
+    mean, sd = channel_statistics(source, rows)
+    body = body.check_input(mean, sd)
+    own = {
+        name.removeprefix(_prefix(term.name)): value
+        for name, value in start.items()
+        if name.startswith(_prefix(term.name))
+    }
+    # Given weights without the statistics that they were trained with take the values as they are.
+    if not (options.standardize and body.standardizes) or any(name.startswith("l_") for name in own):
+        mean, sd = np.zeros_like(mean), np.ones_like(sd)
+    center, spread = (
+        _per_channel(name, own.get(name, learnt), len(learnt))
+        for name, learnt in zip(_CHANNEL_ENTRIES, (mean, np.where(sd > 0, sd, 1)), strict=True)
+    )
+    return ArrayTower(
+        name=term.name,
+        layers=tuple(layers),
+        array=array,
+        body=body,
+        center=center,
+        spread=spread,
+        augmentation=term.augmentation,
+    )
+
+
+def _prefix(name: str) -> str:
+    return f"{name}." if name else ""
+
+
+def _per_channel(name: str, value: Any, channels: int) -> np.ndarray:
+    values = np.array(value, float)
+    if (
+        values.shape[-1:] != (channels,)
+        or not np.isfinite(values).all()
+        or (name == "input.sd" and values.min() <= 0)
+    ):
+        raise ArgumentError(
+            f"start[{name!r}] needs a finite value for each of {channels} channels, as coef() gives it."
+        )
+    return values.reshape(-1, channels)[0]
+
+
+def channel_entries(towers: Sequence[Tower]) -> dict[str, np.ndarray]:
+    """What `coef()` lists so that `start` can restore it. With padding, no weights can undo a shift."""
+    return {
+        _prefix(tower.name) + name: values
+        for tower in towers
+        if isinstance(tower, ArrayTower)
+        for name, values in zip(_CHANNEL_ENTRIES, (tower.center, tower.spread), strict=True)
+    }

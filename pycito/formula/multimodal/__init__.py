@@ -1,0 +1,1 @@
+"""The formula and the inputs of an mmn."""

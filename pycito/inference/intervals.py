@@ -1,0 +1,262 @@
+"""Intervals for the mean response, and for new observations.
+
+A prediction interval starts from the likelihood's quantiles, widened by the bootstrap's standard error. Each
+end then moves by as many standard deviations as the held-out rows need to be covered as promised.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+import torch
+
+from pycito.errors import ArgumentError, warn
+from pycito.families import Family, Head, Parameters, heads_of
+from pycito.families.location import Quantiles
+from pycito.families.trials import TRIALS
+from pycito.formula import Columns, Design
+from pycito.inference.ranges import UNBOUNDED, Range, mean_range, response_range
+from pycito.inference.uncertainty import Uncertainty, Widening
+from pycito.nets.predictor import Predictor
+from pycito.training.dataset import Dataset
+
+_COLUMNS = ("estimate", "se", "lower", "upper")
+_BISECTIONS = 30
+
+
+def confidence_intervals(
+    predictor: Predictor, uncertainty: Uncertainty, columns: Columns, level: float, widened: Widening | None
+) -> pd.DataFrame:
+    names, bounds = predictor.family.response_names, mean_range(predictor.family)
+    values = np.empty((4, len(columns), len(names)))
+    for run, design, _, means in _predictions(predictor, columns):
+        numbers = uncertainty.interval(means, level=level, bounds=bounds)
+        if widened:
+            numbers = widened(numbers, {name: columns[name][run] for name in predictor.encoder.variables})
+        values[:, run] = np.where(design.complete[:, None], [*numbers.values()], np.nan)
+    return _table(columns, names, values)
+
+
+def prediction_intervals(
+    predictor: Predictor,
+    uncertainty: Uncertainty,
+    dataset: Dataset,
+    held_out: np.ndarray,
+    columns: Columns,
+    counts: np.ndarray | None,
+    shares: Parameters,
+    level: float,
+) -> pd.DataFrame:
+    """`held_out` marks each member's unseen rows of `dataset`.
+
+    The new rows' numbers of trials follow from their `counts` of successes and failures. For responses that
+    were fitted with their trials as weights, they are the parameter TRIALS of `shares`.
+
+    Of several responses, those that are one of several classes have no interval.
+    """
+    tables = [
+        _intervals_of(
+            head, predictor, uncertainty, dataset, held_out, columns, counts, shares, (1 - level) / 2
+        )
+        for head in heads_of(predictor.family)
+        if head.family.classes is None or len(head.family.response_names) == 1 or head.family.needs_trials
+    ]
+    if not tables:
+        raise ArgumentError(
+            "kind='prediction' needs a response on a scale, and these are all classes. Use "
+            "predict(type='response') for the chance of each class, or kind='confidence'."
+        )
+    return pd.concat(tables)
+
+
+def _intervals_of(
+    head: Head,
+    predictor: Predictor,
+    uncertainty: Uncertainty,
+    dataset: Dataset,
+    held_out: np.ndarray,
+    columns: Columns,
+    counts: np.ndarray | None,
+    shares: Parameters,
+    tail: float,
+) -> pd.DataFrame:
+    family, given = head.family, head.parameters(shares).get(TRIALS)
+    band, moves = _calibrate(head, predictor, uncertainty, dataset, held_out, tail, given is not None)
+    if given is not None:
+        counts = given[0].numpy()
+    elif counts is not None:
+        counts = counts[:, head.targets] if family.needs_trials else None
+    names = (
+        family.sample_names if isinstance(family, Quantiles) else predictor.names("response")[head.responses]
+    )
+    values = np.empty((4, len(columns), len(names)))
+    for run, design, eta, means in _predictions(predictor, columns):
+        numbers = uncertainty.interval(means[..., head.responses])
+        y = None if counts is None else counts[run]
+        pooled = family.pool(torch.from_numpy(eta[..., head.outputs]), head.parameters(predictor.parameters))
+        ends, unit = band(pooled[0].numpy(), np.nan_to_num(numbers["se"]), y)
+        ends = band.bounds.inverse(ends + moves[:, None] * unit * [[[-1]], [[1]]])
+        estimate, se = (_at_level(family, numbers[column], 0.5) for column in _COLUMNS[:2])
+        ends = _around(estimate, ends, band.trials(y) if family.discrete and band.has_likelihood else None)
+        ends = ends.clip(*response_range(family))
+        values[:, run] = np.where(design.complete[:, None], [estimate, se, *ends], np.nan)
+    return _table(columns, names, values)
+
+
+def _around(estimate: np.ndarray, ends: np.ndarray, trials: np.ndarray | None) -> np.ndarray:
+    """Ends that hold the estimate. With `trials` they are the shares of whole counts."""
+    if trials is None:
+        return np.stack([np.minimum(ends.min(0), estimate), np.maximum(ends.max(0), estimate)])
+    low = np.minimum(np.ceil(ends[0] * trials - 1e-6), np.floor(estimate * trials))
+    high = np.maximum(np.floor(ends[1] * trials + 1e-6), np.ceil(estimate * trials))
+    return np.stack([low, high]) / trials + 0.0
+
+
+def _predictions(
+    predictor: Predictor, columns: Columns
+) -> Iterator[tuple[slice, Design, np.ndarray, np.ndarray]]:
+    for run, design in predictor.chunks(columns):
+        eta = predictor.eta(design)
+        yield run, design, eta.numpy(), predictor.on_scale(eta, "response").numpy()
+
+
+def _table(columns: Columns, names: Sequence[str], values: np.ndarray) -> pd.DataFrame:
+    numbers = {column: own.T.ravel() for column, own in zip(_COLUMNS, values, strict=True)}
+    index = columns.index[np.tile(np.arange(len(columns)), len(names))]
+    return pd.DataFrame({"response": np.array(names, object).repeat(len(columns))} | numbers, index)
+
+
+def _at_level(family: Family, values: np.ndarray, probability: float) -> np.ndarray:
+    """Of a quantile loss's outputs, those nearest to this probability; any other loss has only one."""
+    if not isinstance(family, Quantiles):
+        return values
+    return np.split(values, len(family.levels), -1)[np.abs(np.subtract(family.levels, probability)).argmin()]
+
+
+@dataclass(frozen=True, eq=False)
+class _Band:
+    """The interval before calibration. A row's `y` is its counts, or with `of_shares` its trials."""
+
+    family: Family
+    parameters: Parameters
+    tail: float
+    has_likelihood: bool
+    of_shares: bool
+
+    def trials(self, y: np.ndarray | None) -> np.ndarray:
+        total = np.ones((1, 1)) if y is None else y if self.of_shares else y.sum(-1, keepdims=True)
+        return np.where(total > 0, total, np.nan)
+
+    @property
+    def bounds(self) -> Range:
+        """Those that no observation reaches, such as a gamma's 0. The band moves on their link's scale."""
+        is_open = self.has_likelihood and not (self.family.support.closed or self.family.discrete)
+        return Range(*response_range(self.family)) if is_open else UNBOUNDED
+
+    def __call__(
+        self, eta: np.ndarray, se: np.ndarray, y: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Both ends, shaped (2, row, response), and the unit in which they move; on the link of `bounds`."""
+        family, probabilities = self.family, (self.tail, 1 - self.tail)
+        outputs, targets = torch.from_numpy(eta)[None], None if y is None else torch.from_numpy(y)[None]
+        mean = family.mean(outputs, self.parameters)[0].numpy()
+        if not self.has_likelihood:
+            return np.stack([_at_level(family, mean, p) for p in probabilities]), np.ones((1, 1))
+        trials, parameters = self.trials(y), self.parameters
+        if self.of_shares and targets is not None:
+            parameters = parameters | {TRIALS: targets}
+        distribution = family.distribution(outputs.nan_to_num(), targets, parameters)
+        with np.errstate(all="ignore"):
+            variance = family.variance(outputs, targets, parameters)[0]
+            deviation = np.sqrt(variance / trials if self.of_shares else variance)
+            quantiles = np.concatenate(
+                [_quantile(distribution, p, mean + deviation / self.tail**0.5) for p in probabilities]
+            )
+            # SciPy has none for huge counts, which are as good as normal.
+            normal = mean + deviation * scipy.special.ndtri(probabilities)[:, None, None]
+            quantiles = np.where(np.isnan(quantiles), normal * trials, quantiles)
+            quantiles = (quantiles.round() if family.discrete else quantiles) / trials
+            unit = np.maximum(np.hypot(deviation, se), np.finfo(float).tiny)
+            center, widening = self.bounds.link(mean), np.where(deviation > 0, unit / deviation, 1)
+            return center + (self.bounds.link(quantiles) - center) * widening, unit * self.bounds.slope(mean)
+
+
+def _quantile(distribution: Any, probability: float, bound: np.ndarray) -> np.ndarray:
+    """Distributions with a mass at zero have no `ppf`. They are not negative, and `bound` lies above."""
+    if hasattr(distribution, "ppf"):
+        return distribution.ppf(probability)
+    low, high = np.zeros_like(bound)[None], np.nan_to_num(bound)[None]
+    high = np.where(distribution.cdf(low) >= probability, 0, high)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        enough = distribution.cdf(middle) >= probability
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    return high
+
+
+def _calibrate(
+    head: Head,
+    predictor: Predictor,
+    uncertainty: Uncertainty,
+    dataset: Dataset,
+    held_out: np.ndarray,
+    tail: float,
+    of_shares: bool,
+) -> tuple[_Band, np.ndarray]:
+    """The band, and how many units its lower and its upper end must move outwards, shaped (2, response)."""
+    family, rows = head.family, np.flatnonzero(held_out.any(0))
+    eta, se = _held_out_predictions(predictor, dataset.sample.columns.take(rows), held_out[:, rows])
+    eta, se, y = eta[:, head.outputs], se[:, head.responses], dataset.y[rows, head.targets]
+    given = dataset.sample.weights
+    own = np.ones((len(rows), 1)) if given is None else head.weights(given[rows])
+    weights = np.ones(len(rows)) if of_shares else own.mean(1)
+    outputs, targets = torch.from_numpy(eta)[None], torch.from_numpy(y)[None]
+    parameters = family.pool_parameters(head.parameters(predictor.parameters))
+    parameters |= family.residual_parameters(outputs, targets, weights)
+    try:
+        has_likelihood = of_shares or family.distribution(outputs, targets, parameters) is not None
+    except ArgumentError:
+        has_likelihood = False
+    band = _Band(family, parameters, tail, has_likelihood, of_shares)
+    counts = own if of_shares else y if family.needs_trials else None
+    ends, unit = band(eta, se if uncertainty.df else np.zeros_like(se), counts)
+    observed = band.bounds.link(_at_level(family, family.observed(y), 0.5))
+    with np.errstate(over="ignore"):
+        shortfalls = np.stack([ends[0] - observed, observed - ends[1]]) / unit
+    moves = np.apply_along_axis(_upper_quantile, 1, shortfalls, weights, tail)
+    if (len(rows) + 1) * tail < 1 - 1e-9:
+        warn(
+            f"Only {len(rows)} rows were held out, too few to calibrate intervals at "
+            f"level={1 - 2 * tail:g}, so they may be too narrow. Lower the level, or hold out more rows: "
+            "bootstrap=30 uses them all."
+        )
+        moves = moves.clip(0)
+    return band, moves
+
+
+def _held_out_predictions(
+    predictor: Predictor, columns: Columns, held_out: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean output of the members that never saw a row, and the spread of their responses."""
+    etas, spreads = [], []
+    for run, _, eta, means in _predictions(predictor, columns):
+        unseen = held_out[:, run, None]
+        count = unseen.sum(0)
+        etas.append(eta.sum(0, where=unseen) / count)
+        deviations = np.where(unseen, means - means.sum(0, where=unseen) / count, 0)
+        spreads.append(np.hypot.reduce(np.abs(deviations), 0) / np.sqrt(np.maximum(count - 1, 1)))
+    return np.concatenate(etas), np.concatenate(spreads)
+
+
+def _upper_quantile(scores: np.ndarray, weights: np.ndarray, tail: float) -> float:
+    """The value that a new row exceeds with probability `tail`; that row counts as one more."""
+    order = np.argsort(scores)[: np.count_nonzero(~np.isnan(scores))]
+    if not len(order):
+        return 0.0
+    below = weights[order].cumsum()
+    return float(np.interp(1 - tail, below / (below[-1] + below[-1] / len(order)), scores[order]))

@@ -1,0 +1,117 @@
+"""From each member's value to an estimate, a standard error, an interval and a p-value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pycito.inference.ranges import UNBOUNDED, Range
+
+LEVEL = 0.95
+
+# Takes intervals and the variables' values at their points, and adds what the members' spread lacks.
+Widening = Callable[[dict[str, np.ndarray], Mapping[str, np.ndarray]], dict[str, np.ndarray]]
+
+
+def spread(draws: np.ndarray) -> np.ndarray:
+    """The standard deviation along the first axis, without squaring huge or tiny numbers."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        deviations = draws - draws[:1]
+        unit = np.abs(deviations).max(0)
+        unit = np.where(unit > 0, unit, 1.0)
+        return (deviations / unit).std(0, ddof=1) * unit
+
+
+def without_interval(numbers: dict[str, np.ndarray], where: np.ndarray) -> dict[str, np.ndarray]:
+    """Keeps only the estimates there."""
+    return {
+        name: own if name == "estimate" else np.where(where, np.nan, own) for name, own in numbers.items()
+    }
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """`df` is that of Student's t, and None where the members' spread is no standard error. Intervals and
+    tests take the standard error times `widening`."""
+
+    df: float | None
+    widening: float = 1.0
+
+    @classmethod
+    def of(cls, replicates: int, blocks: int | None, rows: int, columns: int) -> Uncertainty:
+        """A variance from few replicates of few blocks is noisy for both reasons, and the noises add.
+
+        It is also too small: the mean of the replicates has an error of its own, and a bootstrap divides by
+        the number of rows or blocks instead of their degrees of freedom.
+        """
+        if replicates < 2:
+            return cls(None)
+        per_block = 1 / max(blocks - 1, 1) if blocks else 0
+        inflation = (1 + 1 / replicates) * (1 + per_block) * rows / max(rows - columns - 1, rows / 2)
+        return cls(1 / (1 / (replicates - 1) + per_block), inflation**0.5)
+
+    def interval(
+        self,
+        draws: np.ndarray,
+        estimate: np.ndarray | None = None,
+        level: float = LEVEL,
+        corrections: np.ndarray | None = None,
+        further_se: np.ndarray | float = 0.0,
+        bounds: Range = UNBOUNDED,
+    ) -> dict[str, np.ndarray]:
+        """`estimate, se, lower, upper` from `draws` (member, ...), whose mean is the default estimate.
+
+        `corrections` would remove a bias from `draws`. They are not applied, but counted as error, as is
+        `further_se`. Within `bounds`, the interval is symmetric on the log or logit scale.
+        """
+        with np.errstate(invalid="ignore", over="ignore"):
+            estimate = draws.mean(0) if estimate is None else estimate
+            se, lower, upper = np.full((3, *estimate.shape), np.nan)
+            if self.df is not None and len(draws) > 1:
+                from scipy.special import stdtrit
+
+                se = spread(draws)
+                if corrections is not None:
+                    se = np.hypot(np.maximum(se, spread(draws + corrections)), corrections.mean(0))
+                se = np.hypot(se, further_se)
+                # A member at a bound is infinitely far away on that scale, but not for the delta method.
+                linked_se = np.fmin(spread(bounds.link(draws)), se * bounds.slope(estimate))
+                linked_se = np.where(np.isfinite(bounds.low), linked_se, se)
+                half_width = stdtrit(self.df, (1 + level) / 2) * self.widening * linked_se
+                lower, upper = (bounds.inverse(bounds.link(estimate) + side * half_width) for side in (-1, 1))
+            # The way through the link rounds.
+            lower, upper = np.minimum(lower, estimate), np.maximum(upper, estimate)
+            return {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
+
+    def p_value(self, estimate: np.ndarray, se: np.ndarray, test: str | None) -> np.ndarray:
+        """`test` is "two-sided", "greater", or None where no test is valid."""
+        if self.df is None or test is None:
+            return np.full(estimate.shape, np.nan)
+        from scipy.special import stdtr
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = estimate / (self.widening * se)
+        p = stdtr(self.df, -t) if test == "greater" else 2 * stdtr(self.df, -np.abs(t))
+        return np.where((estimate == 0) & (se == 0), 1.0, p)
+
+    def table(
+        self,
+        variables: Sequence[str],
+        responses: Sequence[str],
+        draws: np.ndarray,
+        estimate: np.ndarray | None = None,
+        test: str | None = None,
+        corrections: np.ndarray | None = None,
+        further_se: np.ndarray | float = 0.0,
+    ) -> pd.DataFrame:
+        """One row per response and variable, from `draws` shaped (member, variable, response)."""
+        numbers = self.interval(draws, estimate, corrections=corrections, further_se=further_se)
+        numbers["p_value"] = self.p_value(numbers["estimate"], numbers["se"], test)
+        labels = {
+            "variable": np.tile(np.array(variables, object), len(responses)),
+            "response": np.repeat(np.array(responses, object), len(variables)),
+        }
+        return pd.DataFrame(labels | {name: values.T.ravel() for name, values in numbers.items()})

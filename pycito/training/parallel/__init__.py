@@ -1,0 +1,1 @@
+"""Sharing members between threads, workers and GPUs."""

@@ -1,0 +1,1 @@
+"""One epoch of a stack: batches, gradients and penalties."""

@@ -1,0 +1,43 @@
+"""The recipe's selection of inputs: a group lasso on each input's weights in the first layer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pycito.training.optimizers import Rate
+from pycito.training.tensors import TrainingTensors
+
+EVERY = 4  # steps
+
+
+class Shrinkage(NamedTuple):
+    """Strengths are in standard errors of an input's gradient, to which Adam has scaled its steps."""
+
+    on_design: float
+    on_basis: float
+    keeps_norm: bool  # whether what weak inputs lose goes to the strong ones
+
+
+class Shrinker:
+    def __init__(
+        self, tensors: TrainingTensors, each: Sequence[Shrinkage], weights: Tensor, steps_per_epoch: int
+    ) -> None:
+        net = tensors.net
+        self._matrix = net.maps[0].weight_of(weights)[..., net.n_embedded :]
+        strengths = np.repeat([(own.on_design, own.on_basis) for own in each], [net.n_design, net.n_basis], 1)
+        # A batch's gradient is noisier than the whole table's by the root of the number of batches.
+        self._strengths = tensors.tensor(strengths[:, None] * EVERY / math.sqrt(steps_per_epoch))
+        self._keeps_norm = tensors.tensor([[[own.keeps_norm / 2]] for own in each])
+
+    def __call__(self, lr: Rate) -> None:
+        squares = self._matrix.square().mean(1, keepdim=True).add_(1e-20)
+        pull = self._strengths * (lr[..., None] if isinstance(lr, Tensor) else lr)
+        kept = pull.mul_(squares.rsqrt()).neg_().add_(1).clamp_min_(0)
+        before, after = squares.sum(2, keepdim=True), squares.mul_(kept).mul_(kept).sum(2, keepdim=True)
+        self._matrix.mul_(kept.mul_(torch.pow(before.div_(after.add_(1e-12)), self._keeps_norm)))

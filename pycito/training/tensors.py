@@ -1,0 +1,126 @@
+"""What the members of a stack share: the network's layout, the loss and the rows, stored once."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pycito.families import Family, Units
+from pycito.formula import Design
+from pycito.nets.dense import Fed
+from pycito.nets.dense_pass import DensePass
+from pycito.nets.levels import LevelAverager
+from pycito.nets.vision import Body
+from pycito.training.dataset import Dataset
+
+_BLOCK_CELLS = 2**18
+
+
+class Part(NamedTuple):
+    """The rows under one scaling. A fit has one part; tuning has one per fold."""
+
+    levels: LevelAverager
+    design: Design
+    dataset: Dataset
+
+    def with_validation(self) -> list[Part]:
+        """These rows, and below them those of a separate validation set."""
+        apart = self.dataset.validation
+        if apart is None:
+            return [self]
+        return [self, Part(self.levels, self.levels.encoder.design(apart.sample.columns), apart)]
+
+
+class TrainingTensors:
+    """Training reads standardised tensors on the device; losses are reported from float64 on the CPU.
+
+    Attributes
+    ----------
+    cards
+        The devices that share its members: its own, unless more are set.
+    first_rows
+        Where each part begins; the parts lie one below the other.
+    x, codes
+        (row, input + 1), ending in a column of ones, and (row, embedding).
+    targets
+        (target + offset, row): the standardised response, then the offset of each output if there is one.
+    user_targets, row_weights
+        (target, row) and (1 or term, row), in float64 on the CPU.
+    """
+
+    def __init__(self, family: Family, parts: Sequence[Part], device: torch.device, precise: bool) -> None:
+        self.family, self.device = family, device
+        self.devices = [device]
+        self._copies: dict[torch.device, list[Tensor]] = {}  # shared by the problems on the same rows
+        self.dtype = np.float64 if precise and device.type != "mps" else np.float32  # mps has no float64
+        self.levels = [part.levels for part in parts]
+        self.net = self.levels[0].net
+        pieces = [piece for part in parts for piece in part.with_validation()]
+        datasets = [piece.dataset for piece in pieces]
+        *starts, total = np.cumsum([0, *(len(dataset.y) for dataset in datasets)]).tolist()
+        self.first_rows = starts[:: len(pieces) // len(parts)]
+        x = np.ones((total, self.net.n_inputs + 1), self.dtype)
+        step = max(1, _BLOCK_CELLS // x.shape[1])
+        with np.errstate(over="ignore"):  # too large for float32 without standardising: the fit diverges
+            for (levels, design, _), own in zip(pieces, np.split(x, starts[1:]), strict=True):
+                for start in range(0, len(own), step):
+                    own[start : start + step, :-1] = levels.scaling.inputs(design.x[start : start + step])
+            self.x = self.tensor(x)
+            self.targets = self.tensor(np.vstack([_standardized_targets(piece) for piece in pieces]).T)
+        codes = np.vstack([piece.design.codes for piece in pieces])
+        self.has_new_levels = bool((codes < 0).any())
+        rows_of_tables = np.array([table.rows for table in self.net.tables], np.int64)
+        self.codes = torch.from_numpy(codes % rows_of_tables).to(device)  # the last row is the average level
+        self.user_targets = torch.from_numpy(np.vstack([dataset.y for dataset in datasets]).T.copy())
+        self.row_weights = _row_weights(datasets)
+        self.runs_user_code = family.runs_user_code
+        self.running_bodies: list[Body] = []  # those that each step evaluates
+
+    def fed(self, weights: Tensor, rows: Tensor) -> Fed:
+        """What the array inputs of these training rows give the network."""
+        return ()
+
+    def make_pass(self, weights: Tensor, gradients: Tensor | None, width: int) -> DensePass:
+        return DensePass(self.net, weights, gradients, width)
+
+    def with_networks(self, levels: Sequence[LevelAverager]) -> TrainingTensors:
+        """The same rows for a network of another shape."""
+        other = copy.copy(self)
+        other.levels, other.net = list(levels), levels[0].net
+        return other
+
+    def on(self, gpu: torch.device) -> TrainingTensors:
+        """The same problem on one of its cards, to which the rows are copied once."""
+        if gpu == self.device:
+            return self
+        if gpu not in self._copies:
+            self._copies[gpu] = [own.to(gpu) for own in (self.x, self.codes, self.targets)]
+        other = copy.copy(self)
+        other.device, (other.x, other.codes, other.targets) = gpu, self._copies[gpu]
+        return other
+
+    def units(self, parts: Sequence[int]) -> Units:
+        """The units of members in these parts; each array is shaped (1 or member, column)."""
+        each = [self.levels[part].scaling.units for part in (parts if len(self.levels) > 1 else [0])]
+        return Units(*(np.stack([getattr(units, field.name) for units in each]) for field in fields(Units)))
+
+    def tensor(self, values: np.ndarray | list) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(values, self.dtype)).to(self.device)
+
+
+def _standardized_targets(part: Part) -> np.ndarray:
+    units, dataset = part.levels.scaling.units, part.dataset
+    targets = (dataset.y - units.target_shift) / units.target_scale
+    return targets if dataset.offset is None else np.hstack([targets, dataset.offset / units.scale])
+
+
+def _row_weights(datasets: Sequence[Dataset]) -> Tensor | None:
+    terms = max(0 if dataset.weights is None else dataset.weights.shape[1] for dataset in datasets)
+    each = [np.broadcast_to(1.0 if t.weights is None else t.weights, (len(t.y), terms)) for t in datasets]
+    return torch.from_numpy(np.vstack(each).T.copy()) if terms else None
