@@ -72,7 +72,7 @@ def cnn(
         "data_augmentation": data_augmentation,
         "image_transformation_functions": image_transformation_functions,
     }
-    return fit_model(CitoCNN, ModelInputs(fit_encoder, X, Y, (term,)), {**training}, _DEFAULTS, own)
+    return fit_model(CitoCNN, ModelInputs("cnn", fit_encoder, X, Y, (term,)), {**training}, _DEFAULTS, own)
 
 
 _DEFAULTS = defaults_of(cnn) | _ONLY_THE_OUTPUT

@@ -82,7 +82,7 @@ def _given(formula: Any, data: Any, X: Any, Y: Any, context: Any, training: Trai
         if value is not None
     ]
     if given == ["X", "Y"]:
-        return ModelInputs(partial(Encoder.fit_xy, X, Y), X, Y)
+        return ModelInputs("dnn", partial(Encoder.fit_xy, X, Y), X, Y)
     if given != ["formula", "data"]:
         raise ArgumentError(
             f"dnn() needs either a formula and data, or X and Y, but got {' and '.join(given) or 'neither'}."
@@ -101,4 +101,4 @@ def _given(formula: Any, data: Any, X: Any, Y: Any, context: Any, training: Trai
         not_in_dot=weights_column(training.get("weights")),
         default_response=default_response(training.get("loss")),
     )
-    return ModelInputs(fit_encoder, frame, intercept=has_intercept(split_formula(formula)[1]))
+    return ModelInputs("dnn", fit_encoder, frame, intercept=has_intercept(split_formula(formula)[1]))

@@ -100,7 +100,7 @@ def mmn(
         "context": context,
     }
     intercept = all(has_intercept(branch.predictors) for branch in multimodal.terms if branch.predictors)
-    given = ModelInputs(fit_encoder, dataList, None, terms, intercept)
+    given = ModelInputs("mmn", fit_encoder, dataList, None, terms, intercept)
     return fit_model(CitoMMN, given, {**network, **training}, _DEFAULTS, own)
 
 

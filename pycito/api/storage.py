@@ -20,13 +20,14 @@ from pycito.models.cnn import CitoCNN
 from pycito.models.dnn import CitoDNN
 from pycito.models.fitted import Fitted
 from pycito.models.mmn import CitoMMN
-from pycito.nets.fused import FusedNet
 from pycito.storage.container import as_damage
 from pycito.storage.documents import Passed, read_record
 from pycito.storage.folder import SUFFIX, Folder
 from pycito.storage.functions import FUNCTION_ARGUMENTS, NEEDED_TO_PREDICT
 from pycito.storage.records import Run, SavedModel
 from pycito.storage.rows import attach_rows
+
+_MODELS: dict[str, type[Fitted]] = {"dnn": CitoDNN, "cnn": CitoCNN, "mmn": CitoMMN}
 
 
 @checked_keywords
@@ -90,7 +91,7 @@ def load(
     else:
         saved = read_record(file, SavedModel, passed)
     fit = _with_rows(saved.fit, tables[0], Y, arguments) if tables else saved.fit
-    return _kind(fit)(fit, saved.epoch)
+    return _MODELS[fit.kind](fit, saved.epoch)
 
 
 def _with_rows(fit: Fit, data: Any, Y: Any, arguments: dict[str, Any]) -> Fit:
@@ -162,7 +163,9 @@ def resume(
         changes = {name: arguments[name] for name in ("device", "verbose") if arguments[name] is not None}
         job.fit = replace(job.fit, options=job.fit.options.with_settings(changes))
         control = Control.from_arguments(arguments | {"checkpoint": Checkpoint(place, run.interval)})
-        rescue.model = finish(job, control, _kind(job.fit), run.epoch, Checkpointer(place, run, job, rounds))
+        rescue.model = finish(
+            job, control, _MODELS[job.fit.kind], run.epoch, Checkpointer(place, run, job, rounds)
+        )
     return rescue.model
 
 
@@ -175,9 +178,3 @@ def _check_watchers(run: Run, arguments: dict[str, Any]) -> None:
             "The fit was watched by functions, and files hold no code. Pass them again: "
             f"pycito.resume(folder, {', '.join(lacking)}). An empty list goes on without them."
         )
-
-
-def _kind(fit: Fit) -> type[Fitted]:
-    if not isinstance(fit.net, FusedNet):
-        return CitoDNN
-    return CitoMMN if any(tower.name for tower in fit.net.towers) else CitoCNN

@@ -5,7 +5,6 @@ import numpy as np
 from pycito.explain.explainer import Explainer, runs
 from pycito.explain.moments import group_means, standardised
 from pycito.formula import Columns
-from pycito.nets.fused import FusedNet
 
 _COMPONENTS, _LEARNING_ROWS, _RUN_CELLS = 30, 500, 2**24
 _CHANCE, _SMALLEST_SHARE = 0.001, 0.02
@@ -14,8 +13,6 @@ _CHANCE, _SMALLEST_SHARE = 0.001, 0.02
 def array_components(explainer: Explainer, columns: Columns) -> list[np.ndarray]:
     """For each array input, shaped (component, row), from the first member's body."""
     predictor, found = explainer.predictor, []
-    if not isinstance(predictor.net, FusedNet):
-        return []
     for tower, placed in predictor.net.on_arrays:
         weights, source = (
             predictor.weights[:1, placed.body].float(),

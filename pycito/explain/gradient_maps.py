@@ -11,7 +11,6 @@ from torch import Tensor
 
 from pycito.explain.explainer import runs
 from pycito.formula import Design
-from pycito.nets.fused import FusedNet
 from pycito.nets.predictor import Predictor
 from pycito.threads import on_all_cores
 
@@ -33,7 +32,6 @@ def integrated_gradients(
     predictor: Predictor, design: Design, tower: int, baseline: np.ndarray, scale: str, responses: np.ndarray
 ) -> Maps:
     """For the members' mean prediction of each row's response. `tower` counts the array towers."""
-    assert isinstance(predictor.net, FusedNet)
     samples = design.arrays[predictor.net.on_arrays[tower][0].array].read(np.arange(len(responses)))
     values, ends = np.empty_like(samples), np.empty((2, len(samples)))
     settled = np.zeros(len(samples), bool)
@@ -62,11 +60,12 @@ class _Path:
 
     def __post_init__(self) -> None:
         predictor, net = self.predictor, self.predictor.net
-        assert isinstance(net, FusedNet)
         self._tower, self._placed = net.on_arrays[self.tower]
-        self._fed = predictor.fed(self.design) if len(net.on_arrays) > 1 else [torch.empty(0)]
+        self._array_outputs = (
+            predictor.array_outputs(self.design) if len(net.on_arrays) > 1 else [torch.empty(0)]
+        )
         codes = torch.from_numpy(self.design.codes.copy())
-        self._entering = net.entering(predictor.weights, predictor.inputs(self.design.x), codes)
+        self._embedded = net.embedded(predictor.weights, predictor.inputs(self.design.x), codes)
         # Members share one pass through a fixed body, and otherwise take turns.
         self._groups = runs(len(predictor), len(predictor) if self._tower.body.fixed else 1)
         self._bodies = [
@@ -102,13 +101,13 @@ class _Path:
     def _predict(self, members: slice, features: Tensor) -> Tensor:
         """Summed over these members."""
         predictor, n_points = self.predictor.select(members), len(features)
-        own = self._placed.trunk.run(predictor.weights, features.expand(len(predictor), -1, -1))
-        fed = [
+        own = self._placed.dense.run(predictor.weights, features.expand(len(predictor), -1, -1))
+        array_outputs = [
             own if k == self.tower else each[members].expand(-1, n_points, -1)
-            for k, each in enumerate(self._fed)
+            for k, each in enumerate(self._array_outputs)
         ]
         output = predictor.net.output(
-            predictor.weights, self._entering[members].expand(-1, n_points, -1), fed
+            predictor.weights, self._embedded[members].expand(-1, n_points, -1), array_outputs
         )
         eta = predictor.to_link(output, self.design.offset)
         return predictor.on_scale(eta, self.scale)[..., self.response].sum(0)

@@ -17,8 +17,6 @@ from torch import Tensor
 from pycito.explain.explainer import Explainer, row_runs, runs
 from pycito.explain.variables import Input, varied
 from pycito.formula import Columns
-from pycito.nets.activations import ACTIVATIONS, leaky
-from pycito.nets.fused import FusedNet
 from pycito.threads import on_all_cores
 
 Setting = Mapping[str, np.ndarray]  # values by variable, each shaped (variant, row or 1)
@@ -32,12 +30,12 @@ _TILE_CELLS = 2**19  # of one layer's activations: more would leave the cache, w
 def perturbable_runs(
     explainer: Explainer, columns: Columns, wanted: np.ndarray | None = None, kept: int = 1
 ) -> Iterator[PerturbedRows]:
-    """With `wanted`, shaped (member, row), each member evaluates only its own rows: see `PerturbedRows.picks`.
+    """With `wanted`, shaped (member, row), each member evaluates only its own rows.
 
     `kept` is the number of variants whose predictions the caller holds at once.
     """
     net, entry = explainer.predictor.net, _entry_layer(explainer)
-    units = max(entry[0].shape[1], 2 * kept * net.n_outputs, net.n_fed)
+    units = max(entry[0].shape[1], 2 * kept * net.n_outputs, net.array_units)
     step = min(_MOST_ROWS, _PATCH_CELLS // max(explainer.members * units, net.n_inputs))
     for run, part in row_runs(columns, step):
         if wanted is None or wanted[:, run].any():
@@ -47,7 +45,7 @@ def perturbable_runs(
 def _entry_layer(explainer: Explainer) -> tuple[np.ndarray, np.ndarray]:
     """The first layer's weights and biases, with the linear path as further units."""
     net, weights = explainer.predictor.net, explainer.predictor.weights.numpy()
-    if isinstance(net, FusedNet):  # its towers have no first layer in common, so the inputs pass as they are
+    if not net.takes_design:  # its towers have no first layer in common, so the inputs pass as they are
         identity = np.eye(net.n_embedded + net.n_inputs, dtype=weights.dtype)[None].repeat(len(weights), 0)
         return identity, np.zeros((*identity.shape[:2], 1), weights.dtype)
     first = net.maps[0]
@@ -91,9 +89,11 @@ class PerturbedRows:
         self._x = self._predictor.inputs(design.x).numpy().T[None]
         self._codes = dict(enumerate(design.codes.T[:, None]))
         self._offset = None if design.offset is None else design.offset[None]
-        self._fed = self._predictor.fed(design)
+        self._array_outputs = self._predictor.array_outputs(design)
         if self.picks is not None:
-            self._fed = [each[np.arange(len(each))[:, None], self.picks] for each in self._fed]
+            self._array_outputs = [
+                each[np.arange(len(each))[:, None], self.picks] for each in self._array_outputs
+            ]
         embedded = self._net.n_embedded
         self._first = self._entry[..., embedded:] @ self._x + bias
         if self.picks is not None:
@@ -191,35 +191,21 @@ class PerturbedRows:
                 entered = torch.addcmul(*map(torch.from_numpy, (first[own], matrix[own], part))).numpy()
             else:
                 entered = torch.from_numpy(matrix[own] @ part).add(torch.from_numpy(first[own])).numpy()
-            fused = isinstance(self._net, FusedNet)
-            output[tile] = (
-                self._towers(own, entered) if fused else self._later_layers(self._weights[own, None], entered)
-            )
+            with torch.inference_mode():
+                output[tile] = self._from_entry(own, torch.from_numpy(entered).mT).mT.numpy()
 
         at_once = max(
-            1, _TILE_CELLS // (rows * max(max(trunk.widths[1:], default=1) for trunk in self._net.trunks))
+            1, _TILE_CELLS // (rows * max(max(dense.widths[1:], default=1) for dense in self._net.sequences))
         )
         on_all_cores(evaluate, list(product(runs(members, at_once // variants), runs(variants, at_once))))
         return output
 
-    def _towers(self, members: slice, entered: np.ndarray) -> np.ndarray:
-        variants = entered.shape[1]
-        fed = [each[members].repeat(1, variants, 1) for each in self._fed]
-        entering = torch.from_numpy(entered).mT.flatten(1, 2)
-        with torch.inference_mode():
-            output = self._net.output(self._predictor.weights[members], entering, fed)
-        return output.unflatten(1, (variants, -1)).mT.numpy()
-
-    def _later_layers(self, weights: np.ndarray, entered: np.ndarray) -> np.ndarray:
-        net = self._net
-        hidden, direct = entered[:, :, : net.maps[0].rows], entered[:, :, net.maps[0].rows :]
-        for k, (layer, block) in enumerate(zip(net.layers, net.maps[1:], strict=False)):
-            units = torch.from_numpy(hidden)
-            if k in net.slopes:
-                hidden = leaky(units, torch.from_numpy(net.slopes[k].of(weights))).numpy()
-            elif layer.activation:
-                ACTIVATIONS[layer.activation].forward(units, units)()
-            hidden = block.weight_of(weights) @ hidden
-            if block.bias:
-                torch.from_numpy(hidden).add_(torch.from_numpy(block.bias_of(weights)[..., None]))
-        return hidden + direct if net.linear_path else hidden
+    def _from_entry(self, members: slice, entered: Tensor) -> Tensor:
+        """From what `_entry_layer` gives to the output, both shaped (member, variant, row, unit)."""
+        net, weights, variants = self._net, self._predictor.weights[members], entered.shape[1]
+        if not net.takes_design:
+            arrays = [outputs[members].repeat(1, variants, 1) for outputs in self._array_outputs]
+            return net.output(weights, entered.flatten(1, 2), arrays).unflatten(1, (variants, -1))
+        hidden, direct = entered.tensor_split([net.maps[0].rows], -1)
+        output = net.dense.run(weights[:, None], hidden, mapped=True)
+        return output + direct if net.linear_path else output

@@ -20,14 +20,18 @@ from pycito.fitting.recipe import choices
 from pycito.fitting.row_counts import RowCounts
 from pycito.fitting.terms import with_augmentation
 from pycito.formula import Columns, Design
-from pycito.nets.dense import DenseNet
-from pycito.nets.fused import FusedNet
+from pycito.nets.network import Network
 from pycito.training.dataset import Dataset
 from pycito.training.member import DIVERGED, FINISHED, Member, Settings
 from pycito.training.recorded import check_validation_needs
 
 _STEPS = [field.name for field in fields(StepOptions) if field.name not in ("metrics", "monitor")]
 _RUN = [field.name for field in fields(RunOptions)]
+_OF_NETWORK = {
+    "dnn": ["dropout"],
+    "cnn": ["data_augmentation"],
+    "mmn": ["fusion_dropout", "data_augmentation"],
+}
 _WITH_DATA = ["validation", "weights", "class_weights", "bootstrap_blocking_variable"]
 _VALIDATED_SHARE = 0.2  # of the new rows, in place of a validation set that a file does not hold
 
@@ -37,8 +41,10 @@ def continue_fit(
 ) -> Job:
     """A new fit that goes on from the last weights. `restart` sets back the optimiser and the schedule."""
     options = _changed_options(old, changes, None if new_rows is None else len(new_rows[1]))
-    net = _with_dropout(old.net, options.network)
-    if isinstance(net, FusedNet) and "data_augmentation" in changes:
+    net = (
+        _with_dropout(old.net, options.network) if changes.keys() & {"dropout", "fusion_dropout"} else old.net
+    )
+    if "data_augmentation" in changes:
         net = replace(net, towers=with_augmentation(net.towers, old.encoder, changes["data_augmentation"]))
     members = [member.copy() for member in old.members]
     levels = replace(old.levels, net=net, given=() if options.steps.epochs else old.levels.given)
@@ -60,7 +66,7 @@ def continue_fit(
 
 
 def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) -> Options:
-    own = _network_settings(fit.net)
+    own = _OF_NETWORK[fit.kind]
     if "dropout" in changes and "dropout" not in own:
         fix = " That of the fusion network is fusion_dropout." * ("fusion_dropout" in own)
         raise ArgumentError(f"The dropout of an architecture or a term cannot change once it is fitted.{fix}")
@@ -86,13 +92,7 @@ def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) 
     return options.with_settings({name.removeprefix("fusion_"): value for name, value in changes.items()})
 
 
-def _network_settings(net: DenseNet) -> list[str]:
-    if not isinstance(net, FusedNet):
-        return ["dropout"]
-    return ["fusion_dropout"] * bool(net.towers[0].name) + ["data_augmentation"]
-
-
-def _with_dropout(net: DenseNet, network: NetworkOptions) -> DenseNet:
+def _with_dropout(net: Network, network: NetworkOptions) -> Network:
     rates = (*per_layer(f"{network.prefix}dropout", network.dropout, len(net.layers) - 1), 0.0)
     layers = [replace(layer, dropout=rate) for layer, rate in zip(net.layers, rates, strict=True)]
     return replace(net, layers=layers)

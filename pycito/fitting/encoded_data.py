@@ -23,15 +23,14 @@ from pycito.fitting.recipe import choices
 from pycito.fitting.recipe.autoencoding import reconstructs_inputs
 from pycito.fitting.recipe.pilot import Pilot
 from pycito.fitting.start import Start, flatten_start, started_basis
-from pycito.fitting.terms import TableTerm, Term, build_towers, channel_entries, with_columns_of
+from pycito.fitting.terms import WHOLE_TABLE, TableTerm, Term, build_towers, channel_entries, with_columns_of
 from pycito.formula import Columns, Design, Encoder
 from pycito.nets.basis import NO_BASIS
-from pycito.nets.dense import DenseNet
-from pycito.nets.fused import FusedNet
 from pycito.nets.layers import Layer
 from pycito.nets.levels import LevelAverager
+from pycito.nets.network import Network
 from pycito.nets.scaling import Scaling
-from pycito.nets.towers import TableTower, Tower
+from pycito.nets.towers import TableTower, Tower, is_bare_table
 from pycito.training.dataset import Dataset
 from pycito.training.member import Member
 from pycito.training.metrics import check_metrics
@@ -44,10 +43,11 @@ MOST_WEIGHTS = 10**9
 class ModelInputs:
     """The inputs of a call. `data` and `Y` are in the form in which the encoder reads new rows."""
 
+    kind: str  # dnn, cnn or mmn
     fit_encoder: Callable[..., tuple[Encoder, Columns]]  # takes `impute`, `learn_rows` and `mixed`
     data: Any
     Y: Any = None
-    terms: tuple[Term, ...] = ()  # none for a plain dense network
+    terms: tuple[Term, ...] = (WHOLE_TABLE,)
     intercept: bool = True  # False if the formula removes it; `fit_encoder` then takes `intercept` too
 
     def keeps_intercept(self, network: NetworkOptions) -> bool:
@@ -60,6 +60,7 @@ class ModelInputs:
 class EncodedData:
     """The encoded rows and their loss: all that does not depend on the network or on how it trains."""
 
+    kind: str
     fit_encoder: Callable[..., tuple[Encoder, Columns]]
     frame: pd.DataFrame  # in which arguments are looked up by column name
     imputes: bool
@@ -72,6 +73,7 @@ class EncodedData:
     shared: Split
     start: dict[str, Any]
     towers: tuple[Tower, ...]
+    first_layers: tuple[Layer, ...]  # that an architecture puts before those of the options
 
     @classmethod
     def read(cls, given: ModelInputs, options: Options, arguments: Mapping[str, Any]) -> EncodedData:
@@ -96,8 +98,9 @@ class EncodedData:
             dataset = dataset.validated_on(validation, encoder, family, rows)
         shared = dataset.shared_split(rows, options.seed)
         start = {} if arguments["start"] is None else flatten_start(arguments["start"])
-        towers = build_towers(given.terms, encoder, design, shared.train, options, start)
+        towers, first_layers = build_towers(given.terms, encoder, design, shared.train, options, start)
         table = cls(
+            kind=given.kind,
             fit_encoder=fit_encoder,
             frame=frame,
             imputes=imputes,
@@ -110,6 +113,7 @@ class EncodedData:
             shared=shared,
             start={name: value for name, value in start.items() if name not in channel_entries(towers)},
             towers=towers,
+            first_layers=first_layers,
         )
         return table.split_as(shared)
 
@@ -130,7 +134,11 @@ class EncodedData:
         layers = self.layers(options)
         entries = [(*tower.layers, *layers)[0] for tower in self.towers if isinstance(tower, TableTower)]
         centered = all(layer.bias for layer in entries or layers[:1])
-        return centered, layers[-1].bias, choices.extends_network(options, layers) and not self.towers
+        return (
+            centered,
+            layers[-1].bias,
+            choices.extends_network(options, layers) and is_bare_table(self.towers),
+        )
 
     def scaling(self, options: Options) -> Scaling:
         (inputs_centered, outputs_centered, expanded), dataset = self.scaling_kind(options), self.dataset
@@ -148,18 +156,17 @@ class EncodedData:
 
     def layers(self, options: Options) -> list[Layer]:
         network = options.network if self.intercept else replace(options.network, bias=(False,))
-        return choices.choose_layers(
-            network, options.automatic, len(self.family.link_names), bool(self.towers)
-        )
+        n_outputs, fusing = len(self.family.link_names), self.kind == "mmn"
+        return [*self.first_layers, *choices.choose_layers(network, options.automatic, n_outputs, fusing)]
 
     def untrained_fit(self, options: Options, scaling: Scaling, first_index: int = 0) -> Fit:
         layers, shape = self.layers(options), self.design.x.shape
         all_layers = [layer for tower in self.towers for layer in tower.layers] + layers
         wanted = choices.wants_linear_path(options, all_layers, *shape)
         linear_path = wanted and not (self.reconstructs or trades_off(self.family))
-        kind = partial(FusedNet, towers=self.towers) if self.towers else DenseNet
-        net = kind(
+        net = Network(
             shape[1],
+            self.towers,
             layers,
             self.encoder.embeddings,
             self.family.n_parameters,
@@ -170,6 +177,7 @@ class EncodedData:
         count = choices.count_members(options, net, shape[0], start.members if start.weights else None)
         _check_size(net, count, start)
         fit = Fit(
+            kind=self.kind,
             options=options,
             encoder=self.encoder,
             family=self.family,
@@ -224,7 +232,7 @@ class EncodedData:
         return Pilot([[replace(member.copy(), settings=own) for own in styles] for member in folds], reused)
 
 
-def _check_size(net: DenseNet, members: int, start: Start) -> None:
+def _check_size(net: Network, members: int, start: Start) -> None:
     if net.size * members > MOST_WEIGHTS:
         raise ArgumentError(
             f"{members:,} networks of {net.size:,} weights exceed the limit of {MOST_WEIGHTS:,} weights in a "

@@ -16,11 +16,10 @@ from pycito.fitting.options import Options
 from pycito.fitting.recipe.linear_path import fit_linear_paths
 from pycito.fitting.row_counts import RowCounts
 from pycito.formula import Design, Encoder
-from pycito.nets.dense import DenseNet
 from pycito.nets.levels import LevelAverager
+from pycito.nets.network import Network
 from pycito.nets.predictor import Predictor
 from pycito.nets.scaling import Scaling
-from pycito.training.array_tensors import make_tensors
 from pycito.training.dataset import Dataset
 from pycito.training.member import BURNIN, DIVERGED, INTERRUPTED, Member, Settings
 from pycito.training.recorded import Recorded
@@ -29,11 +28,14 @@ from pycito.training.tensors import Part, TrainingTensors
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Fit:
+    """A model with its rows and its members. `kind` names the function that made it: dnn, cnn or mmn."""
+
+    kind: str
     options: Options
     encoder: Encoder
     family: Family
     scaling: Scaling
-    net: DenseNet
+    net: Network
     levels: LevelAverager
     data: Dataset | RowCounts  # a model that was saved without its rows knows only their numbers
     baseline: Baseline
@@ -124,7 +126,7 @@ class Fit:
 
     def tensors(self, device: torch.device, design: Design | None = None) -> TrainingTensors:
         design = self.encoder.design(self.dataset.sample.columns) if design is None else design
-        return make_tensors(
+        return TrainingTensors(
             self.family, [Part(self.levels, design, self.dataset)], device, self.settings.precise
         )
 

@@ -13,7 +13,7 @@ from pycito.checks import suggest
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families import Family
 from pycito.nets.basis import KNOTS, NO_BASIS, BasisFeatures
-from pycito.nets.dense import DenseNet
+from pycito.nets.network import Network
 from pycito.nets.scaling import Scaling
 
 _GROUPS = ("net_parameters", "loss_parameters")
@@ -59,7 +59,7 @@ class Start:
     members: int
 
     @classmethod
-    def read(cls, given: dict[str, Any], net: DenseNet, family: Family) -> Start:
+    def read(cls, given: dict[str, Any], net: Network, family: Family) -> Start:
         weights = {name: view.shape for name, view in net.named(np.broadcast_to(0.0, net.size)).items()}
         raw = torch.zeros(1, family.n_parameters, dtype=torch.float64, device="cpu")
         parameters = {name: tuple(value.shape[1:]) for name, value in family.parameters(raw).items()}
@@ -75,7 +75,7 @@ class Start:
         )
 
     def put_into(
-        self, flat: np.ndarray, member: int, net: DenseNet, family: Family, scaling: Scaling
+        self, flat: np.ndarray, member: int, net: Network, family: Family, scaling: Scaling
     ) -> np.ndarray:
         own = member % self.members
         if self.weights:

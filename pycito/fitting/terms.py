@@ -14,6 +14,7 @@ from pycito.errors import ArgumentError
 from pycito.fitting.options import NetworkOptions, Options
 from pycito.fitting.recipe import array_choices, choices
 from pycito.formula import Design, Encoder
+from pycito.nets.layers import Layer
 from pycito.nets.towers import ArrayTower, TableTower, Tower
 from pycito.nets.vision import Architecture
 
@@ -35,6 +36,7 @@ class ArrayTerm:
 
 
 Term = TableTerm | ArrayTerm
+WHOLE_TABLE = TableTerm("", NetworkOptions(hidden=(), activation=None, bias=(True,), dropout=(0.0,)))
 
 
 def by_input(argument: str, given: Any, entries: Mapping[str, str | None]) -> dict[str, Any]:
@@ -71,8 +73,11 @@ def build_towers(
     rows: np.ndarray,
     options: Options,
     start: Mapping[str, Any],
-) -> tuple[Tower, ...]:
-    """Channels are standardised by `rows`."""
+) -> tuple[tuple[Tower, ...], tuple[Layer, ...]]:
+    """The towers, and the dense layers of an unnamed term, which become the network's own.
+
+    Channels are standardised by `rows`.
+    """
     towers: list[Tower] = []
     groups = iter(encoder.groups)
     for position, term in enumerate(terms):
@@ -92,7 +97,8 @@ def build_towers(
                     n_columns=columns.stop - columns.start,
                 )
             )
-    return tuple(towers)
+    first, *others = towers
+    return ((first, *others), ()) if first.name else ((replace(first, layers=()),), first.layers)
 
 
 def with_columns_of(encoder: Encoder, towers: Sequence[Tower]) -> tuple[Tower, ...]:
@@ -121,11 +127,8 @@ def _array_tower(
     )
     mean, sd = channel_statistics(source, rows)
     body = body.check_input(mean, sd)
-    own = {
-        name.removeprefix(_prefix(term.name)): value
-        for name, value in start.items()
-        if name.startswith(_prefix(term.name))
-    }
+    prefix = Tower(name=term.name).prefix
+    own = {name.removeprefix(prefix): value for name, value in start.items() if name.startswith(prefix)}
     # Given weights without the statistics that they were trained with take the values as they are.
     if not (options.standardize and body.standardizes) or any(name.startswith("l_") for name in own):
         mean, sd = np.zeros_like(mean), np.ones_like(sd)
@@ -144,10 +147,6 @@ def _array_tower(
     )
 
 
-def _prefix(name: str) -> str:
-    return f"{name}." if name else ""
-
-
 def _per_channel(name: str, value: Any, channels: int) -> np.ndarray:
     values = np.array(value, float)
     if (
@@ -164,7 +163,7 @@ def _per_channel(name: str, value: Any, channels: int) -> np.ndarray:
 def channel_entries(towers: Sequence[Tower]) -> dict[str, np.ndarray]:
     """What `coef()` lists so that `start` can restore it. With padding, no weights can undo a shift."""
     return {
-        _prefix(tower.name) + name: values
+        tower.prefix + name: values
         for tower in towers
         if isinstance(tower, ArrayTower)
         for name, values in zip(_CHANNEL_ENTRIES, (tower.center, tower.spread), strict=True)

@@ -21,7 +21,6 @@ from pycito.fitting.start import basis_entries
 from pycito.fitting.terms import channel_entries
 from pycito.formula import Columns
 from pycito.models.predictions import predict_features, predict_outputs
-from pycito.nets.fused import FusedNet
 from pycito.nets.predictor import Predictor
 from pycito.report.history import checks_table, history_table, hooks_table
 from pycito.report.history_figure import history_figure
@@ -174,7 +173,9 @@ class Model:
         check_choice("reduce", reduce, ("mean", "median", "none"))
         columns = self._columns(newdata, unseen)
         if check_flag("return_embeddings", return_embeddings):
-            return predict_features(self._predictor, columns, reduce == "none", layer)
+            return predict_features(
+                self._predictor, columns, reduce == "none", layer, self._fit.kind == "cnn"
+            )
         if layer is not None:
             raise ArgumentError(
                 "layer chooses the embeddings to return. Pass return_embeddings=True as well."
@@ -200,9 +201,7 @@ class Model:
         """
         predictor = self._predictor if member is None else self._member(member)
         net, scaling = predictor.net, predictor.scaling
-        entries = basis_entries(scaling.basis) | channel_entries(
-            net.towers if isinstance(net, FusedNet) else ()
-        )
+        entries = basis_entries(scaling.basis) | channel_entries(net.towers)
         shared = {name: np.stack([array] * len(predictor)) for name, array in entries.items()}
         groups = {
             "net_parameters": net.named(scaling.to_user(net, predictor.weights.numpy())) | shared,

@@ -1,6 +1,6 @@
 """The model that `mmn` returns."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,11 @@ from pycito.models.on_arrays import OnArrays
 from pycito.report.notes import SEEN_ROWS, uncertainty_note
 from pycito.report.results import Importance
 from pycito.report.summary import Summary
+from pycito.report.towers_figure import towers_figure
 from pycito.threads import with_own_threads
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 _FUSION_NAMES = {name: f"fusion_{name}" for name in ("hidden", "activation", "bias", "dropout")}
 
@@ -27,6 +31,9 @@ class CitoMMN(OnArrays):
         """One row per candidate of a tuned fit: ``train`` and ``test`` loss, ``status``, and its settings."""
         table = super().tuning
         return None if table is None else table.rename(columns=_FUSION_NAMES)
+
+    def _architecture_figure(self) -> "Figure":
+        return towers_figure(self._fit.net)
 
     def _summary(self, importance: str | None, scale: str, n_permute: int) -> Summary:
         of_tables = self._summarised(importance, scale, n_permute) if self._fit.encoder.variables else {}

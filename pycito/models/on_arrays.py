@@ -13,7 +13,6 @@ from pycito.explain.gradient_maps import integrated_gradients
 from pycito.formula import Columns
 from pycito.models.fitted import Fitted
 from pycito.models.predictions import predict_outputs
-from pycito.nets.fused import FusedNet
 from pycito.nets.towers import ArrayTower
 from pycito.report.maps import GradientMaps
 from pycito.threads import with_own_threads
@@ -26,7 +25,6 @@ MOST_MAPPED = 2**29  # values
 class OnArrays(Fitted):
     @property
     def _array_towers(self) -> list[ArrayTower]:
-        assert isinstance(self._fit.net, FusedNet)
         return [tower for tower, _ in self._fit.net.on_arrays]
 
     def _columns(self, data: Any, unseen: str = "error") -> Columns:

@@ -48,12 +48,15 @@ class Plots(Explanations, ResponseCurves):
         plot_type = plot_type.upper() if plot_type in ("ale", "pdp") else plot_type
         figures: dict[str, Callable[[], Figure]] = {
             "residuals": self._residuals_figure,
-            "arch": lambda: network_figure(self._predictor),
+            "arch": self._architecture_figure,
             "tuning": lambda: tuning_figure(self._fit),
         }
         explain = explanations.get(check_choice("plot_type", plot_type, [*explanations, *figures]))
         check_names(f"plot({plot_type!r})", arguments, signature(explain).parameters if explain else ())
         return explain(**arguments).plot() if explain else figures[plot_type]()
+
+    def _architecture_figure(self) -> Figure:
+        return network_figure(self._predictor)
 
     def _residuals_figure(self) -> Figure:
         residuals, predicted = self._most_telling_residuals(), self.predict().to_numpy()

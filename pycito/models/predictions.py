@@ -56,16 +56,17 @@ def _classes(family: Family, means: np.ndarray, index: pd.Index, reduce: str) ->
     return pd.DataFrame(labels, index).rename_axis(columns="class")
 
 
-def predict_features(predictor: Predictor, columns: Columns, every_member: bool, layer: Any) -> Any:
-    """By default the last hidden layer, or a cnn's flattened feature map."""
-    inner, of_cnn = predictor.net.inner, predictor.net.inner is not predictor.net.trunk
-    hidden = len(inner.layers) - (not of_cnn)
+def predict_features(
+    predictor: Predictor, columns: Columns, every_member: bool, layer: Any, flattened: bool
+) -> Any:
+    """By default the last hidden layer, or with `flattened` what the first of them reads."""
+    hidden = len(predictor.net.layers) - 1
     if layer is not None and not hidden:
         raise ArgumentError("layer chooses among hidden layers, and this model has none. Leave it out.")
-    usual = 0 if of_cnn else hidden
+    usual = 0 if flattened else hidden
     depth = usual if layer is None else check_count("layer", layer, -hidden, hidden - 1) % hidden + 1
     predictor = predictor if every_member else predictor.select(slice(1))
-    width = inner.widths[depth]
+    width = predictor.net.dense.widths[depth]
     values = np.empty((len(predictor), len(columns), width))
     for rows, design in predictor.chunks(columns, width):
         values[:, rows] = np.where(

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from pycito.nets import kernels
@@ -21,8 +21,8 @@ _ELU = (1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
-class Activation:
-    """A differentiable `function`. Kernels are optional: without them, autograd does the work.
+class Kernels:
+    """An activation function with its kernels. Those are optional: without them, autograd does the work.
 
     `forward_kernel(source, out)` and `backward_kernel(gradient, kept)` bind buffers. The second scales
     `gradient` in place; `kept` is the function's input or, with `keeps_output`, its output.
@@ -38,18 +38,6 @@ class Activation:
             return self.forward_kernel(source, out)
         return lambda: out.copy_(self.function(source))
 
-    def backward(self, gradient: Tensor, kept: Tensor) -> Op:
-        if self.backward_kernel:
-            return self.backward_kernel(gradient, kept)
-
-        def by_autograd() -> None:
-            with torch.inference_mode(False), torch.enable_grad():
-                source = kept.detach().requires_grad_()
-                (scaled,) = torch.autograd.grad(self.function(source), source, gradient)
-            gradient.copy_(scaled)
-
-        return by_autograd
-
 
 def _forward(kernel: Any, *constants: Any) -> Callable[[Tensor, Tensor], Op]:
     return lambda source, out: partial(kernel, source, *constants, out=out)
@@ -61,15 +49,15 @@ def _backward(kernel: Any, *constants: Any) -> Callable[[Tensor, Tensor], Op]:
     )
 
 
-def _exponential(function: Callable[[Tensor], Tensor], constants: tuple[float, ...]) -> Activation:
+def _exponential(function: Callable[[Tensor], Tensor], constants: tuple[float, ...]) -> Kernels:
     def backward(gradient: Tensor, kept: Tensor) -> Op:
         return partial(aten.elu_backward.grad_input.op, gradient, *constants, True, kept, grad_input=gradient)
 
-    return Activation(function, _forward(aten.elu.out.op, *constants), backward, keeps_output=True)
+    return Kernels(function, _forward(aten.elu.out.op, *constants), backward, keeps_output=True)
 
 
-def _clipped(function: Callable[[Tensor], Tensor], low: float, high: float) -> Activation:
-    return Activation(
+def _clipped(function: Callable[[Tensor], Tensor], low: float, high: float) -> Kernels:
+    return Kernels(
         function, _forward(torch.clamp, low, high), _backward(aten.hardtanh_backward, low, high), True
     )
 
@@ -79,15 +67,15 @@ def _relu(source: Tensor, out: Tensor) -> Op:
 
 
 ACTIVATIONS = {
-    "relu": Activation(torch.relu, _relu, _backward(aten.threshold_backward, 0), keeps_output=True),
-    "leaky_relu": Activation(
+    "relu": Kernels(torch.relu, _relu, _backward(aten.threshold_backward, 0), keeps_output=True),
+    "leaky_relu": Kernels(
         functional.leaky_relu,
         _forward(aten.leaky_relu.out.op, 0.01),
         _backward(aten.leaky_relu_backward, 0.01, True),
         keeps_output=True,
     ),
-    "tanh": Activation(torch.tanh, kernels.tanh, _backward(aten.tanh_backward), keeps_output=True),
-    "sigmoid": Activation(
+    "tanh": Kernels(torch.tanh, kernels.tanh, _backward(aten.tanh_backward), keeps_output=True),
+    "sigmoid": Kernels(
         torch.sigmoid, _forward(torch.sigmoid), _backward(aten.sigmoid_backward), keeps_output=True
     ),
     "elu": _exponential(functional.elu, _ELU),
@@ -95,21 +83,23 @@ ACTIVATIONS = {
     "selu": _exponential(functional.selu, _SELU),
     "relu6": _clipped(functional.relu6, 0.0, 6.0),
     "hardtanh": _clipped(functional.hardtanh, -1.0, 1.0),
-    "silu": Activation(functional.silu, _forward(aten.silu.out.op), _backward(aten.silu_backward)),
-    "gelu": Activation(functional.gelu, None, _backward(aten.gelu_backward)),
-    "softplus": Activation(
+    "silu": Kernels(functional.silu, _forward(aten.silu.out.op), _backward(aten.silu_backward)),
+    "gelu": Kernels(functional.gelu, None, _backward(aten.gelu_backward)),
+    "softplus": Kernels(
         functional.softplus, _forward(aten.softplus.out.op), _backward(aten.softplus_backward, 1.0, 20.0)
     ),
-    "softshrink": Activation(functional.softshrink, None, _backward(aten.softshrink_backward, 0.5)),
-    "hardshrink": Activation(functional.hardshrink, None, _backward(aten.hardshrink_backward, 0.5)),
-    "softsign": Activation(functional.softsign),
-    "tanhshrink": Activation(functional.tanhshrink),
-    "log_sigmoid": Activation(functional.logsigmoid),
-    "mish": Activation(functional.mish),
+    "softshrink": Kernels(functional.softshrink, None, _backward(aten.softshrink_backward, 0.5)),
+    "hardshrink": Kernels(functional.hardshrink, None, _backward(aten.hardshrink_backward, 0.5)),
+    "softsign": Kernels(functional.softsign),
+    "tanhshrink": Kernels(functional.tanhshrink),
+    "log_sigmoid": Kernels(functional.logsigmoid),
+    "mish": Kernels(functional.mish),
     # Training gives these two a learnt or a random slope; rrelu predicts with its mean slope.
-    "prelu": Activation(partial(functional.leaky_relu, negative_slope=PRELU_START)),
-    "rrelu": Activation(partial(functional.leaky_relu, negative_slope=sum(RRELU_SLOPES) / 2)),
+    "prelu": Kernels(partial(functional.leaky_relu, negative_slope=PRELU_START)),
+    "rrelu": Kernels(partial(functional.leaky_relu, negative_slope=sum(RRELU_SLOPES) / 2)),
 }
+_BY_LOWER_CASE = {kind.lower(): getattr(nn, kind) for kind in nn.modules.activation.__all__}
+TORCH_ACTIVATIONS = {name: _BY_LOWER_CASE[name.replace("_", "")] for name in ACTIVATIONS}
 
 
 def leaky(source: Tensor, slope: Tensor) -> Tensor:

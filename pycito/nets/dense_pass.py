@@ -1,21 +1,22 @@
-"""The forward and backward pass of a stack of dense networks, written out on preallocated buffers."""
+"""The forward and backward pass of a stack of networks, written out on preallocated buffers."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Mapping, Sequence
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.nets.activations import ACTIVATIONS, RRELU_SLOPES, leaky
-from pycito.nets.batch_norm import BatchNorm
-from pycito.nets.dense import DenseNet
+from pycito.arrays import Source
+from pycito.nets.array_feed import ArrayFeed
+from pycito.nets.blocks import Block
 from pycito.nets.kernels import Op, is_large, product
-from pycito.nets.layers import Block, Layer, Trunk
+from pycito.nets.layers import Buffers, Module
+from pycito.nets.network import Network, PlacedTower
+from pycito.nets.sequential import Sequential
+from pycito.nets.towers import ArrayTower, TableTower, Tower
 
-NOISE_LEVELS = 2**16  # noise is uniform over the values of an int16
-_NOTHING_TO_FEED = nullcontext()
+# Units shaped (member, unit + 1, row), and a buffer for the gradient of the leading ones that need it.
+_Units = tuple[Tensor, Tensor | None]
 
 
 class DensePass:
@@ -26,50 +27,88 @@ class DensePass:
     pass only predicts, and draws no noise. A linear path gets no gradient: it is fitted after training.
 
     Layers are laid out (member, unit, row), with a last unit of ones that feeds the next layer's bias.
+
+    Parameters
+    ----------
+    sources
+        The samples of each array input.
+    stored
+        For each tower whose features were computed beforehand, their columns of `x`.
     """
 
-    repeats_backward = False  # set it if `backward` runs more than once for a forward pass
-
     def __init__(
-        self, net: DenseNet, weights: Tensor, gradients: Tensor | None, width: int, extra: int = 0
+        self,
+        net: Network,
+        weights: Tensor,
+        gradients: Tensor | None,
+        width: int,
+        sources: Sequence[Source] = (),
+        stored: Mapping[Tower, slice] | None = None,
     ) -> None:
         self._net, self._weights, self._gradients, self._width = net, weights, gradients, width
-        members = len(weights)
-        self.x = weights.new_zeros(members, width, net.n_inputs + extra + 1)  # its last column holds ones
+        self._stored, members = stored or {}, len(weights)
+        n_stored = sum(columns.stop - columns.start for columns in self._stored.values())
+        self.x = weights.new_zeros(members, width, net.n_inputs + n_stored + 1)  # its last column holds ones
         self.codes = weights.new_zeros(members, width, len(net.tables), dtype=torch.int64)
-        layers = [layer for trunk in net.trunks for layer in trunk.layers]
-        self.noise = self._buffer(0 if gradients is None else sum(map(_noisy_units, layers)))
+        modules = [
+            (m, layer.width) for dense in net.sequences for layer in dense.layers for m in layer.modules
+        ]
+        self.noise = self._free_noise = self._buffer(sum(units for m, units in modules if self._draws(m)))
         self.output, self.output_gradient = self._buffer(net.n_outputs), self._buffer(net.n_outputs)
+        self.feed = ArrayFeed(sources, weights, gradients, width)
         self.forward: list[Op] = []
         self.backward: list[Op] = []
-        self._free_noise, self._real = self.noise, self._buffer(1)
 
-        inputs, input_gradient = self._hidden_layers(net.trunk, len(net.layers) - 1, *self._enter())
+        inputs, input_gradient = self._layers(net.dense, len(net.layers) - 1, self._towers())
         self._map(net.maps[-1], inputs, input_gradient, self.output, self.output_gradient)
         if net.linear_path and net.linear_path.of(weights).any():
             direct = self._buffer(net.n_outputs)
             path = product(net.linear_path.of(weights), self.x.mT[:, : net.n_design], direct)
             self.forward += [path, partial(self.output.add_, direct)]
+        if self.feed.reads_samples or any(module.across_rows for module, _ in modules):
+            self.forward.insert(0, self.feed.next_batch)
         self.backward.reverse()
-
-    def feeding(
-        self, order: np.ndarray, filled: np.ndarray, rngs: Sequence[np.random.Generator]
-    ) -> AbstractContextManager:
-        """Entered around a sweep, whose rows are (member, step, row), and their counts (step, member)."""
-        return _NOTHING_TO_FEED
 
     def _buffer(self, units: int) -> Tensor:
         return self._weights.new_zeros(len(self._weights), units, self._width)
+
+    def _draws(self, module: Module) -> bool:
+        return module.noisy and self._gradients is not None
 
     def _take_noise(self, units: int) -> Tensor:
         taken, self._free_noise = self._free_noise[:, :units], self._free_noise[:, units:]
         return taken
 
-    def _enter(self) -> tuple[Tensor, Tensor | None]:
-        """The first layer's inputs, and a buffer for the gradient of the leading ones that need it."""
-        return self._embed(range(len(self._net.tables)), slice(0, self._net.n_inputs))
+    def _towers(self) -> _Units:
+        """Their outputs, side by side."""
+        towers = self._net.placed
+        if len(towers) == 1:
+            return self._tower(towers[0])
+        joined = self._buffer(towers[-1].outputs.stop + 1).fill_(1)
+        joined_gradient = self._buffer(towers[-1].outputs.stop)
+        for placed in towers:
+            output, gradient = self._tower(placed)
+            self.forward.append(
+                partial(joined[:, placed.outputs].copy_, output[:, : placed.dense.widths[-1]])
+            )
+            if gradient is not None:
+                of_tower = joined_gradient[:, placed.outputs][:, : gradient.shape[1]]
+                self.backward.append(partial(gradient.copy_, of_tower))
+        return joined, joined_gradient
 
-    def _embed(self, embedded: Sequence[int], columns: slice) -> tuple[Tensor, Tensor | None]:
+    def _tower(self, placed: PlacedTower) -> _Units:
+        tower = placed.tower
+        if isinstance(tower, TableTower):
+            inputs = self._embed(tower.embedded, placed.columns)
+        else:
+            assert isinstance(tower, ArrayTower)
+            if tower in self._stored and not (self._gradients is not None and tower.augmentation):
+                inputs = self._embed((), self._stored[tower])
+            else:
+                inputs = self.feed.bind(tower, placed.body, self.forward, self.backward)
+        return self._layers(placed.dense, len(tower.layers), inputs)
+
+    def _embed(self, embedded: Sequence[int], columns: slice) -> _Units:
         """The vectors of these embeddings, then these columns of `x`, then ones."""
         if not embedded and columns.stop == self.x.shape[2] - 1:
             return self.x[..., columns.start :].mT, None
@@ -94,7 +133,7 @@ class DensePass:
         self, block: Block, inputs: Tensor, input_gradient: Tensor | None, out: Tensor, gradient: Tensor
     ) -> None:
         matrix, inputs = block.of(self._weights), inputs[:, : block.columns + block.bias]
-        large = is_large(block.stop - block.start, self._width)
+        large = is_large(block.size, self._width)
         self.forward.append(product(matrix, inputs, out, large))
         if self._gradients is None:
             return
@@ -102,62 +141,31 @@ class DensePass:
             self.backward.append(product(matrix.mT, gradient, input_gradient, large))
         self.backward.append(product(gradient, inputs.mT, block.of(self._gradients), large))
 
-    def _hidden_layers(
-        self, trunk: Trunk, depth: int, inputs: Tensor, gradient: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
-        for k in range(depth):
-            inputs, gradient = self._hidden(trunk, k, inputs, gradient)
-        return inputs, gradient
+    def _layers(self, dense: Sequential, depth: int, units: _Units) -> _Units:
+        for linear, modules in zip(dense.maps[:depth], dense.modules, strict=False):
+            with_ones, gradient = self._buffer(linear.rows + 1).fill_(1), self._buffer(linear.rows)
+            values = self._values([module for module, _ in modules], with_ones[:, : linear.rows])
+            self._map(linear, *units, values[0], gradient)
+            for (module, block), source, out in zip(modules, values, values[1:], strict=False):
+                noise = self._take_noise(linear.rows if self._draws(module) else 0)
+                weights = (
+                    block.of(self._weights),
+                    None if self._gradients is None else block.of(self._gradients),
+                )
+                forward, backward = module.bind(
+                    Buffers(source, out, gradient, noise, self.feed.is_real, *weights)
+                )
+                self.forward += forward
+                self.backward += reversed(backward)
+            units = with_ones, gradient
+        return units
 
-    def _hidden(
-        self, trunk: Trunk, k: int, inputs: Tensor, input_gradient: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        layer, slope = trunk.layers[k], trunk.slopes.get(k)
-        activation = ACTIVATIONS[str(layer.activation)]
-        training = self._gradients is not None
-        drops = training and layer.dropout > 0
-        with_ones, gradient = self._buffer(layer.width + 1).fill_(1), self._buffer(layer.width)
-        result = with_ones[:, : layer.width]
-        activated = self._buffer(layer.width) if drops and activation.keeps_output else result
-        mapped = activated if activation.keeps_output else self._buffer(layer.width)
-
-        self._map(trunk.maps[k], inputs, input_gradient, mapped, gradient)
-        if block := trunk.norms.get(k):
-            of_norm = None if self._gradients is None else block.of(self._gradients)
-            norm = BatchNorm(block.of(self._weights), of_norm, self._real)
-            self.forward.append(partial(norm.forward, mapped))
-            self.backward.append(partial(norm.backward, gradient))
-        if slope:
-            self._leak(slope.of(self._weights), mapped, activated, gradient)
-            if self._gradients is not None:
-                learnt = slope.of(self._gradients)
-                self.backward.append(lambda: learnt.copy_((gradient * mapped.clamp_max(0)).sum((1, 2), True)))
-        elif training and layer.activation == "rrelu":
-            low, high = RRELU_SLOPES
-            drawn = self._take_noise(layer.width)
-            self.forward.append(lambda: drawn.mul_((high - low) / NOISE_LEVELS).add_((high + low) / 2))
-            self._leak(drawn, mapped, activated, gradient)
-        else:
-            self.forward.append(activation.forward(mapped, activated))
-            self.backward.append(activation.backward(gradient, mapped))
-        if drops:
-            self._drop(layer, activated, result, gradient)
-        return with_ones, gradient
-
-    def _leak(self, slope: Tensor, source: Tensor, out: Tensor, gradient: Tensor) -> None:
-        self.forward.append(lambda: out.copy_(leaky(source, slope)))
-        self.backward.append(lambda: torch.where(source > 0, gradient, gradient * slope, out=gradient))
-
-    def _drop(self, layer: Layer, source: Tensor, out: Tensor, gradient: Tensor) -> None:
-        mask = self._take_noise(layer.width)
-        dropped = min(round(layer.dropout * NOISE_LEVELS), NOISE_LEVELS - 1)
-        self.forward += [
-            partial(mask.ge_, mask.new_tensor(dropped - NOISE_LEVELS // 2)),
-            partial(mask.mul_, mask.new_tensor(NOISE_LEVELS / (NOISE_LEVELS - dropped))),
-            partial(torch.mul, source, mask, out=out),
-        ]
-        self.backward.append(partial(gradient.mul_, mask))
-
-
-def _noisy_units(layer: Layer) -> int:
-    return layer.width * ((layer.dropout > 0) + (layer.activation == "rrelu"))
+    def _values(self, modules: Sequence[Module], last: Tensor) -> list[Tensor]:
+        """Buffers for what a layer's map and each of its modules give. They are shared where possible."""
+        values = [last]
+        for k in reversed(range(len(modules))):
+            is_needed = k and modules[k - 1].keeps_output and self._gradients is not None
+            values.insert(
+                0, values[0] if modules[k].in_place and not is_needed else self._buffer(last.shape[1])
+            )
+        return values

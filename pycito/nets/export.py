@@ -11,11 +11,10 @@ from numpy.polynomial import legendre
 from torch import Tensor, fx, nn
 
 from pycito.nets.basis import POLYNOMIALS
-from pycito.nets.fused import FusedNet
-from pycito.nets.layers import NORM_EPS, Block, Trunk
+from pycito.nets.blocks import Block
 from pycito.nets.predictor import Predictor
+from pycito.nets.sequential import Sequential
 from pycito.nets.towers import ArrayTower, TableTower
-from pycito.nets.vision.convolutional import ACTIVATION_MODULES
 
 Value = Any  # stands for a tensor, and records what is done to it
 
@@ -62,7 +61,7 @@ class _Export:
 
     def module(self) -> nn.Module:
         predictor, net, units = self._predictor, self._net, self._predictor.scaling.units
-        x = self._argument("x") if not isinstance(net, FusedNet) or net.on_tables else None
+        x = self._argument("x") if net.on_tables else None
         codes = self._argument("codes") if net.embeddings else None
         offset = self._argument("offset") if predictor.encoder._inputs.offsets else None
         arrays = [self._argument(f"array_{k}") for k in range(len(predictor.encoder.arrays))]
@@ -112,15 +111,16 @@ class _Export:
             self._layer(f"{name}.e_{j + 1}", _embedding(table.of(weights), embedding.train))(levels[j])
             for j, (table, embedding) in enumerate(zip(net.tables, net.embeddings, strict=True))
         ]
-        joined = [] if isinstance(net, FusedNet) else [*vectors, inputs]
-        for k, (tower, cells, trunk, _) in enumerate(net.placed if isinstance(net, FusedNet) else ()):
+        joined = []
+        for k, (tower, columns, cells, dense, _) in enumerate(net.placed):
             if isinstance(tower, TableTower):
-                entering = _side_by_side([*(vectors[j] for j in tower.embedded), inputs[:, tower.columns]])
+                embedded = _side_by_side([*(vectors[j] for j in tower.embedded), inputs[:, columns]])
             else:
                 assert isinstance(tower, ArrayTower)
-                entering = self._features(f"{name}.body_{k}", tower, weights[cells], arrays[tower.array])
-            joined.append(self._layer(f"{name}.tower_{k}", _sequence(trunk, weights))(entering))
-        output = self._layer(f"{name}.layers", _sequence(net.trunk, weights))(_side_by_side(joined))
+                embedded = self._features(f"{name}.body_{k}", tower, weights[cells], arrays[tower.array])
+            layers = self._layer(f"{name}.tower_{k}", _sequence(dense, weights)) if tower.layers else None
+            joined.append(layers(embedded) if layers else embedded)
+        output = self._layer(f"{name}.layers", _sequence(net.dense, weights))(_side_by_side(joined))
         if net.linear_path:
             path = self._layer(f"{name}.linear_path", _linear(net.linear_path, weights))
             output = output + path(inputs[:, : net.n_design])
@@ -178,25 +178,16 @@ def _linear(block: Block, weights: Tensor) -> nn.Module:
     return layer
 
 
-def _sequence(trunk: Trunk, weights: Tensor) -> nn.Module:
-    modules = []
-    for k, layer in enumerate(trunk.layers):
-        modules.append(_linear(trunk.maps[k], weights))
-        if k in trunk.norms:
-            norm, (scale, shift, mean, variance) = (
-                nn.BatchNorm1d(layer.width, NORM_EPS),
-                trunk.norms[k].of(weights),
+def _sequence(dense: Sequential, weights: Tensor) -> nn.Module:
+    exported = []
+    for linear, modules in zip(dense.maps, dense.modules, strict=True):
+        exported.append(_linear(linear, weights))
+        for module, block in modules:
+            exported.append(module.to_torch(linear.rows).to(weights.dtype))
+            exported[-1].load_state_dict(
+                dict(zip(module.entries, block.of(weights), strict=True)), strict=False
             )
-            norm.weight, norm.bias = _copied(scale), _copied(shift)
-            norm.running_mean, norm.running_var = mean.clone(), variance.clone()
-            modules.append(norm)
-        if layer.activation:
-            modules.append(ACTIVATION_MODULES[layer.activation.replace("_", "")]())
-        if k in trunk.slopes:
-            modules[-1].weight = _copied(trunk.slopes[k].of(weights)[0])
-        if layer.dropout:
-            modules.append(nn.Dropout(layer.dropout))
-    return nn.Sequential(*modules)
+    return nn.Sequential(*exported)
 
 
 def _without_our_class(body: nn.Module) -> nn.Module:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from pycito.threads import blas_kernels, in_tile
+from pycito.torch_internals import onednn_linear
 
 Op = Callable[[], object]
 
@@ -82,18 +83,19 @@ def _dense(matrices: Tensor) -> bool:
 
 
 def _large_products(members: list[tuple[Tensor, Tensor, Tensor]]) -> None:
-    linear = torch.ops.mkldnn._linear_pointwise  # copies its first matrix, unless that is contiguous
     for left, right, out in members:
         if left.is_contiguous():
-            out.copy_(linear(left, right.T, None, "none", [], "")[: len(out)])
+            out.copy_(onednn_linear(left, right.T)[: len(out)])
         else:
-            out.copy_(linear(right.T, left, None, "none", [], "").T[: len(out)])
+            out.copy_(onednn_linear(right.T, left).T[: len(out)])
 
 
 def affine(inputs: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
     """`inputs @ matrix + bias` for each member. NumPy's faster product takes over where it cannot harm."""
     if in_tile.get() and torch.is_inference_mode_enabled():  # no second pool wakes, and no gradient is wanted
-        out = torch.from_numpy(inputs.numpy() @ matrix.numpy())
+        x, weight = inputs.numpy(), matrix.numpy()
+        by_unit = inputs.stride(-2) < inputs.stride(-1)  # the result keeps the layout of the inputs
+        out = torch.from_numpy((weight.mT @ x.mT).mT if by_unit else x @ weight)
         return out if bias is None else out.add_(bias)
     return torch.bmm(inputs, matrix) if bias is None else torch.baddbmm(bias, inputs, matrix)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycito.formula import Columns, Design, Encoder
-from pycito.nets.dense import DenseNet
+from pycito.nets.network import Network
 from pycito.nets.scaling import Scaling
 
 
@@ -18,7 +18,7 @@ class LevelAverager:
     as the finished model; those stay."""
 
     encoder: Encoder
-    net: DenseNet
+    net: Network
     scaling: Scaling
     given: Collection[str]
 

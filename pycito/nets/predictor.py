@@ -12,8 +12,7 @@ from torch import Tensor
 
 from pycito.families import Family, Parameters
 from pycito.formula import Columns, Design, Encoder
-from pycito.nets.dense import DenseNet, Fed
-from pycito.nets.fused import FusedNet
+from pycito.nets.network import ArrayOutputs, Network
 from pycito.nets.scaling import Scaling
 from pycito.threads import on_all_cores
 
@@ -27,14 +26,14 @@ class Predictor:
 
     encoder: Encoder
     scaling: Scaling
-    net: DenseNet
+    net: Network
     family: Family
     weights: Tensor  # (member, size), for standardised inputs and outputs
     parameters: Parameters  # in the user's units
 
     @classmethod
     def of(
-        cls, encoder: Encoder, scaling: Scaling, net: DenseNet, family: Family, flat: np.ndarray
+        cls, encoder: Encoder, scaling: Scaling, net: Network, family: Family, flat: np.ndarray
     ) -> Predictor:
         with torch.inference_mode(False):
             weights = torch.from_numpy(flat)
@@ -50,7 +49,7 @@ class Predictor:
 
     def chunks(self, columns: Columns, outputs: int | None = None) -> Iterator[tuple[slice, Design]]:
         """The design, in runs of rows that keep memory bounded for any number of rows and members."""
-        widest = max(outputs or self.net.n_outputs, self.net.n_fed)
+        widest = max(outputs or self.net.n_outputs, self.net.array_units)
         step = max(1, _CHUNK_CELLS // max(self.net.n_inputs, len(self) * widest))
         for start in range(0, len(columns), step):
             rows = slice(start, start + step)
@@ -69,10 +68,13 @@ class Predictor:
         """Design columns as the network takes them."""
         return torch.from_numpy(self.scaling.inputs(x)).to(self.weights.dtype)
 
-    def fed(self, design: Design) -> Fed:
+    def array_outputs(self, design: Design) -> ArrayOutputs:
         """Bodies run in float32, also for members in float64."""
         return (
-            [each.to(self.weights.dtype) for each in self.net.fed(self.weights.float(), design.arrays)]
+            [
+                each.to(self.weights.dtype)
+                for each in self.net.array_outputs(self.weights.float(), design.arrays)
+            ]
             if design.arrays
             else ()
         )
@@ -89,12 +91,9 @@ class Predictor:
         return self.to_link(self._tiled(self.net.output, x, design, self.net.n_outputs), design.offset)
 
     def features(self, design: Design, depth: int) -> Tensor:
-        """What the first `depth` of `net.inner` layers give, shaped (member, row, unit)."""
-        net = self.net
-        if isinstance(net, FusedNet) and net.inner is not net.trunk:
-            return net.fed(self.weights, design.arrays, depth)[0]
-        function = partial(net.features, depth=depth)
-        return self._tiled(function, self.inputs(design.x), design, net.trunk.widths[depth])
+        """What the first `depth` of `net.layers` give, shaped (member, row, unit)."""
+        function = partial(self.net.features, depth=depth)
+        return self._tiled(function, self.inputs(design.x), design, self.net.dense.widths[depth])
 
     def on_scale(self, eta: Tensor, scale: str) -> Tensor:
         """`eta` as the "link" or the "response" scale shows it."""
@@ -104,18 +103,24 @@ class Predictor:
         return self.family.link_names if scale == "link" else self.family.response_names
 
     def _tiled(
-        self, function: Callable[[Tensor, Tensor, Fed], Tensor], x: Tensor, design: Design, width: int
+        self,
+        function: Callable[[Tensor, Tensor, ArrayOutputs], Tensor],
+        x: Tensor,
+        design: Design,
+        width: int,
     ) -> Tensor:
         codes = torch.from_numpy(np.ascontiguousarray(design.codes))
         result = self.weights.new_empty(len(self), len(x), width)
-        fed = self.fed(design)
+        array_outputs = self.array_outputs(design)
 
         def evaluate(tile: tuple[slice, slice]) -> None:
             members, rows = tile
             with torch.inference_mode():
                 weights = self.weights[members]
-                entering = self.net.entering(weights, x[rows], codes[rows])
-                result[members, rows] = function(weights, entering, [each[members, rows] for each in fed])
+                embedded = self.net.embedded(weights, x[rows], codes[rows])
+                result[members, rows] = function(
+                    weights, embedded, [each[members, rows] for each in array_outputs]
+                )
 
         on_all_cores(evaluate, list(self._tiles(len(x))))
         return result

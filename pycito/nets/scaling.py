@@ -9,7 +9,7 @@ import numpy as np
 
 from pycito.families import Units
 from pycito.nets.basis import PER_COLUMN, BasisFeatures
-from pycito.nets.dense import DenseNet
+from pycito.nets.network import Network
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,28 +65,28 @@ class Scaling:
         expanded, which = np.nonzero(np.equal.outer(np.array(columns, int), self.basis.columns))
         return expanded, which
 
-    def unscale_inputs(self, net: DenseNet, flat: np.ndarray) -> None:
+    def unscale_inputs(self, net: Network, flat: np.ndarray) -> None:
         """Rewrite float64 weights in place, so that they take the design in the user's units."""
         _substitute_inputs(net, flat, 1 / self.spread, -self.center / self.spread)
 
-    def scale_inputs(self, net: DenseNet, flat: np.ndarray) -> None:
+    def scale_inputs(self, net: Network, flat: np.ndarray) -> None:
         _substitute_inputs(net, flat, self.spread, self.center)
 
-    def to_user(self, net: DenseNet, flat: np.ndarray) -> np.ndarray:
+    def to_user(self, net: Network, flat: np.ndarray) -> np.ndarray:
         """Weights (..., size) of the same function from the user's inputs to the user's link scale."""
         flat = flat.astype(np.float64)
         self.unscale_inputs(net, flat)
         _transform_outputs(net, flat, self.units.scale, self.units.shift)
         return flat
 
-    def from_user(self, net: DenseNet, flat: np.ndarray) -> np.ndarray:
+    def from_user(self, net: Network, flat: np.ndarray) -> np.ndarray:
         flat = flat.astype(np.float64)
         _transform_outputs(net, flat, 1 / self.units.scale, -self.units.shift / self.units.scale)
         self.scale_inputs(net, flat)
         return flat
 
 
-def _substitute_inputs(net: DenseNet, flat: np.ndarray, factor: np.ndarray, shift: np.ndarray) -> None:
+def _substitute_inputs(net: Network, flat: np.ndarray, factor: np.ndarray, shift: np.ndarray) -> None:
     """From weights for `x * factor + shift` to weights for `x`. Layers without a bias are never centred."""
     for weight, bias, columns, _ in net.design_paths(flat):
         if bias is not None:
@@ -94,7 +94,7 @@ def _substitute_inputs(net: DenseNet, flat: np.ndarray, factor: np.ndarray, shif
         weight *= factor[columns]
 
 
-def _transform_outputs(net: DenseNet, flat: np.ndarray, factor: np.ndarray, shift: np.ndarray) -> None:
+def _transform_outputs(net: Network, flat: np.ndarray, factor: np.ndarray, shift: np.ndarray) -> None:
     for block in filter(None, [net.maps[-1], net.linear_path]):
         block.of(flat)[...] *= factor[:, None]
     if net.maps[-1].bias:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -24,13 +25,20 @@ _MOST_REMEMBERED = 2**29  # features
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tower:
-    name: str  # leads the names of its weights; empty for the only tower of a cnn
-    layers: tuple[Layer, ...]
+    """The layers that read one input. An mmn names its towers; a model with one input does not."""
+
+    name: str = ""
+    layers: tuple[Layer, ...] = ()
+
+    @property
+    def prefix(self) -> str:
+        """What leads the names of its weights."""
+        return f"{self.name}." if self.name else ""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TableTower(Tower):
-    """It reads the vectors of its embeddings, and then its design columns."""
+    """A tower that reads the vectors of its embeddings, and then its design columns."""
 
     embedded: tuple[int, ...]
     first_column: int
@@ -43,7 +51,7 @@ class TableTower(Tower):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ArrayTower(Tower):
-    """Its body reads `(sample - center) / spread`, each of which has a value per channel."""
+    """A tower whose body reads `(sample - center) / spread`, each of which has a value per channel."""
 
     array: int  # the position of its input among the encoder's
     body: Body
@@ -119,3 +127,8 @@ class ArrayTower(Tower):
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def is_bare_table(towers: Sequence[Tower]) -> bool:
+    """Whether they are one table without layers of its own."""
+    return len(towers) == 1 and isinstance(towers[0], TableTower) and not towers[0].layers

@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pycito.nets.fused import FusedNet
 from pycito.nets.predictor import Predictor
 from pycito.report.panels import Panels, as_label, color
-from pycito.report.towers_figure import towers_figure
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -21,8 +19,6 @@ _STRENGTHS = 4
 def network_figure(predictor: Predictor) -> Figure:
     """Of a wide layer, the units with the largest weights are drawn."""
     net, weights = predictor.net, predictor.weights[0].numpy()
-    if isinstance(net, FusedNet):
-        return towers_figure(net)
     matrices = [block.weight_of(weights) for block in net.maps]
     inputs = [f"{each.column}[{k + 1}]" for each in net.embeddings for k in range(each.dim)]
     inputs += predictor.encoder.column_names

@@ -8,8 +8,8 @@ import numpy as np
 
 from pycito.fitting.fit import Fit
 from pycito.formula import Embedding
-from pycito.nets.fused import FusedNet
 from pycito.nets.layers import Layer
+from pycito.nets.network import Network
 from pycito.nets.towers import ArrayTower, TableTower, Tower
 from pycito.nets.vision.steps import STATISTICS
 from pycito.report.advice import advice, epoch_in_use
@@ -105,12 +105,8 @@ def describe_loss(fit: Fit, best: bool) -> str:
 def _network(fit: Fit) -> str:
     net = fit.net
     layers = [*map(_layer, net.layers[:-1]), _count(net.n_outputs, "output")]
-    if not isinstance(net, FusedNet):
-        layers.insert(0, _inputs(net.n_design, net.n_basis, net.embeddings))
-    elif net.towers[0].name:
-        layers.insert(0, " and ".join(f"[{tower.name}: {_tower(tower, net)}]" for tower in net.towers))
-    else:
-        layers.insert(0, _tower(net.towers[0], net))
+    towers = [f"[{t.name}: {_tower(t, net)}]" if t.name else _tower(t, net) for t in net.towers]
+    layers.insert(0, " and ".join(towers))
     named = net.named(fit.members[0].weights)
     weights = sum(view.size for name, view in named.items() if not name.endswith(STATISTICS))
     return " -> ".join(layers) + ", and a linear path" * bool(net.linear_path) + f" ({weights:,} weights)"
@@ -123,9 +119,9 @@ def _inputs(n_columns: int, n_basis: int, embeddings: Sequence[Embedding]) -> st
     )
 
 
-def _tower(tower: Tower, net: FusedNet) -> str:
+def _tower(tower: Tower, net: Network) -> str:
     if isinstance(tower, TableTower):
-        entry = _inputs(tower.n_columns, 0, [net.embeddings[j] for j in tower.embedded])
+        entry = _inputs(tower.n_columns, net.n_basis, [net.embeddings[j] for j in tower.embedded])
     else:
         assert isinstance(tower, ArrayTower)
         entry = tower.body.describe()
@@ -133,7 +129,7 @@ def _tower(tower: Tower, net: FusedNet) -> str:
 
 
 def _layer(layer: Layer) -> str:
-    notes = ["batch norm"] * layer.normalization + [f"dropout {layer.dropout:g}"] * (layer.dropout > 0)
+    notes = [module.label for module in layer.modules if module.label]
     return f"{layer.width} {layer.activation}" + f" ({', '.join(notes)})" * bool(notes)
 
 

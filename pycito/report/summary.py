@@ -9,7 +9,6 @@ import pandas as pd
 
 from pycito.checks import CheckedMethods
 from pycito.fitting.fit import Fit
-from pycito.nets.fused import FusedNet
 from pycito.report.overview import describe_loss, describe_members, describe_rows
 from pycito.report.results import WIDTH, NotInResult, Result, footnotes, wrapped
 from pycito.report.tables import as_html, as_text, html_facts, html_notes, shorten
@@ -85,7 +84,6 @@ class NetworkSummary(Summary):
 
     def __init__(self, fit: Fit, best: bool) -> None:
         super().__init__(fit, best)
-        assert isinstance(fit.net, FusedNet)
         self._steps = cnn_steps(fit.net)
 
     def to_frame(self) -> pd.DataFrame:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pycito.nets.fused import FusedNet, Placed
 from pycito.nets.layers import Layer
+from pycito.nets.network import Network, PlacedTower
 from pycito.nets.towers import ArrayTower
 from pycito.nets.vision.layers import Linear
 from pycito.nets.vision.steps import Step, as_text, trace
@@ -20,20 +20,20 @@ _ROW_HEIGHT, _COLUMN_WIDTH = 58, 230  # pixels
 _HALF_WIDTH, _HALF_HEIGHT = 0.45, 0.37  # of a box, in columns and rows
 
 
-def cnn_steps(net: FusedNet) -> ArchitectureSummary:
+def cnn_steps(net: Network) -> ArchitectureSummary:
     tower = _tower_steps(net.placed[0])
     return ArchitectureSummary(tower.input_shape, tower.steps + _fusion_steps(net).steps)
 
 
-def _tower_steps(placed: Placed) -> ArchitectureSummary:
-    tower, width = placed.tower, placed.trunk.widths[0]
+def _tower_steps(placed: PlacedTower) -> ArchitectureSummary:
+    tower, width = placed.tower, placed.dense.widths[0]
     if isinstance(tower, ArrayTower):
         return ArchitectureSummary(tower.body.input_shape, (*tower.body.steps, *_dense(tower.layers, width)))
     return ArchitectureSummary((width,), _dense(tower.layers, width))
 
 
-def _fusion_steps(net: FusedNet) -> ArchitectureSummary:
-    return ArchitectureSummary((net.trunk.widths[0],), _dense(net.layers, net.trunk.widths[0]))
+def _fusion_steps(net: Network) -> ArchitectureSummary:
+    return ArchitectureSummary((net.dense.widths[0],), _dense(net.layers, net.dense.widths[0]))
 
 
 def _dense(layers: Sequence[Layer], n_inputs: int) -> tuple[Step, ...]:
@@ -41,10 +41,8 @@ def _dense(layers: Sequence[Layer], n_inputs: int) -> tuple[Step, ...]:
     return tuple(step for step in trace(specs, (n_inputs,)) if step.operation)  # the output has no activation
 
 
-def towers_figure(net: FusedNet) -> Figure:
+def towers_figure(net: Network) -> Figure:
     """A column of boxes for each term, above the fusion layers."""
-    if not net.towers[0].name:
-        return cnn_steps(net).plot()
     towers, fusion = [_tower_steps(placed) for placed in net.placed], _fusion_steps(net)
     stacks = [tower.layers() for tower in towers]
     depth, middle = max(map(len, stacks)), (len(towers) - 1) / 2

@@ -41,7 +41,7 @@ from pycito.formula.outcome import Outcome
 from pycito.formula.syntax import nodes as syntax
 from pycito.formula.tables.values import Value
 from pycito.formula.variables import Variable
-from pycito.nets import basis, dense, fused, layers, levels, scaling, towers
+from pycito.nets import basis, layers, levels, network, scaling, towers
 from pycito.nets.vision import backbone, convolutional, reuse
 from pycito.nets.vision import layers as specs
 from pycito.storage import records
@@ -130,8 +130,7 @@ CLASSES: dict[str, type] = {
     "parameter between": parameters.Between,
     "parameter fixed": parameters.Fixed,
     # The network
-    "dense net": dense.DenseNet,
-    "fused net": fused.FusedNet,
+    "network": network.Network,
     "layer": layers.Layer,
     "level averager": levels.LevelAverager,
     "scaling": scaling.Scaling,

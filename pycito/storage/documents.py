@@ -10,7 +10,6 @@ from torch import nn
 
 from pycito.errors import ArgumentError, StorageError
 from pycito.fitting.fit import Fit
-from pycito.nets.fused import FusedNet
 from pycito.nets.vision.backbone import Backbone, tensors_of
 from pycito.storage.classes import CHECKPOINT_CLASSES, CLASSES
 from pycito.storage.container import as_damage, read_file, write_file
@@ -74,7 +73,7 @@ def _check_fit(fit: Fit) -> None:
         raise ValueError("its weights do not fit its network")
     if any("dateutil/" in (variable.timezone or "") for variable in fit.encoder.variables.values()):
         raise ValueError("a time zone is a path")  # which pandas would read
-    for tower, _ in fit.net.on_arrays if isinstance(fit.net, FusedNet) else ():
+    for tower, _ in fit.net.on_arrays:
         if isinstance(body := tower.body, Backbone) and callable(body.source):
             _check_module(body)
 

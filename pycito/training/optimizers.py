@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pycito.checks import check_choice, check_flag, check_number
 from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.torch_internals import adam_step
 from pycito.training.config import Config
 
 Rate = float | Tensor  # one for all members, or shaped (member, 1)
@@ -151,22 +152,7 @@ class Adam(Optimizer):
     def update(self, buffers: Buffers, lr: Rate) -> None:
         # The fused kernel takes one rate. For several it writes the step at rate -1, to be scaled after.
         target, rate = (buffers.scratch.zero_(), -1.0) if isinstance(lr, Tensor) else (buffers.weights, lr)
-        moments = buffers.moments
-        torch._fused_adam_(
-            (target,),
-            (buffers.gradients,),
-            moments[:1],
-            moments[1:2],
-            moments[2:],
-            (buffers.counter(),),
-            lr=rate,
-            beta1=self.betas[0],
-            beta2=self.betas[1],
-            weight_decay=0.0,
-            eps=self.eps,
-            amsgrad=self.amsgrad,
-            maximize=False,
-        )
+        adam_step(target, buffers.gradients, buffers.moments, buffers.counter(), rate, self.betas, self.eps)
         if target is buffers.scratch:
             buffers.descend(target, lr)
 

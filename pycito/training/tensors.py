@@ -5,17 +5,20 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pycito.arrays import Source, join
 from pycito.families import Family, Units
 from pycito.formula import Design
-from pycito.nets.dense import Fed
 from pycito.nets.dense_pass import DensePass
 from pycito.nets.levels import LevelAverager
+from pycito.nets.network import ArrayOutputs
+from pycito.nets.towers import Tower
 from pycito.nets.vision import Body
 from pycito.training.dataset import Dataset
 
@@ -79,15 +82,45 @@ class TrainingTensors:
         self.codes = torch.from_numpy(codes % rows_of_tables).to(device)  # the last row is the average level
         self.user_targets = torch.from_numpy(np.vstack([dataset.y for dataset in datasets]).T.copy())
         self.row_weights = _row_weights(datasets)
-        self.runs_user_code = family.runs_user_code
-        self.running_bodies: list[Body] = []  # those that each step evaluates
+        self.runs_user_code = family.runs_user_code or bool(self.net.on_arrays)
+        by_input = list(
+            zip(*(piece.design.arrays for piece in pieces[: len(pieces) // len(parts)]), strict=True)
+        )
+        self._training_sources = [sources[0] for sources in by_input]
+        self._sources = [reduce(join, sources) for sources in by_input]
+        self._stored = self._store_features(by_input, len(parts))
 
-    def fed(self, weights: Tensor, rows: Tensor) -> Fed:
-        """What the array inputs of these training rows give the network."""
-        return ()
+    def _store_features(self, by_input: Sequence[Sequence[Source]], repeats: int) -> dict[Tower, slice]:
+        """The features of a fixed body become further columns of `x`, so its members train as a stack."""
+        stored: dict[Tower, slice] = {}
+        columns, start = [], self.net.n_inputs
+        for tower, _ in self.net.on_arrays:
+            for source in by_input[tower.array]:
+                tower.check_range(source)
+            features = [tower.remember(source, self.device) for source in by_input[tower.array]]
+            if len(known := [part for part in features if part is not None]) == len(features):
+                columns.append(torch.cat(known * repeats).to(self.x))
+                stored[tower] = slice(start, start := start + tower.body.n_features)
+        if columns:
+            self.x = torch.cat([self.x[:, :-1], *columns, self.x[:, -1:]], 1)
+        return stored
+
+    @property
+    def running_bodies(self) -> list[Body]:
+        """Those that each step evaluates."""
+        return [
+            tower.body for tower, _ in self.net.on_arrays if tower.augmentation or tower not in self._stored
+        ]
+
+    def array_outputs(self, weights: Tensor, rows: Tensor) -> ArrayOutputs:
+        """What the array towers give for these training rows."""
+        pairs = zip(self._training_sources, self._sources, strict=True)
+        return self.net.array_outputs(
+            weights, [source.take(rows.numpy() % len(joined)) for source, joined in pairs]
+        )
 
     def make_pass(self, weights: Tensor, gradients: Tensor | None, width: int) -> DensePass:
-        return DensePass(self.net, weights, gradients, width)
+        return DensePass(self.net, weights, gradients, width, self._sources, self._stored)
 
     def with_networks(self, levels: Sequence[LevelAverager]) -> TrainingTensors:
         """The same rows for a network of another shape."""

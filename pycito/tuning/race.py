@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from pycito.threads import run_all
-from pycito.training.array_tensors import make_tensors
 from pycito.training.loop import train
 from pycito.training.member import DIVERGED, FINISHED
 from pycito.training.parallel.chunks import Stack, plan_chunks
@@ -94,14 +93,14 @@ def _share_problems(trials: Sequence[Trial]) -> None:
     alike: dict[Hashable, list[Trial]] = defaultdict(list)
     for trial in trials:
         net = trial.fit.net
-        widths = tuple(trunk.widths[0] for trunk in net.trunks)  # folds may differ in which term has gaps
+        widths = tuple(dense.widths[0] for dense in net.sequences)  # folds may differ in which term has gaps
         alike[net.n_inputs, widths, net.layers, net.linear_path, trial.member.settings.precise].append(trial)
     stored: dict[Hashable, TrainingTensors] = {}
     for group in alike.values():
         parts = {t.fit.scaling: Part(t.fit.levels, t.fold.table.design, t.fit.dataset) for t in group}
         fit, precise = group[0].fit, group[0].member.settings.precise
         if (key := (*parts, precise)) not in stored:
-            stored[key] = make_tensors(fit.family, list(parts.values()), fit.options.run.device, precise)
+            stored[key] = TrainingTensors(fit.family, list(parts.values()), fit.options.run.device, precise)
             stored[key].devices = fit.options.run.devices
         tensors = stored[key].with_networks([part.levels for part in parts.values()])
         for trial in group:

@@ -11,7 +11,7 @@ import pycito
 from pycito.arrays.stores import Store
 from pycito.families import Family, parameters
 from pycito.families.links import Link
-from pycito.nets.dense import DenseNet
+from pycito.nets.network import Network
 from pycito.nets.towers import Tower
 from pycito.nets.vision import Body
 from pycito.storage.classes import CHECKPOINT_CLASSES
@@ -61,7 +61,7 @@ def descendants(kind):
 
 
 def test_every_class_that_a_fit_can_hold_is_listed():
-    kinds = set().union(*map(descendants, (Family, Link, Optimizer, Schedule, Body, Store, Tower, DenseNet)))
+    kinds = set().union(*map(descendants, (Family, Link, Optimizer, Schedule, Body, Store, Tower, Network)))
     kinds |= {
         kind
         for kind in vars(parameters).values()

@@ -7,7 +7,7 @@ from sklearn.datasets import load_sample_images
 from torch import nn
 
 from pycito import cnn, config_tuning, create_architecture, linear, transfer, tune
-from pycito.nets.fused_pass import FusedPass
+from pycito.nets.array_feed import ArrayFeed
 from tests.recordings import assert_close
 from tests.vision.examples import inputs, quick_cnn, quick_mmn
 
@@ -40,8 +40,10 @@ def test_a_frozen_backbone_sees_each_image_once(frozen, na_action):
 
 
 def test_the_heads_on_a_frozen_backbone_are_one_stack(frozen, monkeypatch):
-    sizes, feeding = [], FusedPass.feeding
-    monkeypatch.setattr(FusedPass, "feeding", lambda own, *a: sizes.append(len(own.x)) or feeding(own, *a))
+    sizes, feeding = [], ArrayFeed.epoch
+    monkeypatch.setattr(
+        ArrayFeed, "epoch", lambda own, *a: sizes.append(len(own.is_real)) or feeding(own, *a)
+    )
     quick_cnn(inputs(), frozen, bootstrap=6, bootstrap_parallel=1)
     assert set(sizes) == {6}
 

@@ -20,7 +20,7 @@ from pycito.explain.perturbed_rows import perturbable_runs
 from pycito.explain.variables import varied
 from pycito.formula import Columns, Design
 from pycito.inference.uncertainty import spread
-from pycito.nets.dense import Fed
+from pycito.nets.network import ArrayOutputs
 from pycito.threads import on_all_cores
 
 Runs = Iterator[tuple[slice, np.ndarray]]
@@ -42,7 +42,7 @@ def exact_slopes(
     net, responses = predictor.net, len(predictor.names(scale))
     widest, tile_cells = net.widest, _PAIRED_TILE_CELLS if pairs else _TILE_CELLS
     step = _RUN_CELLS // max(
-        explainer.members * effects * responses, explainer.members * net.n_fed, net.n_inputs, 1
+        explainer.members * effects * responses, explainer.members * net.array_units, net.n_inputs, 1
     )
     for run, part in row_runs(columns, max(step, 64)) if names else ():
         design = predictor.encoder.design(part)
@@ -53,9 +53,10 @@ def exact_slopes(
         values = np.empty((explainer.members, effects, len(part), responses))
         rows = min(len(part), max(256, tile_cells // widest))
         tiles = product(runs(explainer.members, tile_cells // (widest * rows)), runs(len(part), rows))
-        x, fed = predictor.inputs(design.x), predictor.fed(design)
+        x, array_outputs = predictor.inputs(design.x), predictor.array_outputs(design)
         on_all_cores(
-            partial(_differentiate, explainer, design, x, fed, single, mixed, scale, values), list(tiles)
+            partial(_differentiate, explainer, design, x, array_outputs, single, mixed, scale, values),
+            list(tiles),
         )
         yield run, values
 
@@ -99,7 +100,7 @@ def _differentiate(
     explainer: Explainer,
     design: Design,
     x: Tensor,
-    fed: Fed,
+    array_outputs: ArrayOutputs,
     single: _Chain,
     mixed: _Chain,
     scale: str,
@@ -113,8 +114,11 @@ def _differentiate(
         inputs = torch.cat([x, offset[:, None]], 1).repeat(len(predictor), 1, 1).requires_grad_()
         codes = torch.from_numpy(design.codes[rows].copy())
         # Copies, as autograd cannot keep weights that were converted in inference mode.
-        weights, own_fed = predictor.weights.clone(), [each[members, rows].clone() for each in fed]
-        output = predictor.net.forward(weights, inputs[..., :-1], codes, own_fed)
+        weights, of_arrays = (
+            predictor.weights.clone(),
+            [each[members, rows].clone() for each in array_outputs],
+        )
+        output = predictor.net.forward(weights, inputs[..., :-1], codes, of_arrays)
         eta = predictor.to_link(output, None) + inputs[..., -1:] * torch.from_numpy(
             predictor.family.offset_mask
         )

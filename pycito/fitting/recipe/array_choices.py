@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from pycito.data.resampling import FOLDS
-from pycito.nets.fused import FusedNet
+from pycito.nets.network import Network
 from pycito.nets.vision import Architecture, conv, create_architecture, linear, max_pool
 from pycito.nets.vision.layers import LayerSpec
 
@@ -46,7 +46,7 @@ def choose_architecture(shape: tuple[int, ...]) -> Architecture:
     return create_architecture(*layers, linear(64))
 
 
-def choose_course(net: FusedNet, n_rows: int, batchsize: int | None) -> Course:
+def choose_course(net: Network, n_rows: int, batchsize: int | None) -> Course:
     batchsize = batchsize or min(BATCH, math.ceil(n_rows / FEWEST_BATCHES))
     if any(not tower.body.fixed and not tower.body.fresh for tower, _ in net.on_arrays):
         return Course(FINE_TUNING_LR, FEWEST_EPOCHS, batchsize, LEAST_DECAY)
@@ -61,13 +61,13 @@ def choose_course(net: FusedNet, n_rows: int, batchsize: int | None) -> Course:
     return Course(float(f"{lr:.2g}"), epochs, batchsize, round(decay, 2))
 
 
-def count_members(net: FusedNet, n_rows: int) -> int:
+def count_members(net: Network, n_rows: int) -> int:
     """As many of the folds as take a few seconds, and at least one."""
     work = n_rows * choose_course(net, n_rows, None).epochs * _work_per_row(net)
     return max(1, min(FOLDS, int(ENSEMBLE_WORK / max(work, 1))))
 
 
-def _work_per_row(net: FusedNet) -> int:
+def _work_per_row(net: Network) -> int:
     running = [tower.body for tower, _ in net.on_arrays if tower.augmentation or not tower.body.fixed]
     return sum(
         body.multiplications + _COST_OF_A_VALUE * body.widest + _COST_OF_A_STEP * len(body.steps)

@@ -13,9 +13,8 @@ from pycito.fitting.options import NetworkOptions, Options, StepOptions
 from pycito.fitting.recipe import array_choices
 from pycito.formula import Encoder
 from pycito.nets.basis import NO_BASIS, BasisFeatures
-from pycito.nets.dense import DenseNet
-from pycito.nets.fused import FusedNet
 from pycito.nets.layers import Layer
+from pycito.nets.network import Network
 from pycito.training.member import Settings
 from pycito.training.optimizers import AdamW
 from pycito.training.recorded import Recorded
@@ -84,10 +83,10 @@ def linear_path_ridge(n_rows: int, n_columns: int, dispersion: float) -> float:
     return 2 * max(dispersion, 1) / n_rows + 10 * max(0, n_columns / n_rows - 0.1)
 
 
-def count_members(options: Options, net: DenseNet, n_rows: int, started: int | None) -> int:
+def count_members(options: Options, net: Network, n_rows: int, started: int | None) -> int:
     """`started` is the number of networks that `start` describes, if it was given."""
     averaged = FOLDS * (1 + (n_rows < FEW_ROWS)) if options.automatic and not net.is_linear else 1
-    if isinstance(net, FusedNet) and options.automatic:
+    if options.automatic and not net.takes_design:
         averaged = array_choices.count_members(net, n_rows)
     return options.rows.bootstrap or options.rows.ensemble or started or averaged
 
@@ -106,7 +105,7 @@ def count_pilot_folds(options: Options, settings: Settings, shared: Split) -> in
 
 
 def choose_splits(
-    options: Options, net: DenseNet, shared: Split, block_of_row: np.ndarray | None, members: int, seed: int
+    options: Options, net: Network, shared: Split, block_of_row: np.ndarray | None, members: int, seed: int
 ) -> list[Split]:
     """`shared` holds the user's validation rows. Where they named none, the recipe holds out its own."""
     rows = options.rows
@@ -118,7 +117,7 @@ def choose_splits(
     return list(folds(blocks, members, seed)) if holds_out else [shared] * members
 
 
-def choose_settings(options: Options, net: DenseNet, n_rows: int, columns: Recorded) -> Settings:
+def choose_settings(options: Options, net: Network, n_rows: int, columns: Recorded) -> Settings:
     """`n_rows` counts all kept rows, so that a member's settings do not depend on its neighbours."""
     steps = options.steps
     optimizer, schedule = steps.optimizer, _CONSTANT
@@ -126,7 +125,7 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int, columns: Recor
         lr, epochs, batchsize = CITO_LR, CITO_EPOCHS, max(1, round(n_rows / CITO_BATCHES))
     elif _is_plain_glm(steps, net) and not columns.needs_steps:
         lr, epochs, batchsize = math.nan, GLM_ITERATIONS, 2**31
-    elif isinstance(net, FusedNet):
+    elif not net.takes_design:
         lr, epochs, batchsize, decay = array_choices.choose_course(net, n_rows, steps.batchsize)
         optimizer, schedule = AdamW(weight_decay=decay, betas=BETAS), _WARM_COSINE
     else:
@@ -145,7 +144,7 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int, columns: Recor
         epochs = round((GLM_EPOCHS if glm else MOST_EPOCHS) * math.sqrt(FEWEST_BATCHES / batches))
         epochs = max(epochs, FEWEST_EPOCHS)
     named_rates = optimizer.lr if optimizer else None, steps.lr
-    shrinks = extends_network(options, net.layers) and not steps.lambda_ and not isinstance(net, FusedNet)
+    shrinks = extends_network(options, net.layers) and not steps.lambda_ and net.takes_design
     return Settings(
         automatic=steps.optimizer is None,
         optimizer=optimizer,
@@ -168,16 +167,16 @@ def choose_settings(options: Options, net: DenseNet, n_rows: int, columns: Recor
     )
 
 
-def _is_plain_glm(steps: StepOptions, net: DenseNet) -> bool:
+def _is_plain_glm(steps: StepOptions, net: Network) -> bool:
     """L-BFGS has no rate, batches or penalty, so naming any of them asks for AdamW."""
     named = steps.lr or steps.lr_scheduler or steps.batchsize or steps.lambda_ or steps.validation_every
     return net.is_linear and not named and not any(embedding.lambda_ for embedding in net.embeddings)
 
 
-def start_at_baseline(net: DenseNet, flat: np.ndarray, intercept: np.ndarray) -> None:
+def start_at_baseline(net: Network, flat: np.ndarray, intercept: np.ndarray) -> None:
     """Rescale random weights in place, so that the recipe sets out from the intercept-only fit."""
     first, output = net.maps[0], net.maps[-1]
-    if len(net.layers) > 1 and not isinstance(net, FusedNet):
+    if len(net.layers) > 1 and net.takes_design:
         plain = first.columns - net.n_basis
         first.of(flat)[...] *= INPUT_SCALE * math.sqrt(max(first.columns, 1) / max(plain, 1))
         first.weight_of(flat)[:, plain:] = 0

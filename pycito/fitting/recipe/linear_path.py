@@ -16,7 +16,7 @@ from torch import Tensor
 from pycito.families import Head, heads_of, trades_off
 from pycito.fitting.recipe import choices
 from pycito.lbfgs import LBFGS, Point, inverse_gram
-from pycito.nets.dense import DenseNet
+from pycito.nets.network import Network
 from pycito.threads import available_threads, run_all
 from pycito.training.member import Member
 from pycito.training.tensors import TrainingTensors
@@ -62,7 +62,7 @@ class _Rows(NamedTuple):
             some = slice(start, start + _ROWS_AT_ONCE)
             x, codes = tensors.x[rows[some], : net.n_inputs].cpu(), tensors.codes[rows[some]].cpu()
             inputs[some, :-1] = x[:, : net.n_design].numpy()
-            outputs.append(net.forward(weights, x, codes, tensors.fed(weights, rows[some])))
+            outputs.append(net.forward(weights, x, codes, tensors.array_outputs(weights, rows[some])))
         output, targets = torch.cat(outputs, 1).double(), tensors.targets[:, rows].cpu()
         y, offset = targets.double().T[None].tensor_split([len(tensors.user_targets)], -1)
         return cls(
@@ -78,7 +78,7 @@ class _Rows(NamedTuple):
 class _Completion:
     """The path to one head's outputs. Heads share none of it, so their weights do not matter."""
 
-    def __init__(self, net: DenseNet, head: Head, rows: _Rows, earlier_rows: int) -> None:
+    def __init__(self, net: Network, head: Head, rows: _Rows, earlier_rows: int) -> None:
         self._net, self._head, self._family, self._earlier_rows = net, head, head.family, earlier_rows
         self._inputs, self._output = rows.inputs, rows.output[head.outputs]
         self._y, share = rows.y[..., head.targets], head.weights(rows.weights)

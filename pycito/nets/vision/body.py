@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.nets.layers import Array
+from pycito.nets.blocks import Array
 from pycito.nets.vision.steps import Shape, Step
 
 

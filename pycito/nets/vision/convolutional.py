@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pycito.nets.activations import ACTIVATIONS, PRELU_START, RRELU_SLOPES, leaky
+from pycito.nets.activations import ACTIVATIONS, PRELU_START, RRELU_SLOPES, TORCH_ACTIVATIONS, leaky
 from pycito.nets.vision.body import Body, Bound
 from pycito.nets.vision.layers import Conv, Spatial
 from pycito.nets.vision.pooled_norm import pays, pooled_norm
@@ -24,7 +24,6 @@ Operation = Callable[[Tensor, np.random.Generator], Tensor]
 
 # These fall somewhere, or may, so they do not commute with a maximum.
 _NOT_MONOTONE = {"gelu", "silu", "mish", "prelu", "rrelu"}
-ACTIVATION_MODULES = {kind.lower(): getattr(nn, kind) for kind in nn.modules.activation.__all__}
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def _module(step: Step) -> nn.Module:
         case "batch_norm":
             return getattr(nn, f"BatchNorm{n_axes}d")(step.shape[0], device="meta")
         case "activation":
-            return ACTIVATION_MODULES[step.operation.replace("_", "")]()
+            return TORCH_ACTIVATIONS[step.operation]()
         case "dropout":
             return getattr(nn, f"Dropout{n_axes}d")(layer.dropout)
     return nn.Flatten()

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pycito.nets.batch_norm import MOMENTUM
-from pycito.nets.layers import NORM_EPS
+from pycito.nets.layers import NORM_EPS, NORM_MOMENTUM
 
 FEWEST_VALUES = 2**20  # smaller batches stay in the cache, where the separate steps are as quick
 
@@ -30,7 +29,7 @@ class _PooledNorm(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, statistics: tuple[Tensor, Tensor], window: dict
     ) -> Tensor:
-        mean, variance = torch.batch_norm_update_stats(x, *statistics, MOMENTUM)
+        mean, variance = torch.batch_norm_update_stats(x, *statistics, NORM_MOMENTUM)
         maxima, places = functional.max_pool2d_with_indices(x, **window)
         ctx.save_for_backward(x, maxima, places, weight, mean, variance)
         ctx.window = [window[name] for name in ("kernel_size", "stride", "padding", "dilation")]

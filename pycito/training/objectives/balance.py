@@ -43,7 +43,7 @@ class Balance:
         if not self._finds_weights:
             self._through(network, tensors, None)
             return
-        network.repeats_backward = True
+        network.feed.repeats_backward = True
         for k, alone in enumerate(self._alone):
             self._through(network, tensors, alone)
             self._each[:, k] = self._gradients

@@ -6,8 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from pycito.families import Joint
-from pycito.nets.dense import ALIGNMENT, DenseNet
 from pycito.nets.kernels import is_large
+from pycito.nets.network import ALIGNMENT, Network
 from pycito.training.member import Member
 from pycito.training.objectives.balance import Balance
 from pycito.training.optimizers import Buffers, Optimizer, Rate
@@ -119,7 +119,7 @@ class Descent:
             self._orders[k].rewind()
 
 
-def _cuts(net: DenseNet, weights: Tensor) -> list[int]:
+def _cuts(net: Network, weights: Tensor) -> list[int]:
     """Updated one by one, large layers split between threads as in their products, and stay in one cache."""
     if len(weights) > 1 or not weights.is_cpu:
         return []

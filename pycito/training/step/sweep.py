@@ -164,7 +164,7 @@ class Sweep:
         """Each member's loss over its rows, in the user's units."""
         if self._etas:
             self._etas.clear()
-        with self._pass.feeding(self._batches.order[:, : self.steps], self._batches.filled, rngs):
+        with self._pass.feed.epoch(self._batches.order[:, : self.steps], self._batches.filled, rngs):
             return self._run(after_step, rngs, after_loss)
 
     def _run(
