@@ -46,11 +46,11 @@ def fit_mmn(**arguments):
 
 
 def assert_same(first, second, newdata=None):
-    """Bit for bit, at the best and at the last weights."""
+    """The same weights, best and last. Losses are summed per stack, whose size may differ."""
     assert type(first) is type(second)
     assert first.use_model_epoch == second.use_model_epoch
     assert repr(first) == repr(second)
-    pd.testing.assert_frame_equal(first.losses, second.losses, check_exact=True)
+    pd.testing.assert_frame_equal(first.losses, second.losses, rtol=1e-13, atol=0)
     for epoch in ("best", "last"):
         one, other = (type(model)(model._fit, epoch) for model in (first, second))
         np.testing.assert_array_equal(
