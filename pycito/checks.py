@@ -1,22 +1,17 @@
 """Checks of arguments, with messages that name the argument and the fix."""
 
 import difflib
-import functools
-import inspect
 import math
 import numbers
 import os
 import secrets
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
 from pycito.errors import ArgumentError, ArgumentTypeError
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 def suggest(name: object, known: Iterable[object]) -> str:
@@ -40,51 +35,6 @@ def check_names(owner: str, given: Iterable[str], known: Collection[str]) -> Non
         if name not in known:
             valid = f"It takes: {', '.join(known)}." if known else "It takes none."
             raise ArgumentTypeError(f"{owner} has no argument {name!r}.{suggest(name, known)} {valid}")
-
-
-def checked_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A call that does not fit gets a CitoError, while help() and editors still see the real signature."""
-    parameters = inspect.signature(function).parameters.values()
-    is_open = any(each.kind is each.VAR_KEYWORD for each in parameters)
-    takes_any_number = any(each.kind is each.VAR_POSITIONAL for each in parameters)
-    named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
-    known = [each.name for each in named if each.name != "self"]
-    positional = [each.name for each in named if each.kind is not each.KEYWORD_ONLY]
-    required = [each.name for each in named if each.default is each.empty]
-    owner = f"{function.__name__}()"
-
-    @functools.wraps(function)
-    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if not is_open:
-            check_names(owner, kwargs, known)
-        if len(args) > len(positional) and not takes_any_number:
-            by_name = f"the arguments after {positional[-1]}" if positional else "its arguments"
-            all_of_them = f"only {', '.join(known)}" if known else "no arguments"
-            raise ArgumentTypeError(
-                f"{owner} takes {by_name + ' by name only' if len(named) > len(positional) else all_of_them}."
-            )
-        given = positional[: len(args)]
-        for name in given:
-            if name in kwargs:
-                raise ArgumentTypeError(f"{owner} got {name} twice: by position and by name.")
-        for name in required:
-            if name not in given and name not in kwargs:
-                raise ArgumentTypeError(f"{owner} needs the argument {name}.")
-        return function(*args, **kwargs)
-
-    return checked
-
-
-class CheckedMethods:
-    """Gives `checked_keywords` to all public methods of pycito's subclasses, inherited ones included."""
-
-    def __init_subclass__(cls) -> None:
-        for name, method in inspect.getmembers(cls, inspect.isfunction):
-            is_ours = method.__module__.startswith("pycito.")
-            if is_ours and not name.startswith("_") and not hasattr(method, "is_checked"):
-                checked = checked_keywords(method)
-                checked.is_checked = True  # type: ignore[attr-defined]
-                setattr(cls, name, checked)
 
 
 def check_flag(argument: str, value: Any) -> bool:

@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ParamSpec, TypedDict, TypeVar, get_args
 
-from pycito.checks import checked_keywords
 from pycito.control.rescue import Rescue
 from pycito.training.optimizers import Optimizer
 from pycito.training.schedules import Schedule
@@ -151,7 +150,7 @@ def with_training_arguments(function: Callable[Arguments, Result]) -> Callable[A
         with Rescue():
             return function(*args, **kwargs)
 
-    return checked_keywords(rescued)
+    return rescued
 
 
 def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:

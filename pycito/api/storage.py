@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from pycito.arrays.files import integers_without_gaps
-from pycito.checks import checked_keywords, read_path
+from pycito.checks import read_path
 from pycito.control.checkpoints import Checkpoint, Checkpointer
 from pycito.control.options import Control
 from pycito.control.rescue import Rescue
@@ -30,7 +30,6 @@ from pycito.storage.rows import attach_rows
 _MODELS: dict[str, type[Fitted]] = {"dnn": CitoDNN, "cnn": CitoCNN, "mmn": CitoMMN}
 
 
-@checked_keywords
 def load(
     path: str | os.PathLike,
     data: Any = None,
@@ -113,7 +112,6 @@ def _standing(folder: Folder, passed: Passed, snapshot: Any) -> SavedModel:
         return SavedModel(job.standing() if job.epochs_left else job.fit, run.epoch)
 
 
-@checked_keywords
 def resume(
     folder: str | os.PathLike,
     *,

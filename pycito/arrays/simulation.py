@@ -5,14 +5,13 @@ import pandas as pd
 
 from pycito.arrays.shapes import check_sample
 from pycito.arrays.stores import in_blocks
-from pycito.checks import check_count, check_seed, checked_keywords
+from pycito.checks import check_count, check_seed
 
 _SMALLEST_SIZE = 8
 _SHARES_OF_IMAGE = 0.12, 0.42
 _LONGEST_ASPECT = 1.6
 
 
-@checked_keywords
 def simulate_shapes(
     n: int, size: int, channels: int = 1, seed: int | None = None
 ) -> tuple[np.ndarray, pd.Series]:

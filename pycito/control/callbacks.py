@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from pycito.checks import check_count, check_number, check_path, checked_keywords
+from pycito.checks import check_count, check_number, check_path
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.storage.container import as_write_failure
 
@@ -69,7 +69,6 @@ class StopAndSave:
     path: Path | None
 
 
-@checked_keywords
 def stop_and_save(path: str | os.PathLike) -> StopAndSave:
     """A callback's answer that stops the member, and saves the model to ``path`` once all have stopped."""
     return StopAndSave(check_path("path", path))
@@ -116,7 +115,6 @@ class Function(Callback):
         return method == self.method
 
 
-@checked_keywords
 def each_batch(function: Callable[[TrainingState], Any]) -> Callback:
     """Have a function called after each batch. A plain function in ``callbacks`` is called each epoch."""
     if not takes(function, 1):
@@ -156,7 +154,6 @@ class StopAt(Callback):
         return method == "on_epoch" or self.steps < math.inf
 
 
-@checked_keywords
 def stop_at(*, loss: float | None = None, steps: int | None = None, seconds: float | None = None) -> Callback:
     """A callback that stops each member at the first limit that it reaches.
 
@@ -207,7 +204,6 @@ class CsvLog(Callback):
             csv.writer(file, lineterminator=os.linesep).writerow(row)
 
 
-@checked_keywords
 def log_csv(path: str | os.PathLike) -> Callback:
     """A callback that writes the rows of ``model.losses`` to a file as they come, over any earlier log."""
     return CsvLog(check_path("path", path))

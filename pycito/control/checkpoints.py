@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any
 
-from pycito.checks import check_count, check_names, check_number, checked_keywords, read_path
+from pycito.checks import check_count, check_names, check_number, read_path
 from pycito.errors import StorageError, warn
 from pycito.fitting.job import Job
 from pycito.storage.folder import Folder
@@ -28,7 +28,6 @@ class Checkpoint:
     interval: Interval
 
 
-@checked_keywords
 def config_checkpoint(
     folder: str | os.PathLike, every: int | None = None, seconds: float | None = None, keep: int = 2
 ) -> Checkpoint:

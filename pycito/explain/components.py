@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from pycito.explain.explainer import Explainer, runs
+from pycito.explain.explainer import Explainer
 from pycito.explain.moments import group_means, standardised
 from pycito.formula import Columns
+from pycito.memory import runs
 
 _COMPONENTS, _LEARNING_ROWS, _RUN_CELLS = 30, 500, 2**24
 _CHANCE, _SMALLEST_SHARE = 0.001, 0.02

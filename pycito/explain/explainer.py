@@ -12,6 +12,7 @@ from pycito.explain.variables import Input
 from pycito.families import heads_of
 from pycito.formula import Columns
 from pycito.inference.uncertainty import Uncertainty
+from pycito.memory import runs
 from pycito.nets.predictor import Predictor
 
 
@@ -67,11 +68,6 @@ class Explainer:
     def levels(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         """The levels of those variables that have no slope."""
         return {name: levels for name in names if (levels := self.inputs[name].levels) is not None}
-
-
-def runs(length: int, step: int) -> list[slice]:
-    step = max(step, 1)
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def row_runs(columns: Columns, step: int) -> Iterator[tuple[slice, Columns]]:

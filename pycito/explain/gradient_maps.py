@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.explainer import runs
 from pycito.formula import Design
+from pycito.memory import runs
 from pycito.nets.predictor import Predictor
 from pycito.threads import on_all_cores
 

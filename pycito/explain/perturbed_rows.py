@@ -14,9 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.explainer import Explainer, row_runs, runs
+from pycito.explain.explainer import Explainer, row_runs
 from pycito.explain.variables import Input, varied
 from pycito.formula import Columns
+from pycito.memory import runs
 from pycito.threads import on_all_cores
 
 Setting = Mapping[str, np.ndarray]  # values by variable, each shaped (variant, row or 1)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.checks import check_number, checked_keywords
+from pycito.checks import check_number
 from pycito.errors import ArgumentError, DataError
 from pycito.families.base import Family, Guess, Units
 from pycito.families.links import IDENTITY, POSITIVE_LINKS, Link
@@ -205,7 +205,6 @@ class QuantileLoss:
         return f"quantile({list(self.levels)})"
 
 
-@checked_keywords
 def quantile(levels: float | Iterable[float]) -> QuantileLoss:
     """The pinball loss, with one output per level. The predicted quantiles never cross.
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pycito.checks import CheckedMethods
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.fitting.fit import Fit
 from pycito.report.front_figure import front_figure
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 _TITLE, _MOST_ROWS = "Pareto front", 30
 
 
-class ParetoFront(CheckedMethods):
+class ParetoFront:
     """The epochs that no other epoch of the same member beats in every objective.
 
     ``front[entry]`` is the network of that row of ``to_frame()``, as a model of its own.

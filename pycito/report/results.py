@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from pycito.checks import CheckedMethods, suggest
+from pycito.checks import suggest
 from pycito.errors import ArgumentError
 from pycito.explain.curves.curve import Tiles
 from pycito.explain.effects.query import EffectQuery
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 WIDTH = 100
 
 
-class Result(CheckedMethods):
+class Result:
     """A table with a title. Every frame that it hands out is a copy."""
 
     def __init__(self, title: str, table: pd.DataFrame, notes: Sequence[str] = ()) -> None:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pycito.checks import CheckedMethods
 from pycito.fitting.fit import Fit
 from pycito.report.overview import describe_loss, describe_members, describe_rows
 from pycito.report.results import WIDTH, NotInResult, Result, footnotes, wrapped
@@ -21,7 +20,7 @@ _SEE_MAPS = "See gradient_maps() for what matters within a sample."
 _NO_VARIABLES = f"the model has only array inputs. {_SEE_MAPS}"
 
 
-class Summary(CheckedMethods):
+class Summary:
     """The tables ``importance`` and ``effects``, and for an mmn ``inputs``, under a header."""
 
     def __init__(self, fit: Fit, best: bool, **results: Result) -> None:

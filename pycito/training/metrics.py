@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from pycito.checks import check_choice, check_flag, checked_keywords, suggest
+from pycito.checks import check_choice, check_flag, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families import Family, Head, Joint, heads_of
 from pycito.families import metrics as scores
@@ -108,7 +108,6 @@ class Metric:
         return float(number.item())
 
 
-@checked_keywords
 def metric(
     function: Callable[..., Any],
     name: str | None = None,

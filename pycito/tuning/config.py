@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pycito.checks import check_count, check_flag, checked_keywords
+from pycito.checks import check_count, check_flag
 from pycito.fitting.options import check_parallel
 
 MOST_STEPS = 10_000
@@ -22,7 +22,6 @@ class Tuning:
     return_models: bool
 
 
-@checked_keywords
 def config_tuning(
     CV: int = 5,
     steps: int = 10,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycito.checks import check_choice, check_count, check_number, checked_keywords
+from pycito.checks import check_choice, check_count, check_number
 from pycito.errors import ArgumentError, ArgumentTypeError
 
 
@@ -26,7 +26,6 @@ class Tune:
         return f"tune({', '.join(given)})"
 
 
-@checked_keywords
 def tune(
     lower: Any = None,
     upper: Any = None,

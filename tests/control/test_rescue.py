@@ -59,7 +59,7 @@ def is_final(path, *_):
         "pycito.fitting.encoded_data.take_sample",
         "pycito.fitting.encoded_data.EncodedData.job",
         "pycito.storage.folder.Folder.write_run",
-        "pycito.fitting.fit.make_problem",
+        "pycito.fitting.fit.TrainingTensors",
     ],
 )
 def test_ctrl_c_during_set_up(fail, tmp_path, name, phase):

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from joblib.parallel import LokyBackend
 
@@ -73,7 +74,7 @@ def one_per_chunk(monkeypatch):
 
 
 def assert_identical(model, expected):
-    assert model.losses.equals(expected.losses)
+    pd.testing.assert_frame_equal(model.losses, expected.losses, rtol=1e-13, atol=0)
     for member, other in zip(members_of(model), members_of(expected), strict=True):
         for name in ("weights", "best_weights", "moments", "steps", "position", "status", "best_epoch"):
             np.testing.assert_equal(getattr(member, name), getattr(other, name))

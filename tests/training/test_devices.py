@@ -18,7 +18,7 @@ from pycito.training.parallel import chunks
 from pycito.training.parallel.chunks import Stack
 from pycito.training.progress import Progress
 from pycito.training.step import sweep
-from tests.cards import FakeGPUs
+from tests.fake_gpus import FakeGPUs
 from tests.fitting import quick
 from tests.recordings import assert_close
 
@@ -150,7 +150,7 @@ def test_no_step_of_an_epoch_waits_for_a_read(rows, counts, monkeypatch, window)
         before = counts["reads"]
         return run(own, after_step and count, *arguments)
 
-    monkeypatch.setattr(sweep, "_CARD_WINDOW_CELLS", window)
+    monkeypatch.setattr(sweep, "_GPU_WINDOW_CELLS", window)
     monkeypatch.setattr(sweep.Sweep, "run", watched)
     settings = {"loss": "gaussian", "bootstrap": 3, "dropout": 0.2, "weights": "w", "lambda_": 0.01}
     settings |= {"optimizer": "adam", "batchsize": 17, "epochs": 2}

@@ -15,11 +15,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.explain.explainer import Explainer, row_runs, runs
+from pycito.explain.explainer import Explainer, row_runs
 from pycito.explain.perturbed_rows import perturbable_runs
 from pycito.explain.variables import varied
 from pycito.formula import Columns, Design
 from pycito.inference.uncertainty import spread
+from pycito.memory import runs
 from pycito.nets.network import ArrayOutputs
 from pycito.threads import on_all_cores
 

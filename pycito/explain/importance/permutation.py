@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pycito.explain.explainer import Explainer, runs
+from pycito.explain.explainer import Explainer
 from pycito.explain.perturbed_rows import PerturbedRows, Setting, perturbable_runs
 from pycito.explain.rows import Means, PopulationMeans, Rows
 from pycito.families import Joint
+from pycito.memory import runs
 from pycito.training.dataset import Dataset
 
 Shuffle = Callable[[str], np.ndarray]  # a variable's replaced values, shaped (repeat, row)

@@ -12,7 +12,6 @@ from pycito.checks import (
     check_flag,
     check_names,
     check_number,
-    checked_keywords,
     suggest,
 )
 from pycito.errors import ArgumentError, ArgumentTypeError
@@ -32,7 +31,6 @@ class Annealed:
     cap: float
 
 
-@checked_keywords
 def anneal(start: float, step: float, cap: float) -> Annealed:
     """A weight or an argument of an objective that moves by `step` after each epoch, until it is `cap`.
 
@@ -79,7 +77,6 @@ class Objective:
         return any(isinstance(value, Annealed) for value in (self.weight, *self.arguments.values()))
 
 
-@checked_keywords
 def objective(
     loss: Any,
     columns: str | Sequence[str] | None = None,
@@ -180,7 +177,6 @@ class Objectives:
         return tuple(dict.fromkeys(column for own in used for column in own))
 
 
-@checked_keywords
 def objectives(
     losses: Mapping[str, Any], combine: str = "weights", normalize: bool = True, keep: int = 30
 ) -> Objectives:

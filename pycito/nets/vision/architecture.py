@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pycito.checks import check_choice, check_count, check_names, checked_keywords
+from pycito.checks import check_choice, check_count, check_names
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.nets.layers import Layer
 from pycito.nets.vision.body import Body
@@ -123,7 +123,6 @@ class Architecture:
         return self.layers[:n_front], self.layers[n_front:]
 
 
-@checked_keywords
 def create_architecture(
     *layers: LayerSpec,
     default_n_neurons: int | Mapping[str, int] = 10,

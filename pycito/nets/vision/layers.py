@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pycito.checks import check_choice, check_count, check_flag, check_number, checked_keywords
+from pycito.checks import check_choice, check_count, check_flag, check_number
 from pycito.errors import ArgumentError
 from pycito.nets.activations import ACTIVATIONS
 
@@ -121,7 +121,6 @@ class Linear(LayerSpec):
 Spatial = Conv | MaxPool | AvgPool
 
 
-@checked_keywords
 def conv(
     n_kernels: int | None = None,
     kernel_size: PerAxis = None,
@@ -154,7 +153,6 @@ def conv(
     return Conv(n_kernels, kernel_size, stride, padding, dilation, bias, activation, normalization, dropout)
 
 
-@checked_keywords
 def max_pool(
     kernel_size: PerAxis = None, stride: PerAxis = None, padding: PerAxis = None, dilation: PerAxis = None
 ) -> MaxPool:
@@ -173,7 +171,6 @@ def max_pool(
     return MaxPool(kernel_size, stride, padding, dilation)
 
 
-@checked_keywords
 def avg_pool(kernel_size: PerAxis = None, stride: PerAxis = None, padding: PerAxis = None) -> AvgPool:
     """The mean of each window, in which padding counts as zeros.
 
@@ -190,7 +187,6 @@ def avg_pool(kernel_size: PerAxis = None, stride: PerAxis = None, padding: PerAx
     return AvgPool(kernel_size, stride, padding)
 
 
-@checked_keywords
 def linear(
     n_neurons: int | None = None,
     bias: bool | None = None,

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from pycito.arrays import seeded_globals
-from pycito.checks import check_flag, checked_keywords
+from pycito.checks import check_flag
 from pycito.errors import ArgumentError, ArgumentTypeError, CitoError, StorageError
 from pycito.nets.vision import zoo
 from pycito.nets.vision.backbone import CONVOLUTIONS, Backbone, arrays_of, averaged, new_network, skeleton_of
@@ -154,7 +154,6 @@ class Transfer(LayerSpec):
         return mean, sd, expects
 
 
-@checked_keywords
 def transfer(
     name: Any, pretrained: bool | str | os.PathLike = True, freeze: bool = True, rgb: bool = True
 ) -> Transfer:

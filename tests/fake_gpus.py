@@ -17,7 +17,7 @@ def place(tensor):
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         return place(torch._C._functorch.get_unwrapped(tensor))
     with torch._C.DisableTorchFunction():
-        return tensor.device if tensor.is_meta else getattr(tensor.untyped_storage(), "card", CPU)
+        return tensor.device if tensor.is_meta else getattr(tensor.untyped_storage(), "gpu", CPU)
 
 
 def _put(tensor, gpu):
