@@ -17,15 +17,32 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from pycito.errors import CitoError, StorageError
-from pycito.storage import migrations
 
+VERSION = 2
 PARTIAL = ".pycito-partial-"  # leads the name of the folder in which a file is written
 _FORMAT, _DOCUMENT = "pycito", "document"
 
 
 class Contents(NamedTuple):
+    """A JSON document and the arrays that it refers to."""
+
     document: Any
     arrays: dict[str, np.ndarray]
+    version: int = VERSION
+
+
+class NewerFileError(StorageError):
+    """A file is whole, but from a later release."""
+
+
+def check_version(what: str, version: int) -> None:
+    if version > VERSION:
+        raise NewerFileError(
+            f"{what} has the format version {version}, and this pycito reads up to {VERSION}. "
+            "Upgrade with: pip install --upgrade pycito"
+        )
+    if version < 1:
+        raise ValueError(f"there is no version {version}")
 
 
 def write_file(path: Path, contents: Contents) -> None:
@@ -33,7 +50,7 @@ def write_file(path: Path, contents: Contents) -> None:
     text = json.dumps(contents.document, allow_nan=False, separators=(",", ":"))
     # In an array, as safetensors limits its metadata to 100 MB, which row labels can exceed.
     arrays = contents.arrays | {_DOCUMENT: np.frombuffer(text.encode(), np.uint8)}
-    version = str(migrations.current_version())
+    version = str(contents.version)
     metadata = {"format": _FORMAT, "version": version, "sha256": _checksum(version, arrays)}
     with as_write_failure(path, " No earlier file was changed."), _partial_folder(path.parent) as folder:
         partial = folder / "file"
@@ -75,7 +92,6 @@ def as_write_failure(path: Path, outcome: str = "") -> Iterator[None]:
 
 
 def read_file(path: Path) -> Contents:
-    """The contents, checked and brought up to the current version."""
     if not os.path.isfile(path):
         raise StorageError(f"There is no file {str(path)!r}.")
     with as_damage(path):
@@ -89,9 +105,7 @@ def read_file(path: Path) -> Contents:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if _checksum(metadata["version"], arrays) != metadata["sha256"]:
             raise ValueError("its checksum does not match")
-        document = json.loads(arrays.pop(_DOCUMENT).tobytes())
-        migrations.upgrade(document, arrays, version)
-        return Contents(document, arrays)
+        return Contents(json.loads(arrays.pop(_DOCUMENT).tobytes()), arrays, version)
 
 
 @contextmanager
@@ -112,7 +126,7 @@ def _version(path: Path, metadata: Mapping[str, str]) -> int:
     if metadata.get("format") != _FORMAT:
         raise StorageError(f"{str(path)!r} is a safetensors file, but not one that pycito wrote.")
     version = int(metadata["version"])
-    migrations.check_known(repr(str(path)), version)
+    check_version(repr(str(path)), version)
     return version
 
 

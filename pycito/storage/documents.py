@@ -1,24 +1,31 @@
-"""Writing a record to a file, and reading it back."""
+"""The three kinds of file: a saved model, and a checkpoint's run and snapshots."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from torch import nn
-
-from pycito.errors import ArgumentError, StorageError
-from pycito.fitting.fit import Fit
-from pycito.nets.vision.backbone import Backbone, tensors_of
-from pycito.storage.classes import CHECKPOINT_CLASSES, CLASSES
-from pycito.storage.container import as_damage, read_file, write_file
-from pycito.storage.decoding import decode
+from pycito.errors import CitoError, MissingExtraError, StorageError
+from pycito.fitting.recipe.pilot import Pilot
+from pycito.storage import version_1
+from pycito.storage.container import Contents, as_damage, read_file, write_file
+from pycito.storage.decoding import Decoding
 from pycito.storage.encoding import Encoding
+from pycito.storage.fields import Entries, build, pick
 from pycito.storage.functions import Slot, fill_slots
-from pycito.storage.records import Run, SavedModel, Snapshot
+from pycito.storage.objects import CHECKPOINT_TYPES, TYPES
+from pycito.storage.records import Interval, Run, SavedModel, Snapshot
+from pycito.storage.schema.data import read_counts, read_data, write_counts, write_data
+from pycito.storage.schema.members import read_members, write_members
+from pycito.storage.schema.model import read_model, write_model
+from pycito.storage.schema.network import check_modules
 
 Record = TypeVar("Record", SavedModel, Snapshot, Run)
+
+_KINDS: dict[type, str] = {SavedModel: "model", Snapshot: "snapshot", Run: "run"}
+_RUN, _INTERVAL = "key epoch callbacks hooks", "every=epochs seconds keep"
 
 
 class Passed(NamedTuple):
@@ -29,16 +36,10 @@ class Passed(NamedTuple):
     call: str
 
 
-def _classes(kind: type) -> dict[str, type]:
-    return CLASSES if kind is SavedModel else CHECKPOINT_CLASSES
-
-
 def write_record(path: Path, record: SavedModel | Snapshot | Run) -> set[str]:
     """Returns the names of the types whose values had to be written as text."""
-    encoding = Encoding(_classes(type(record)))
-    contents = encoding.contents(record)
-    contents.document["kind"] = _KINDS[type(record)]
-    write_file(path, contents)
+    encoding = Encoding(TYPES if isinstance(record, SavedModel) else CHECKPOINT_TYPES)
+    write_file(path, encoding.contents({"kind": _KINDS[type(record)]} | _tree(record)))
     return encoding.as_text
 
 
@@ -50,39 +51,48 @@ def read_record(path: Path, kind: type[Record], passed: Passed) -> Record:
                 f"{str(path)!r} holds a {str(found)[:20]}, not a {_KINDS[kind]}. "
                 "To open a checkpoint, name its folder."
             )
-        slots = [Slot(**slot) for slot in contents.document["functions"]]
-        record = decode(contents, _classes(kind), fill_slots(slots, *passed))
-        if not isinstance(record, kind):
-            raise ValueError(f"it holds no {found}")
+        functions = fill_slots([Slot(**slot) for slot in contents.document["functions"]], *passed)
+        with _checks_as_damage():
+            record = _record(kind, read_tree(contents, TYPES if kind is SavedModel else CHECKPOINT_TYPES, functions))
         if not isinstance(record, Run):
-            _check_fit(record.fit)
+            check_modules(record.fit.net)
         return record
 
 
-_KINDS: dict[type, str] = {SavedModel: "model", Snapshot: "snapshot", Run: "run"}
+def read_tree(contents: Contents, types: Mapping[str, type], functions: Sequence[Any]) -> Entries:
+    """A document of any version, as the sections of the current one."""
+    decoding = version_1.Converter if contents.version == 1 else Decoding
+    return decoding(contents, types, functions).tree()
 
 
-def _check_fit(fit: Fit) -> None:
-    """What the types of the fields do not tell."""
-    shapes = {
-        weights.shape
-        for member in fit.members
-        for weights in (member.weights, member.best_weights, *member.with_linear_path.values())
-    }
-    if shapes != {(fit.net.size,)}:
-        raise ValueError("its weights do not fit its network")
-    if any("dateutil/" in (variable.timezone or "") for variable in fit.encoder.variables.values()):
-        raise ValueError("a time zone is a path")  # which pandas would read
-    for tower, _ in fit.net.on_arrays:
-        if isinstance(body := tower.body, Backbone) and callable(body.source):
-            _check_module(body)
+@contextmanager
+def _checks_as_damage() -> Iterator[None]:
+    """An argument's check that fails on a file's value is no fault of the caller's."""
+    try:
+        yield
+    except MissingExtraError:
+        raise
+    except CitoError as error:
+        raise ValueError(str(error)) from error
 
 
-def _check_module(body: Backbone) -> None:
-    names = set(tensors_of(body.source)) if isinstance(body.source, nn.Module) else None
-    if names != set(body.weights):
-        differing = sorted(set(body.weights) ^ (names or set()))[:3]
-        raise ArgumentError(
-            f"architecture must be a {body.label} like the one given to transfer(), but this one differs in "
-            f"{differing}. Its weights do not matter: they come from the file."
-        )
+def _tree(record: SavedModel | Snapshot | Run) -> Entries:
+    if isinstance(record, Run):
+        rows = {"data": write_data(record.dataset), "rows": write_counts(record.row_counts)}
+        return pick(record, _RUN) | pick(record.interval, _INTERVAL) | rows
+    if isinstance(record, SavedModel):
+        return {"epoch": record.epoch, "model": write_model(record.fit)}
+    folds = [write_members(rivals, record.fit.net) for rivals in record.pilot.rivals]
+    pilot = {"folds": folds, "reused": record.pilot.reused}
+    return pick(record, "key rounds") | {"model": write_model(record.fit), "pilot": pilot}
+
+
+def _record(kind: type, tree: Entries) -> Any:
+    if kind is Run:
+        rows = {"dataset": read_data(tree["data"]), "row_counts": read_counts(tree["rows"])}
+        return build(Run, tree, _RUN, interval=build(Interval, tree, _INTERVAL), **rows)
+    fit = read_model(tree["model"])
+    if kind is SavedModel:
+        return build(SavedModel, tree, "epoch", fit=fit)
+    rivals = [read_members(fold, fit.net) for fold in tree["pilot"]["folds"]]
+    return build(Snapshot, tree, "key rounds", fit=fit, pilot=Pilot(rivals, bool(tree["pilot"]["reused"])))

@@ -16,7 +16,7 @@ from pycito.fitting.fit import Fit
 from pycito.fitting.job import Job
 from pycito.storage.container import PARTIAL, as_damage
 from pycito.storage.documents import Passed, read_record, write_record
-from pycito.storage.migrations import NewerFileError
+from pycito.storage.container import NewerFileError
 from pycito.storage.records import Run, Snapshot
 from pycito.storage.rows import Packing, check_same_rows, with_candidates
 

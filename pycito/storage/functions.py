@@ -11,8 +11,8 @@ from pycito.errors import ArgumentError, ArgumentTypeError
 
 _TRANSFORMS = "image_transformation_functions"
 
-# The argument that a function came by, for each field that can hold one.
-ARGUMENT_OF_FIELD = {
+# The argument that a function came by, for each entry that can hold one.
+ARGUMENT_OF_ENTRY = {
     **dict.fromkeys(["function", "loss", "arguments"], "loss"),
     "metrics": "metrics",
     "context": "context",
@@ -22,18 +22,20 @@ ARGUMENT_OF_FIELD = {
     "functions": _TRANSFORMS,
     "source": "architecture",
 }
-FUNCTION_ARGUMENTS = tuple(dict.fromkeys(ARGUMENT_OF_FIELD.values()))
+FUNCTION_ARGUMENTS = tuple(dict.fromkeys(ARGUMENT_OF_ENTRY.values()))
 NEEDED_TO_PREDICT = ("context", _TRANSFORMS, "architecture")
 
 
 class Slot(NamedTuple):
+    """The place of one function in a file."""
+
     argument: str
     name: str  # of the function
     labels: list[str]  # the keys under which a dict may give it: a name in the formula, a metric, an input
 
 
 class Absent:
-    """Stands for a function that was not passed again, until something needs it."""
+    """A stand-in for a function that was not passed again, until something needs it."""
 
     def __init__(self, name: str, how: str) -> None:
         self.__name__, self._how = name, how

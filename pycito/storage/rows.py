@@ -108,7 +108,7 @@ def _number(result: Any) -> Any:
 def _plain(result: Any) -> Any:
     with suppress(StorageError, TypeError, RecursionError):
         trial = Encoding({})
-        trial.contents(result)
+        trial.contents({"result": result})
         if not trial.as_text:
             return result
     return repr(result)

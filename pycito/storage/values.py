@@ -19,6 +19,8 @@ _DTYPE_NAME = re.compile(r"\w+(\[[\w ,\[\]-]*\])?")  # no time zone, which panda
 
 
 class Form(NamedTuple):
+    """A type, how to take one of its values apart, and how to build it again."""
+
     kind: Any
     parts: Callable[[Any], list]
     build: Callable[..., Any]
@@ -94,25 +96,6 @@ def _objects(entries: list, shape: tuple[int, ...]) -> np.ndarray:
     return np.fromiter(entries, object, len(entries)).reshape(shape)
 
 
-class Patched(NamedTuple):
-    """An array that differs from another in few entries."""
-
-    base: np.ndarray
-    positions: np.ndarray
-    entries: np.ndarray
-
-
-def as_patch(base: np.ndarray, changed: np.ndarray) -> Patched:
-    positions = np.flatnonzero((changed != base) | (np.signbit(changed) != np.signbit(base)))
-    return Patched(base, positions, changed[positions])
-
-
-def _patched(base: np.ndarray, positions: np.ndarray, entries: np.ndarray) -> np.ndarray:
-    changed = base.astype(entries.dtype)
-    changed[positions] = entries
-    return changed
-
-
 def _times(ticks: np.ndarray, dtype: str) -> np.ndarray:
     if np.dtype(dtype).kind not in "mM":
         raise ValueError(f"{dtype} is no type of time")
@@ -124,7 +107,6 @@ FORMS: dict[str, Form] = {
     "numpy scalar": Form(np.generic, lambda x: [np.asarray(x)], lambda array: array[()]),
     "bytes": Form(bytes, lambda x: [x.hex()], bytes.fromhex),
     "complex": Form(complex, lambda x: [x.real, x.imag], complex),
-    "patched": Form(Patched, list, _patched),
     "slice": Form(slice, lambda x: [x.start, x.stop, x.step], slice),
     "frozenset": Form(frozenset, lambda x: [list(x)], frozenset),
     "decimal": Form(Decimal, lambda x: [str(x)], Decimal),
@@ -167,7 +149,7 @@ FORMS: dict[str, Form] = {
     ),
     "series": Form(pd.Series, lambda x: [_column(x), x.index, x.name], _series),
     "frame": Form(
-        pd.DataFrame, lambda x: [[_column(own) for _, own in x.items()], x.columns, x.index], _frame
+        pd.DataFrame, lambda x: [[_column(series) for _, series in x.items()], x.columns, x.index], _frame
     ),
     "categorical": Form(
         pd.Categorical, lambda x: [x.codes, x.categories, x.ordered], pd.Categorical.from_codes
