@@ -53,7 +53,9 @@ def read_record(path: Path, kind: type[Record], passed: Passed) -> Record:
             )
         functions = fill_slots([Slot(**slot) for slot in contents.document["functions"]], *passed)
         with _checks_as_damage():
-            record = _record(kind, read_tree(contents, TYPES if kind is SavedModel else CHECKPOINT_TYPES, functions))
+            record = _record(
+                kind, read_tree(contents, TYPES if kind is SavedModel else CHECKPOINT_TYPES, functions)
+            )
         if not isinstance(record, Run):
             check_modules(record.fit.net)
         return record

@@ -29,10 +29,12 @@ def pick(source: Any, names: str) -> Entries:
     return {entry: list(x) if type(x) is tuple and len(x) <= LONG else x for entry, x in values.items()}
 
 
-def build(kind: type[Built], entries: Mapping[str, Any], names: str, **further: Any) -> Built:
+def build(kind: type[Built], entries: Mapping[str, Any], names: str, /, **further: Any) -> Built:
     """The reverse of `pick`, with `further` fields. An entry that is missing takes the field's default."""
     pairs = (name.partition("=") for name in names.split())
-    values = {attribute or entry: entries[entry] for entry, _, attribute in pairs if entry in entries} | further
+    values = {
+        attribute or entry: entries[entry] for entry, _, attribute in pairs if entry in entries
+    } | further
     for name, value in values.items():
         annotation = annotations_of(kind)[name]
         if not checker(annotation)(value):
@@ -42,9 +44,7 @@ def build(kind: type[Built], entries: Mapping[str, Any], names: str, **further: 
     return kind(**values)
 
 
-@cache
-def annotations_of(kind: type) -> dict[str, Any]:
-    return get_type_hints(kind)
+annotations_of: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 @cache

@@ -14,9 +14,8 @@ from filelock import FileLock, Timeout
 from pycito.errors import StorageError, warn
 from pycito.fitting.fit import Fit
 from pycito.fitting.job import Job
-from pycito.storage.container import PARTIAL, as_damage
+from pycito.storage.container import PARTIAL, NewerFileError, as_damage
 from pycito.storage.documents import Passed, read_record, write_record
-from pycito.storage.container import NewerFileError
 from pycito.storage.records import Run, Snapshot
 from pycito.storage.rows import Packing, check_same_rows, with_candidates
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import inspect
 from functools import cache
 
 from pycito.arrays import augmentation, files, mapped, stores, transforms
@@ -52,4 +52,4 @@ CHECKPOINT_TYPES = TYPES | {
 @cache
 def option_names(kind: type) -> str:
     """What its constructor takes, as `pick` and `build` want it."""
-    return " ".join(field.name for field in dataclasses.fields(kind) if field.init)
+    return " ".join(inspect.signature(kind).parameters)

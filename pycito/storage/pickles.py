@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from pycito.fitting.fit import Fit
 from pycito.fitting.plain_arguments import plain_row_options
 from pycito.storage.container import Contents, check_version

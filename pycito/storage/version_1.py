@@ -16,7 +16,12 @@ import numpy as np
 from pycito.storage.decoding import Decoding
 from pycito.storage.fields import Entries, pick
 
-_TYPES = {"recipe's schedule": "schedule warm cosine", "conv": "layer conv", "max pool": "layer max_pool", "average pool": "layer avg_pool"}
+_TYPES = {
+    "recipe's schedule": "schedule warm cosine",
+    "conv": "layer conv",
+    "max pool": "layer max_pool",
+    "average pool": "layer avg_pool",
+}
 _LOSSES = {"loss custom": "function", "loss quantile": "quantile", "loss objectives": "objectives"}
 _LEARNT = {"_cdf_names": "cdf_columns", "_portions": "weight_shares", "_start": "first_values"}
 _NAMES = {"link_names": "outputs", "response_names": "responses", "sample_names": "columns"}
@@ -44,7 +49,10 @@ class Converter(Decoding):
                 return {"epoch": root.epoch, "model": _model(root.fit)}
             case "snapshot":
                 pilot = {"folds": [_members(rivals, root.fit.net) for rivals in root.pilot.rivals]}
-                return root.entries() | {"model": _model(root.fit), "pilot": pilot | pick(root.pilot, "reused")}
+                return root.entries() | {
+                    "model": _model(root.fit),
+                    "pilot": pilot | pick(root.pilot, "reused"),
+                }
         rows = {"data": _data(root.task), "rows": root.census.entries()}
         return root.entries() | pick(root.interval, "every=epochs seconds keep") | rows
 
@@ -61,7 +69,11 @@ class Converter(Decoding):
 
     def object(self, name: str, options: Entries) -> Any:
         name = _TYPES.get(name, name)
-        return super().object(name, options) if name in self.types or "store" in name else _Old(type_=name, **options)
+        return (
+            super().object(name, options)
+            if name in self.types or "store" in name
+            else _Old(type_=name, **options)
+        )
 
 
 def _model(fit: _Old) -> Entries:
@@ -185,7 +197,9 @@ def _members(members: list[_Old], net: _Old) -> Entries:
     distinct, listed, states = {id(member.settings): member.settings for member in members}, [], []
     for member in members:
         front, back = member.front, member.recovery
-        kept = [epoch.entries() | {"weights": stacked(epoch.weights)} for epoch in front.kept] if front else []
+        kept = (
+            [epoch.entries() | {"weights": stacked(epoch.weights)} for epoch in front.kept] if front else []
+        )
         listed.append(
             pick(member, "index status best_epoch baseloss earlier_rows level_rows checks hook_results")
             | pick(member.split, "train_rows=train valid_rows=valid")
@@ -193,7 +207,11 @@ def _members(members: list[_Old], net: _Old) -> Entries:
             | {"linear_term": ["best" if best else "last" for best in member.completed]}
             | {"front": front and {"scores": front.scores, "kept": kept}}
         )
-        recovery = back and {"weights": stacked(back.weights), "moments": stacked(back.moments), "steps": back.steps}
+        recovery = back and {
+            "weights": stacked(back.weights),
+            "moments": stacked(back.moments),
+            "steps": back.steps,
+        }
         states.append(
             pick(member, "rng epochs_left part chunk steps batches first_loss best_loss stalled")
             | {"schedule": member.position.entries(), "recovery": recovery}
@@ -218,22 +236,27 @@ def _settings(settings: _Old) -> Entries:
     monitors = {name: getattr(settings, name) for name in ("monitor", "schedule_monitor")}
     return settings.entries() | {
         "lr_scheduler": settings.schedule,
-        "shrinkage": settings.shrinkage and pick(settings.shrinkage, "on_design on_basis=on_waves keeps_norm"),
+        "shrinkage": settings.shrinkage
+        and pick(settings.shrinkage, "on_design on_basis=on_waves keeps_norm"),
         **{name: monitor and monitor.entries() for name, monitor in monitors.items()},
     }
 
 
 def _by_name(net: _Old, flat: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Format 1 had flat vectors: the embeddings, each tower, the joining layers, the linear path, the loss."""
+    """Format 1 had flat vectors: embeddings, towers, joining layers, linear path, loss parameters."""
     position = 0
 
     def take(*shape: int) -> np.ndarray:
         nonlocal position
-        return flat[..., position : (position := position + math.prod(shape))].reshape(*flat.shape[:-1], *shape)
+        return flat[..., position : (position := position + math.prod(shape))].reshape(
+            *flat.shape[:-1], *shape
+        )
 
     def dense(prefix: str, number: int, width: int, layers: list[_Old]) -> Generator[Any, None, int]:
         """All linear maps came first, then the slopes of PReLUs, then the batch norms."""
-        numbers = number + np.cumsum([0, *(2 + layer.normalization + (layer.dropout > 0) for layer in layers)])
+        numbers = number + np.cumsum(
+            [0, *(2 + layer.normalization + (layer.dropout > 0) for layer in layers)]
+        )
         for layer, k in zip(layers, numbers, strict=False):
             matrix, n_plain = take(layer.width, width + layer.bias), width - (net.n_waves if k == 1 else 0)
             yield f"{prefix}l_{k}.weight", matrix[..., :n_plain]
@@ -259,11 +282,16 @@ def _by_name(net: _Old, flat: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         prefix, first = f"{tower.name}." if tower.name else "", 1
         if tower.type_ == "array tower":
             width, first = tower.body.n_features, 1 + tower.body.n_modules
-            yield from ((prefix + name, view) for name, view in tower.body.named(take(tower.body.size)).items())
+            yield from (
+                (prefix + name, view) for name, view in tower.body.named(take(tower.body.size)).items()
+            )
         else:
             width = sum(net.embeddings[j].dim for j in tower.embedded) + tower.n_columns
         following = yield from dense(prefix, first, width, tower.layers)
-        number, joined = 1 if tower.name else following, joined + (tower.layers[-1].width if tower.layers else width)
+        number, joined = (
+            1 if tower.name else following,
+            joined + (tower.layers[-1].width if tower.layers else width),
+        )
     yield from dense("", number, joined, net.layers)
     if net.has_linear_path:
         yield "linear.weight", take(net.layers[-1].width, net.n_design)

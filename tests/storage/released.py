@@ -1,85 +1,113 @@
-"""The files that each version of the format keeps for the tests, and the list of stored fields.
+"""The files that each version of the format keeps for the tests: python -m tests.storage.released FOLDER
 
-    python -m tests.storage.released          write the files of the current version, and the list
-    python -m tests.storage.released fields   write only the list
-
-The files of a version that has been released are never written again.
+The script uses only public functions, so that an earlier release can run it. It adds what the folder lacks:
+the files of a released version are never written again.
 """
 
 import json
-import re
-import shutil
+import pickle
 import sys
 from pathlib import Path
 
+import numpy as np
+import torch
+
 import pycito
-from pycito.storage.classes import CHECKPOINT_CLASSES, declared_fields, is_record
-from pycito.storage.migrations import current_version
-from tests.families.examples import EXAMPLES, bind
 from tests.storage.examples import QUIET, fit_cnn, fit_mmn, images, inputs, table
 
 HERE = Path(__file__).parent
-FIELDS = HERE / "fields.json"
-NEW_ROWS = {"dnn": table(5), "objectives": table(5), "cnn": images(5), "mmn": inputs(5)}
-OWN_ROWS = {
-    "dnn": {"data": table()},
-    "objectives": {},  # has them in the file
-    "cnn": {"X": images(), "Y": table()["label"]},
-    "mmn": {"data": inputs()},
+SMALL = {"hidden": 3, "epochs": 4} | QUIET
+OBJECTIVES = {"type": "objectives", "losses": {"y": "gaussian", "label": "binomial"}}
+LAYERS = pycito.create_architecture(
+    pycito.conv(2, normalization=True, activation="prelu"),
+    pycito.avg_pool(),
+    pycito.linear(4, normalization=True, activation="prelu", dropout=0.1),
+    pycito.linear(3, activation="prelu", bias=False),
+)
+
+
+def student(pred, true, scale):
+    return 2.5 * torch.log1p(((pred - true) / scale) ** 2 / 4) + scale.log()
+
+
+def squash(x):
+    return np.tanh(x)
+
+
+def fit_dnn(**settings):
+    formula = "count ~ ns(a, 2) + scale(b) + g + e(site, dim=2)"
+    return pycito.dnn(formula, table(), loss="nbinom", bootstrap=3, **SMALL, **settings)
+
+
+def fit_tuned():
+    tuning = pycito.config_tuning(CV=2, steps=2, return_models=True)
+    settings = {"lr": pycito.tune(0.01, 0.02), "tuning": tuning, "lr_scheduler": "divide_and_recover"}
+    settings |= {"optimizer": "adam", "activation": "prelu", "validation": table(9), "hidden": [3, 2]}
+    return pycito.dnn("label ~ a * g - 1", table(), **SMALL | settings)
+
+
+def fit_custom():
+    settings = {"loss": student, "custom_parameters": {"scale": 2.0}, "context": {"squash": squash}}
+    return pycito.dnn("y ~ squash(a) + b", table(160), ensemble=2, **SMALL, **settings)
+
+
+# For each file: its fit, new rows, and what `load` is passed. Without rows, the file has them.
+MODELS = {
+    "dnn": (fit_dnn, table(5), {"data": table()}),
+    "objectives": (
+        lambda: pycito.dnn("~ a + g", table(), loss=OBJECTIVES, optimizer="adam", **SMALL),
+        table(5),
+        {},
+    ),
+    "cnn": (
+        lambda: fit_cnn(ensemble=1, data_augmentation="flip"),
+        images(5),
+        {"X": images(), "Y": table()["label"]},
+    ),
+    "mmn": (
+        lambda: fit_mmn(optimizer="sgd", lr_scheduler="reduce_on_plateau", validation=0.2, metrics="rmse"),
+        inputs(5),
+        {"data": inputs()},
+    ),
+    "glm": (lambda: pycito.dnn("count ~ a + g", table(), loss="poisson", hidden=None, **QUIET), table(5), {}),
+    "tuned": (fit_tuned, table(5), {}),
+    "custom": (fit_custom, table(5), {"loss": student, "context": {"squash": squash}}),
+    "norms": (
+        lambda: pycito.cnn(images(), table()["y"], LAYERS, epochs=2, ensemble=2, **QUIET),
+        images(5),
+        {},
+    ),
 }
-_OBJECTIVES = {"type": "objectives", "losses": {"y": "gaussian", "label": "binomial"}}
-
-
-def stored_fields():
-    """By the name of each class, its fields and their types. A family's attributes come from examples."""
-    families = [bind(*example, as_cito)[0] for example in EXAMPLES.values() for as_cito in (False, True)]
-    families.append(bind(lambda pred, true: (pred - true) ** 2, EXAMPLES["mse"][1])[0])
-    families.append(pycito.dnn("~ a", table(), loss=_OBJECTIVES, epochs=0, **QUIET)._fit.family)
-    return {
-        name: {
-            field: _as_text(annotation)
-            for field, annotation in declared_fields(kind).items()
-            if is_record(kind) or any(type(each) is kind and field in vars(each) for each in families)
-        }
-        for name, kind in CHECKPOINT_CLASSES.items()
-    }
-
-
-def _as_text(annotation):
-    text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
-    return re.sub(r"(\w+\.)+", "", text)
+PICKLED = ("tuned", "mmn", "objectives")
 
 
 def results_of(model, name):
     return {
-        "predictions": model.predict(NEW_ROWS[name], type="link").to_numpy().tolist(),
+        "predictions": model.predict(MODELS[name][1], type="link").to_numpy().tolist(),
         "train_l": list(model.losses["train_l"]),
     }
 
 
 def write_files(folder):
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    small = {"hidden": 3, "epochs": 4} | QUIET
-    checkpoint = pycito.config_checkpoint(folder / "checkpoint", every=2, keep=9)
-    formula = "count ~ ns(a, 2) + scale(b) + g + e(site, dim=2)"
-    models = {
-        "dnn": pycito.dnn(formula, table(), loss="nbinom", bootstrap=3, checkpoint=checkpoint, **small),
-        "objectives": pycito.dnn("~ a + g", table(), loss=_OBJECTIVES, optimizer="adam", **small),
-        "cnn": fit_cnn(ensemble=1, data_augmentation="flip"),
-        "mmn": fit_mmn(optimizer="sgd", lr_scheduler="reduce_on_plateau", validation=0.2, metrics="rmse"),
-    }
-    for name, model in models.items():
-        model.save(folder / f"{name}.pycito", keep_data=not OWN_ROWS[name])
-    for file in (folder / "checkpoint").iterdir():
-        if file.stem not in ("data", "epoch-000002"):
-            file.unlink()
-    expected = {name: results_of(model, name) for name, model in models.items()}
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    folder.mkdir(exist_ok=True)
+    listed = folder / "expected.json"
+    expected = json.loads(listed.read_text()) if listed.exists() else {}
+    for name, (fit, _, passed) in MODELS.items():
+        if name not in expected:
+            model = fit()
+            model.save(folder / f"{name}.pycito", keep_data=not passed.keys() & {"data", "X"})
+            expected[name] = results_of(model, name)
+            expected[name]["continued"] = results_of(model.continue_training(2), name)
+    listed.write_text(json.dumps(expected) + "\n")
+    if not (folder / "checkpoint").exists():
+        fit_dnn(checkpoint=pycito.config_checkpoint(folder / "checkpoint", every=2, keep=9))
+        for file in (folder / "checkpoint").iterdir():
+            if file.stem not in ("data", "epoch-000002"):
+                file.unlink()
+    if not (folder / "models.pickle").exists():
+        models = {name: pycito.load(folder / f"{name}.pycito", **MODELS[name][2]) for name in PICKLED}
+        (folder / "models.pickle").write_bytes(pickle.dumps(models))
 
 
 if __name__ == "__main__":
-    lines = [f"{json.dumps(name)}: {json.dumps(fields)}" for name, fields in stored_fields().items()]
-    FIELDS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    if sys.argv[1:] != ["fields"]:
-        write_files(HERE / f"version_{current_version()}")
+    write_files(Path(sys.argv[1]))

@@ -16,12 +16,12 @@ from safetensors.numpy import save_file
 
 import pycito
 from pycito import CitoError
-from pycito.storage import migrations
-from pycito.storage.classes import CHECKPOINT_CLASSES
 from pycito.storage.container import Contents, read_file, write_file
+from pycito.storage.objects import CHECKPOINT_TYPES
 from pycito.storage.values import FORMS
 from tests.fitting import quick
-from tests.storage.examples import assert_same, fit_mmn, table
+from tests.storage.examples import fit_mmn, table
+from tests.storage.released import HERE
 
 FUZZ = settings(
     max_examples=int(os.environ.get("PYCITO_FUZZ", "60")), deadline=None, derandomize=True, database=None
@@ -53,8 +53,9 @@ def test_changed_bytes_are_refused(files, data):
         pycito.load(path)
 
 
-WORDS = st.sampled_from([*CHECKPOINT_CLASSES, "os.system", "__class__", "builtins.eval", "object", "float64"])
-TAGS = st.sampled_from([*FORMS, "ref", "tuple", "dict", "array", "records", "object", "function", "absent"])
+WORDS = st.sampled_from([*CHECKPOINT_TYPES, "os.system", "__class__", "builtins.eval", "object", "float64"])
+NAMES = [*FORMS, "shared", "ref", "tuple", "dict", "array", "records", "object", "function", "absent"]
+TAGS = st.sampled_from([*NAMES, *(f"@{name}" for name in NAMES)])
 JSON = st.recursive(
     st.none()
     | st.booleans()
@@ -78,8 +79,9 @@ def places_in(value):
 @given(st.data())
 def test_a_changed_document_with_a_right_checksum_gives_a_model_or_a_cito_error(files, data):
     run = shutil.copytree(files[0].with_name("run"), files[0].with_name("forged"), dirs_exist_ok=True)
-    source = data.draw(st.sampled_from([*files, *sorted(run.glob("*.checkpoint"))]))
-    document, arrays = read_file(source)
+    older = [HERE / "version_1" / f"{name}.pycito" for name in ("dnn", "mmn")]
+    source = data.draw(st.sampled_from([*files, *older, *sorted(run.glob("*.checkpoint"))]))
+    document, arrays, version = read_file(source)
     places = list(places_in(document))
     (holder, key), (other, its_key) = (places[data.draw(st.integers(0, len(places) - 1))] for _ in range(2))
     match data.draw(st.sampled_from(["delete", "copy", "replace"])):
@@ -89,7 +91,7 @@ def test_a_changed_document_with_a_right_checksum_gives_a_model_or_a_cito_error(
             holder[key] = copy.deepcopy(other[its_key])
         case "replace":
             holder[key] = data.draw(JSON)
-    write_file(run / source.name, Contents(document, arrays))
+    write_file(run / source.name, Contents(document, arrays, version))
     modules = set(sys.modules)
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -114,17 +116,19 @@ def test_a_pickle_is_not_unpickled(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"layer"', '"os.system"', "no place in it"),
-        ('"layer"', '"file store"', "no place in it"),
-        ('"link_name"', '"mean"', "'mean' of a loss nbinom"),
-        ('"width": 8', '"width": "8"', "'width' of a layer cannot be a str"),
+        ('"parameter"', '"os.system"', "no place in it"),
+        ('"parameter"', '"file store"', "no place in it"),
+        ('"as_cito"', '"mean"', "has learnt a method"),
+        ('"n_terms": 1', '"n_terms": "1"', "'n_terms' of a loss cannot be a str"),
+        ('"type": "network"', '"type": "spline"', "term of the type 'spline'"),
+        ('"width": 8', '"width": "8"', "'width' cannot be a str"),
         ('"width": 8', '"width": 800', "do not fit its network"),
         ('"float32"', '"object"', "has the type object"),
         ('"timezone": null', '"timezone": "dateutil/zone"', "time zone is a path"),
     ],
 )
 def test_only_listed_classes_with_fields_of_the_right_type_are_read(files, path, old, new, message):
-    document, arrays = read_file(files[0])
+    document, arrays, _ = read_file(files[0])
     write_file(path, Contents(json.loads(json.dumps(document).replace(old, new)), arrays))
     with pytest.raises(CitoError, match=message):
         pycito.load(path)
@@ -141,20 +145,9 @@ def test_other_files_and_paths(path):
             pycito.load(wrong)
 
 
-def test_older_files_are_migrated_and_newer_ones_refused(files, path, monkeypatch):
-    document, arrays = read_file(files[0])
-    expected = pycito.load(files[0])
-    write_file(path, Contents(json.loads(json.dumps(document).replace('"width"', '"units"')), arrays))
-
-    def rename(document, arrays):
-        for name, fields in (each["object"] for each in document["objects"] if "object" in each):
-            if name == "layer" and "units" in fields:
-                fields["width"] = fields.pop("units")
-
-    monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, rename])
-    assert_same(pycito.load(path), expected)
-    expected.save(path)
-    monkeypatch.undo()
+def test_a_newer_file_is_refused(files, path):
+    contents = read_file(files[0])
+    write_file(path, contents._replace(version=contents.version + 1))
     with pytest.raises(CitoError, match="pip install --upgrade pycito"):
         pycito.load(path)
 

@@ -6,7 +6,6 @@ import pickle
 import pytest
 
 from pycito import CitoError
-from pycito.storage import migrations
 from tests.fitting import quick
 from tests.storage.examples import fit_mmn, table
 
@@ -20,20 +19,12 @@ def test_a_pickle_names_none_of_the_classes_that_may_change():
     assert pickled.count(b"pycito.") == pickled.count(b"pycito.models.") == 1
 
 
-def test_a_pickle_goes_through_the_migrations_of_files(monkeypatch):
-    def rename(document, arrays):
-        for entry in document["objects"]:
-            if entry.get("object", [None])[0] == "member":
-                entry["object"][1]["status"] = "converged"
-
-    older = pickle.dumps(quick("y ~ a", table(), epochs=1))
-    monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, rename])
-    model = pickle.loads(older)
-    assert set(model.status) == {"converged"}
-    newer = pickle.dumps(model)
-    monkeypatch.undo()
+def test_a_newer_pickle_is_refused():
+    model = quick("y ~ a", table(), epochs=1)
+    state = model.__getstate__()
+    state["_fit"]["version"] += 1
     with pytest.raises(CitoError, match="This pickle has the format version"):
-        pickle.loads(newer)
+        model.__setstate__(state)
 
 
 def test_a_pickle_keeps_the_objects_that_a_file_cannot():

@@ -17,10 +17,11 @@ import torch
 
 import pycito
 from pycito import CitoError, CitoWarning, config_lr_scheduler, config_tuning, tune
-from pycito.storage.classes import CLASSES
 from pycito.storage.container import read_file, write_file
-from pycito.storage.decoding import decode
+from pycito.storage.decoding import Decoding
 from pycito.storage.encoding import Encoding
+from pycito.storage.objects import TYPES
+from pycito.storage.schema.family import read_family, write_family
 from pycito.training.optimizers import OPTIMIZERS
 from pycito.training.schedules import SCHEDULES
 from tests.families.examples import EXAMPLES, bind
@@ -29,10 +30,10 @@ from tests.storage.examples import assert_same, fit_cnn, fit_mmn, images, inputs
 
 
 def through_a_file(value, path):
-    encoding = Encoding(CLASSES)
-    write_file(path, encoding.contents(value))
+    encoding = Encoding(TYPES)
+    write_file(path, encoding.contents({"value": value}))
     assert not encoding.as_text
-    return decode(read_file(path), CLASSES, [])
+    return Decoding(read_file(path), TYPES, []).tree()["value"]
 
 
 FITS = {
@@ -114,13 +115,18 @@ def test_tuning_and_its_models(rows, reloaded, keep_data):
 @pytest.mark.parametrize("as_cito", [False, True])
 def test_every_loss_keeps_its_state(path, as_cito):
     families = [bind(loss, response, as_cito)[0] for loss, response in EXAMPLES.values()]
-    first = Encoding(CLASSES).contents(families)
-    loaded = through_a_file(families, path)
-    assert [(type(each), vars(each).keys()) for each in loaded] == [
-        (type(f), vars(f).keys()) for f in families
+    loaded = list(map(read_family, through_a_file(list(map(write_family, families)), path)))
+    assert [(type(f), f.link, f.estimated) for f in loaded] == [
+        (type(f), f.link, f.estimated) for f in families
     ]
-    np.testing.assert_equal(Encoding(CLASSES).contents(loaded).arrays, first.arrays)
-    assert Encoding(CLASSES).contents(loaded).document == first.document
+    assert all(
+        vars(first).keys() <= vars(second).keys() for first, second in zip(families, loaded, strict=True)
+    )
+    first, second = (
+        Encoding(TYPES).contents({"all": list(map(write_family, f))}) for f in (families, loaded)
+    )
+    np.testing.assert_equal(second.arrays, first.arrays)
+    assert second.document == first.document
 
 
 def test_every_optimizer_and_schedule(path):

@@ -41,11 +41,14 @@ def read_family(section: Entries) -> Family:
     attributes["estimated"] = tuple(section.get("parameters", kind.estimated))
     if kind is Joint:
         attributes["objectives"] = tuple(
-            build(BoundObjective, o, _OBJECTIVE, family=read_family(o["family"])) for o in section["objectives"]
+            build(BoundObjective, o, _OBJECTIVE, family=read_family(o["family"]))
+            for o in section["objectives"]
         )
     else:
         link = kind.links[section["link"]]
-        attributes["link"] = replace(link, floor=float(section["link_floor"])) if isinstance(link, Power) else link
+        attributes["link"] = (
+            replace(link, floor=float(section["link_floor"])) if isinstance(link, Power) else link
+        )
     for name, annotation in annotations_of(kind).items():
         if name in attributes and not checker(annotation)(attributes[name]):
             raise ValueError(f"{name!r} of a loss cannot be a {type(attributes[name]).__name__}")

@@ -10,8 +10,8 @@ from pycito.formula.functions.evaluate import Memory
 from pycito.formula.inputs import Inputs
 from pycito.formula.layout import Piece, Term
 from pycito.formula.learning import Side
-from pycito.formula.multimodal.entries import ArrayInput, Catalogue, Origin
 from pycito.formula.limits import MAX_COLUMNS
+from pycito.formula.multimodal.entries import ArrayInput, Catalogue, Origin
 from pycito.formula.outcome import Outcome
 from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum, names_in
 from pycito.formula.variables import Variable
@@ -22,7 +22,12 @@ _FACTOR = "coding suffixes levels shares"
 _EMBEDDING = "column levels dim weights train lambda_ alpha"
 _ARRAY = "entry shape transform"
 _LEARNT = "context learnt=states"
-_NODES: dict[type, str] = {Literal: "value text=label", Sum: "signs", Operation: "operator=function", Call: "call=spelling keywords"}
+_NODES: dict[type, str] = {
+    Literal: "value text=label",
+    Sum: "signs",
+    Operation: "operator=function",
+    Call: "call=spelling keywords",
+}
 
 
 def write_formula(encoder: Encoder) -> Entries:
@@ -41,7 +46,10 @@ def write_formula(encoder: Encoder) -> Entries:
         "arrays": [{"name": name} | pick(array, _ARRAY) for name, array in encoder.arrays.items()],
         "tables": catalogue
         and {
-            side: {name: [list(origin) for origin in origins] for name, origins in getattr(catalogue, side).items()}
+            side: {
+                name: [list(origin) for origin in origins]
+                for name, origins in getattr(catalogue, side).items()
+            }
             for side in ("predictors", "responses")
         }
         | pick(catalogue, "headers"),
@@ -108,7 +116,9 @@ def _read_side(side: Entries, columns: Mapping[str, list[int]], embedded: list[s
     for variable in side["variables"]:
         name = variable["name"]
         embedding = embedded.index(name) if name in embedded else None
-        variables[name] = build(Variable, variable, _VARIABLE, columns=columns.get(name, ()), embedding=embedding)
+        variables[name] = build(
+            Variable, variable, _VARIABLE, columns=columns.get(name, ()), embedding=embedding
+        )
         if "dateutil/" in (variable["timezone"] or ""):
             raise ValueError("a time zone is a path")  # which pandas would read
     return Side(variables, build(Memory, side, _LEARNT))
@@ -119,7 +129,10 @@ def _write_factor(factor: Piece) -> Entries:
 
 
 def _read_factors(factors: list[Entries], side: Entries) -> tuple[Piece, ...]:
-    known, nodes = {variable["name"] for variable in side["variables"]}, [_read_node(f["expression"]) for f in factors]
+    known, nodes = (
+        {variable["name"] for variable in side["variables"]},
+        [_read_node(f["expression"]) for f in factors],
+    )
     return tuple(
         build(Piece, factor, _FACTOR, node=node, variables=[name for name in names_in(node) if name in known])
         for factor, node in zip(factors, nodes, strict=True)
@@ -136,6 +149,8 @@ def _write_node(node: Node) -> str | Entries:
 def _read_node(node: str | Entries) -> Node:
     if isinstance(node, str):
         return Name(node)
-    kind = Sum if "signs" in node else Operation if "operator" in node else Call if "call" in node else Literal
+    kind = (
+        Sum if "signs" in node else Operation if "operator" in node else Call if "call" in node else Literal
+    )
     arguments = {} if kind is Literal else {"args": list(map(_read_node, node["args"]))}
     return build(kind, node, _NODES[kind], **arguments)  # type: ignore[return-value]

@@ -1,4 +1,4 @@
-"""The sections "settings", "members", "weights" and "training": the networks of a model, and how they train on."""
+"""The sections "settings", "members", "weights" and "training": a model's members and their state."""
 
 from __future__ import annotations
 
@@ -35,7 +35,9 @@ def write_members(members: Sequence[Member], net: Network) -> Entries:
     last, best = (_by_name(net, [m.predicting_weights(epoch) for m in members]) for epoch in _EPOCHS.values())
     return {
         "settings": list(map(_write_settings, distinct)),
-        "members": [_write_member(member, net) | {"settings": places[id(member.settings)]} for member in members],
+        "members": [
+            _write_member(member, net) | {"settings": places[id(member.settings)]} for member in members
+        ],
         "weights": {"last": last, "best": differing(best, last)},
         "training": {
             "members": [_write_state(member, net) for member in members],
@@ -90,7 +92,10 @@ def _write_settings(settings: Settings) -> Entries:
 
 
 def _read_settings(entries: Entries) -> Settings:
-    parts = {name: entries[name] and build(kind, entries[name], names) for name, (kind, names) in _PARTS_OF_SETTINGS.items()}
+    parts = {
+        name: entries[name] and build(kind, entries[name], names)
+        for name, (kind, names) in _PARTS_OF_SETTINGS.items()
+    }
     return build(Settings, entries, _SETTINGS, **parts)
 
 
@@ -103,33 +108,45 @@ def _write_member(member: Member, net: Network) -> Entries:
         "front": front
         and {
             "scores": front.scores,
-            "kept": [pick(kept, "epoch scores") | {"weights": _by_name(net, kept.weights)} for kept in front.kept],
+            "kept": [
+                pick(kept, "epoch scores") | {"weights": _by_name(net, kept.weights)} for kept in front.kept
+            ],
         },
     }
 
 
 def _read_front(front: Entries, net: Network) -> Front:
-    kept = [build(Kept, epoch, "epoch scores", weights=_flat(net, epoch["weights"])) for epoch in front["kept"]]
+    kept = [
+        build(Kept, epoch, "epoch scores", weights=_flat(net, epoch["weights"])) for epoch in front["kept"]
+    ]
     return build(Front, front, "scores", kept=kept)
 
 
 def _write_state(member: Member, net: Network) -> Entries:
     state, back = pick(member, _STATE) | {"schedule": pick(member.position, _POSITION)}, member.recovery
     if back:
-        state["recovery"] = {"weights": _by_name(net, back.weights), "moments": _by_name(net, back.moments), "steps": back.steps}
+        state["recovery"] = {
+            "weights": _by_name(net, back.weights),
+            "moments": _by_name(net, back.moments),
+            "steps": back.steps,
+        }
     return state
 
 
 def _read_state(state: Entries, net: Network) -> Entries:
     fields: Entries = {"position": build(Position, state["schedule"], _POSITION)}
     if back := state.get("recovery"):
-        fields["recovery"] = Recovery(_flat(net, back["weights"]), _flat(net, back["moments"]), int(back["steps"]))
+        fields["recovery"] = Recovery(
+            _flat(net, back["weights"]), _flat(net, back["moments"]), int(back["steps"])
+        )
     return fields
 
 
 def differing(named: Entries, base: Entries) -> Entries:
     """The arrays that are not those of `base`."""
-    return {name: array for name, array in named.items() if not np.array_equal(array, base[name], equal_nan=True)}
+    return {
+        name: array for name, array in named.items() if not np.array_equal(array, base[name], equal_nan=True)
+    }
 
 
 def _by_name(net: Network, flat: np.ndarray | list[np.ndarray]) -> Entries:
@@ -142,7 +159,9 @@ def _by_name(net: Network, flat: np.ndarray | list[np.ndarray]) -> Entries:
 def _flat(net: Network, named: Entries) -> np.ndarray:
     leading, dtype = named["loss_parameters"].shape[:-1], named["loss_parameters"].dtype
     expected = _by_name(net, np.broadcast_to(0.0, (*leading, net.size)))
-    if dtype.kind != "f" or {k: x.shape for k, x in expected.items()} != {k: x.shape for k, x in named.items()}:
+    if dtype.kind != "f" or {k: x.shape for k, x in expected.items()} != {
+        k: x.shape for k, x in named.items()
+    }:
         raise ValueError("its weights do not fit its network")
     flat = np.zeros((*leading, net.size), dtype)
     for name, view in _by_name(net, flat).items():

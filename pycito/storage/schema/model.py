@@ -23,13 +23,20 @@ from pycito.storage.schema.network import read_scaling, read_terms, write_scalin
 from pycito.training.dataset import Dataset
 
 KINDS = ("dnn", "cnn", "mmn")
-_GROUPS: dict[str, type] = {"network": NetworkOptions, "rows": RowOptions, "steps": StepOptions, "run": RunOptions}
+_GROUPS: dict[str, type] = {
+    "network": NetworkOptions,
+    "rows": RowOptions,
+    "steps": StepOptions,
+    "run": RunOptions,
+}
 _OPTIONS = "standardize ce=keeps_effects seed"
 _BASELINE = "intercept parameters loss"
 
 
 def write_model(fit: Fit) -> Entries:
-    rows = {"data": write_data(fit.data)} if isinstance(fit.data, Dataset) else {"rows": write_counts(fit.data)}
+    rows = (
+        {"data": write_data(fit.data)} if isinstance(fit.data, Dataset) else {"rows": write_counts(fit.data)}
+    )
     return {
         "type": fit.kind,
         "formula": write_formula(fit.encoder),
@@ -84,17 +91,24 @@ def _read_options(entries: Entries) -> Options:
     try:
         return build(Options, entries, _OPTIONS, **groups(entries))
     except ArgumentError:  # this machine lacks the GPUs that trained the model
-        return build(Options, entries, _OPTIONS, **groups(entries | {"device": torch.device("cpu"), "NGPU": 1}))
+        return build(
+            Options, entries, _OPTIONS, **groups(entries | {"device": torch.device("cpu"), "NGPU": 1})
+        )
 
 
 def _write_tuning(table: pd.DataFrame) -> Entries:
     if "models" not in table:
         return {"table": table}
-    return {"table": table.assign(models=None), "models": [list(map(write_model, fits)) for fits in table["models"]]}
+    return {
+        "table": table.assign(models=None),
+        "models": [list(map(write_model, fits)) for fits in table["models"]],
+    }
 
 
 def _read_tuning(section: Entries) -> pd.DataFrame:
     table = section["table"]
     if "models" not in section:
         return table
-    return table.assign(models=pd.Series([list(map(read_model, m)) for m in section["models"]], table.index, object))
+    return table.assign(
+        models=pd.Series([list(map(read_model, m)) for m in section["models"]], table.index, object)
+    )

@@ -48,7 +48,13 @@ def read_terms(terms: list[Entries], encoder: Encoder, scaling: Scaling, n_loss_
         towers.append(build(kind, tower, entries, layers=_read_layers(tower["layers"])))
     layers, n_design = _read_layers(by_type["network"]["layers"]), len(scaling.center)
     return Network(
-        n_design, towers, layers, encoder.embeddings, n_loss_parameters, scaling.basis.size, "linear" in by_type
+        n_design,
+        towers,
+        layers,
+        encoder.embeddings,
+        n_loss_parameters,
+        scaling.basis.size,
+        "linear" in by_type,
     )
 
 
