@@ -3,23 +3,19 @@
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding
 from pycito.formula.encoder import Encoder
-from pycito.formula.inputs import Design, Group
-from pycito.formula.multimodal.branches import Branch, Multimodal, read_multimodal
-from pycito.formula.multimodal.entries import ArrayInput
+from pycito.formula.inputs import Design
+from pycito.formula.multimodal.branches import Branch, read_multimodal
 from pycito.formula.response import Response
 from pycito.formula.syntax.terms import has_intercept, split_formula
 from pycito.formula.tables.frames import as_frame
 from pycito.formula.variables import Variable
 
 __all__ = [
-    "ArrayInput",
     "Branch",
     "Columns",
     "Design",
     "Embedding",
     "Encoder",
-    "Group",
-    "Multimodal",
     "Response",
     "Variable",
     "as_frame",

@@ -32,7 +32,7 @@ def _weights_of(term: Term, weight: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Route:
-    """How to add an array over some pieces to the weights of `host`, or to the bias."""
+    """A way to add an array over some pieces to the weights of `host`, or to the bias."""
 
     host: Term | None
     changes: tuple[tuple[int, _Route | None], ...] = ()  # an axis that gains or passes on its reference slice
@@ -53,6 +53,8 @@ class _Route:
 
 
 class AbsentLevels:
+    """A plan, made once per design, of which weights to change when a factor's level is absent."""
+
     def __init__(self, pieces: Sequence[Piece], terms: Sequence[Term], has_bias: bool) -> None:
         self._has_bias = has_bias
         self._hosts: dict[frozenset[int], list[Term]] = {}

@@ -1,7 +1,5 @@
 """The e() terms of a formula."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +9,15 @@ import pandas as pd
 
 from pycito.checks import check_count, check_number, suggest
 from pycito.errors import DataError, FormulaError
+from pycito.formula.functions.args import flag, scalar
 from pycito.formula.functions.evaluate import Evaluator
 from pycito.formula.functions.registry import bind
 from pycito.formula.layout import Piece
-from pycito.formula.limits import MAX_CELLS, MAX_COLUMNS
+from pycito.formula.limits import MAX_COLUMNS, MAX_DESIGN_SIZE
 from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation
 from pycito.formula.syntax.terms import Expansion
 from pycito.formula.tables.levels import Levels, level_key, level_positions, sample_of
-from pycito.formula.tables.values import Misuse, flag, scalar
+from pycito.formula.tables.values import CallError
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,7 @@ class Embedding:
     weights
         Initial vectors, shaped (level, dim), or None.
     lambda_
-        Its own penalty; None leaves the model's in force.
+        The penalty on these vectors; None leaves the model's in force.
     """
 
     column: str
@@ -49,8 +48,8 @@ def _parameters(group, dim=1, weights=None, train=True, lambda_=None, alpha=1): 
 def embedding_arguments(node: Call) -> dict[str, Node]:
     try:
         return bind(node, _parameters)[1]
-    except Misuse as misuse:
-        raise FormulaError(f"In {node.label}, {misuse}") from None
+    except CallError as error:
+        raise FormulaError(f"In {node.label}, {error}") from None
 
 
 def embedded_node(node: Call) -> Node:
@@ -82,9 +81,10 @@ def learn_embedding(node: Call, piece: Piece, constants: Evaluator, context: Map
     try:
         weights = _weights(arguments["weights"], piece.levels, context) if "weights" in arguments else None
         dim = scalar(given.get("dim"), "dim", 1 if weights is None else weights.shape[1])
-        dim = check_count(f"dim in {node.label}", dim, 1, min(MAX_COLUMNS, MAX_CELLS // len(piece.levels)))
+        widest = min(MAX_COLUMNS, MAX_DESIGN_SIZE // len(piece.levels))
+        dim = check_count(f"dim in {node.label}", dim, 1, widest)
         if weights is not None and weights.shape[1] != dim:
-            raise Misuse(f"dim is {dim}, but the weights have {weights.shape[1]} columns.")
+            raise CallError(f"dim is {dim}, but the weights have {weights.shape[1]} columns.")
         penalty = scalar(given.get("lambda_"), "lambda")
         return Embedding(
             column=piece.variables[0],
@@ -95,14 +95,14 @@ def learn_embedding(node: Call, piece: Piece, constants: Evaluator, context: Map
             lambda_=None if penalty is None else check_number(f"lambda in {node.label}", penalty, 0),
             alpha=check_number(f"alpha in {node.label}", scalar(given.get("alpha"), "alpha", 1.0), 0, 1),
         )
-    except Misuse as misuse:
-        raise FormulaError(f"In {node.label}, {misuse}") from None
+    except CallError as error:
+        raise FormulaError(f"In {node.label}, {error}") from None
 
 
 def _weights(node: Node, levels: Levels, context: Mapping[str, Any]) -> np.ndarray:
     name = node.name if isinstance(node, Name) else node.value if isinstance(node, Literal) else None
     if not isinstance(name, str) or name not in context:
-        raise Misuse(
+        raise CallError(
             f"weights must name an entry of context.{suggest(name, context)} "
             'Write weights = w and pass context={"w": array}.'
         )
@@ -110,9 +110,9 @@ def _weights(node: Node, levels: Levels, context: Mapping[str, Any]) -> np.ndarr
     if isinstance(given, pd.DataFrame | pd.Series):
         rows = level_positions(given.index.tolist())
         if len(rows) < len(given):
-            raise Misuse("the index of the weights repeats a level.")
+            raise CallError("the index of the weights repeats a level.")
         if absent := [level for level in levels if level_key(level) not in rows]:
-            raise Misuse(
+            raise CallError(
                 f"the index of the weights lacks the levels {sample_of(absent)}. "
                 "Label the rows by level, or pass an array in the order of the levels."
             )
@@ -120,9 +120,10 @@ def _weights(node: Node, levels: Levels, context: Mapping[str, Any]) -> np.ndarr
     try:
         weights = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given).astype(float)
     except (TypeError, ValueError):
-        raise Misuse("the weights must be numbers.") from None
+        raise CallError("the weights must be numbers.") from None
     if weights.ndim not in (1, 2) or len(weights) != len(levels):
-        raise Misuse(f"the weights need one row for each of the {len(levels):,} levels, not {weights.shape}.")
+        n_levels = len(levels)
+        raise CallError(f"the weights need one row for each of the {n_levels:,} levels, not {weights.shape}.")
     if not np.isfinite(weights).all():
-        raise Misuse("the weights have missing or infinite values.")
+        raise CallError("the weights have missing or infinite values.")
     return weights.reshape(len(levels), -1)

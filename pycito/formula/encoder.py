@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -30,8 +30,22 @@ from pycito.formula.tables.guards import warn_of_copied_response, warn_of_totals
 from pycito.formula.tables.levels import level_key, level_positions
 from pycito.formula.variables import Variable
 
+# The first fit fills this dict, so that later ones share its samples and what was computed of them.
+_Opened = dict[str, Source] | None
+
+
+class LearnOptions(TypedDict, total=False):
+    """The keywords that every constructor of an Encoder takes."""
+
+    impute: bool
+    learn_rows: np.ndarray | None  # fill values and level shares come from those that have a response
+    mixed: bool  # whether `cbind(a, b)` or `a + b` may join numbers and factors
+    intercept: bool  # whether the model has one: a hidden layer's biases stay in spite of `0 +`
+
 
 class _TrainingData(NamedTuple):
+    """The tables, arrays and constants in which the names of a formula are looked up."""
+
     predictors: Table
     responses: Table
     arrays: dict[str, Source]
@@ -40,7 +54,7 @@ class _TrainingData(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Encoder:
-    """Turns tables into the inputs and the response of a network.
+    """A fitted formula, which turns tables into the inputs and the response of a network.
 
     Attributes
     ----------
@@ -79,68 +93,38 @@ class Encoder:
         frame: Any,
         *,
         context: Mapping[str, Any] | None = None,
-        impute: bool = False,
-        learn_rows: np.ndarray | None = None,
         not_in_dot: Collection[str] = (),
-        mixed: bool = False,
         default_response: Sequence[str] = (),
-        intercept: bool = True,
+        **options: Unpack[LearnOptions],
     ) -> tuple[Encoder, Columns]:
-        """Fit a formula. Fill values and level shares come from the `learn_rows` that have a response.
-
-        With `mixed`, `cbind(a, b)` or `a + b` may join numbers and factors. `default_response` names the
-        columns to use if the formula has no left side. `intercept` says whether the model has one, whatever
-        the formula says: a hidden layer's biases stay in spite of `0 +`.
-        """
+        """Fit a formula. `default_response` names the columns to use if it has no left side."""
         formula, response, right = read_formula(formula, default_response)
         table = Table(as_frame(frame), "the data")
         expansion = expand(right, response, list(table.positions), not_in_dot)
         data = _TrainingData(table, table, {}, _checked(context))
-        return cls._learn(formula, [expansion], response, data, impute, learn_rows, mixed, intercept)
+        return _learn(formula, [expansion], response, data, **options)
 
     @classmethod
-    def fit_xy(
-        cls,
-        X: Any,
-        Y: Any,
-        *,
-        impute: bool = False,
-        learn_rows: np.ndarray | None = None,
-        mixed: bool = False,
-    ) -> tuple[Encoder, Columns]:
+    def fit_xy(cls, X: Any, Y: Any, **options: Unpack[LearnOptions]) -> tuple[Encoder, Columns]:
         """Fit all columns of `X` to all columns of `Y`. Rows pair by position."""
         x_table, (y_table, response) = Table(as_frame(X, "X"), "X"), _response_table(Y)
         pair_rows([rows_of("X", X, x_table.frame), rows_of("Y", Y, y_table.frame)])
         expansion = expand(DOT, None, list(x_table.positions))
         data = _TrainingData(x_table, y_table, {}, {})
-        encoder, columns = cls._learn(
-            f"{response.label} ~ .", [expansion], response, data, impute, learn_rows, mixed
-        )
+        encoder, columns = _learn(f"{response.label} ~ .", [expansion], response, data, **options)
         return replace(encoder, _from_xy=True), columns
 
     @classmethod
     def fit_array(
-        cls,
-        X: Any,
-        Y: Any,
-        *,
-        transform: Any = None,
-        opened: dict[str, Source] | None = None,
-        impute: bool = False,
-        learn_rows: np.ndarray | None = None,
-        mixed: bool = False,
+        cls, X: Any, Y: Any, *, transform: Any = None, opened: _Opened = None, **options: Unpack[LearnOptions]
     ) -> tuple[Encoder, Columns]:
-        """Fit the samples of `X`, the one array input, to all columns of `Y`. Rows pair by position.
-
-        The first call fills `opened`, so that later ones share its samples and what was computed of them.
-        """
+        """Fit the samples of `X`, the one array input, to all columns of `Y`. Rows pair by position."""
         y_table, response = _response_table(Y)
         entries = Entries({"X": X}, None)
-        sources = _open_once(entries, {"X": ArrayInput("X", (), transform)}, opened)
+        arrays, sources = _open_once(entries, {"X": ArrayInput("X", (), transform)}, opened)
         index = entries.pair([], sources, [rows_of("Y", Y, y_table.frame)])
         data = _TrainingData(entries.gather({}, index), with_digits_in_order(y_table, response), sources, {})
-        encoder, columns = cls._learn(f"{response.label} ~ X", [], response, data, impute, learn_rows, mixed)
-        arrays = {"X": ArrayInput("X", sources["X"].shape, transform)}
+        encoder, columns = _learn(f"{response.label} ~ X", [], response, data, **options)
         return replace(encoder, arrays=arrays, _from_xy=True, _catalogue=Catalogue()), columns
 
     @classmethod
@@ -150,62 +134,21 @@ class Encoder:
         data_list: Mapping[str, Any],
         *,
         transforms: Mapping[str, Any] | None = None,
-        opened: dict[str, Source] | None = None,
+        opened: _Opened = None,
         context: Mapping[str, Any] | None = None,
-        impute: bool = False,
-        learn_rows: np.ndarray | None = None,
         not_in_dot: Collection[str] = (),
-        mixed: bool = False,
-        intercept: bool = True,
+        **options: Unpack[LearnOptions],
     ) -> tuple[Encoder, Columns]:
         """Fit all terms. `transforms` are by the name of a cnn term, or of the entry that it reads."""
         entries, context = Entries(data_list, "dataList"), _checked(context)
         catalogue, response, expansions = Resolver(multimodal, entries, context, not_in_dot).resolve()
-        arrays = multimodal.array_inputs(transforms or {})
-        sources = _open_once(entries, arrays, opened)
+        arrays, sources = _open_once(entries, multimodal.array_inputs(transforms or {}), opened)
         index = entries.pair([catalogue.predictors, catalogue.responses], by_entry(arrays, sources))
         responses = with_digits_in_order(entries.gather(catalogue.responses, index), response)
-        data = _TrainingData(
-            entries.gather(catalogue.predictors, index), responses, sources, {**data_list, **context}
-        )
-        encoder, columns = cls._learn(
-            multimodal.formula, expansions, response, data, impute, learn_rows, mixed, intercept
-        )
-        arrays = {name: each._replace(shape=sources[name].shape) for name, each in arrays.items()}
+        predictors = entries.gather(catalogue.predictors, index)
+        data = _TrainingData(predictors, responses, sources, {**data_list, **context})
+        encoder, columns = _learn(multimodal.formula, expansions, response, data, **options)
         return replace(encoder, arrays=arrays, _catalogue=catalogue), columns
-
-    @classmethod
-    def _learn(
-        cls,
-        formula: str,
-        expansions: Sequence[Expansion],
-        response: Node | None,
-        data: _TrainingData,
-        impute: bool,
-        learn_rows: np.ndarray | None,
-        mixed: bool,
-        intercept: bool = True,
-    ) -> tuple[Encoder, Columns]:
-        columns = Columns(data.predictors.frame.index.copy(), {}, {}, data.arrays)
-        rows = np.ones(len(columns), dtype=bool) if learn_rows is None else np.asarray(learn_rows)
-        if rows.dtype != bool or rows.shape != (len(columns),):
-            raise ArgumentError(f"learn_rows must be one boolean for each of the {len(columns):,} rows.")
-        outcome = None
-        if response is not None:
-            outcome, responses = Outcome.learn(response, data.responses, data.context, mixed)
-            columns = replace(columns, responses=responses)
-            for gaps in outcome.gaps(columns).values():
-                rows = rows & ~gaps
-        for source in data.arrays.values():
-            rows = rows & source.complete()
-        inputs, predictors = Inputs.learn(expansions, data.predictors, data.context, impute, rows, intercept)
-        in_dot = {name for expansion in expansions for name in expansion.only_in_dot}
-        warn_of_copied_response(columns.responses, {n: v for n, v in predictors.items() if n in in_dot})
-        warn_of_totals_row([*columns.responses.items(), *predictors.items()])
-        names = [name for expansion in expansions for name in expansion.names if name in predictors]
-        used = [inputs.side.variables[name] for name in names]
-        variables = {v.name: v for v in used if v.columns or v.embedding is not None}
-        return cls(formula, variables, inputs, outcome), replace(columns, predictors=predictors)
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
@@ -271,9 +214,9 @@ class Encoder:
     def derivative(self, columns: Columns, name: str, other: str | None = None) -> np.ndarray:
         """The derivative of `variables[name].columns` by `name`, and then by `other`: (row, column)."""
         names = [name] if other is None else [name, other]
-        for each in names:
-            if each not in self.variables or self.variables[each].levels is not None:
-                raise ArgumentError(f"{each!r} is not a numeric predictor, so there is no derivative by it.")
+        for by in names:
+            if by not in self.variables or self.variables[by].levels is not None:
+                raise ArgumentError(f"{by!r} is not a numeric predictor, so there is no derivative by it.")
         return self._inputs.derivative(columns, names)
 
     def response(self, columns: Columns) -> Response | None:
@@ -333,6 +276,38 @@ class Encoder:
         self._absent_levels[key].average(weight, bias, shares)
 
 
+def _learn(
+    formula: str,
+    expansions: Sequence[Expansion],
+    response: Node | None,
+    data: _TrainingData,
+    impute: bool = False,
+    learn_rows: np.ndarray | None = None,
+    mixed: bool = False,
+    intercept: bool = True,
+) -> tuple[Encoder, Columns]:
+    columns = Columns(data.predictors.frame.index.copy(), {}, {}, data.arrays)
+    rows = np.ones(len(columns), dtype=bool) if learn_rows is None else np.asarray(learn_rows)
+    if rows.dtype != bool or rows.shape != (len(columns),):
+        raise ArgumentError(f"learn_rows must be one boolean for each of the {len(columns):,} rows.")
+    outcome = None
+    if response is not None:
+        outcome, responses = Outcome.learn(response, data.responses, data.context, mixed)
+        columns = replace(columns, responses=responses)
+        for gaps in outcome.gaps(columns).values():
+            rows = rows & ~gaps
+    for source in data.arrays.values():
+        rows = rows & source.complete()
+    inputs, predictors = Inputs.learn(expansions, data.predictors, data.context, impute, rows, intercept)
+    in_dot = {name for expansion in expansions for name in expansion.only_in_dot}
+    warn_of_copied_response(columns.responses, {n: v for n, v in predictors.items() if n in in_dot})
+    warn_of_totals_row([*columns.responses.items(), *predictors.items()])
+    names = [name for expansion in expansions for name in expansion.names if name in predictors]
+    used = [inputs.side.variables[name] for name in names]
+    variables = {v.name: v for v in used if v.columns or v.embedding is not None}
+    return Encoder(formula, variables, inputs, outcome), replace(columns, predictors=predictors)
+
+
 def _checked(context: Any) -> Mapping[str, Any]:
     if not isinstance(context, Mapping | None):
         raise ArgumentTypeError(f"context must be a dict by name, not {type(context).__name__}.")
@@ -347,8 +322,9 @@ def _response_table(Y: Any) -> tuple[Table, Node]:
 
 
 def _open_once(
-    entries: Entries, arrays: Mapping[str, ArrayInput], opened: dict[str, Source] | None
-) -> dict[str, Source]:
+    entries: Entries, arrays: Mapping[str, ArrayInput], opened: _Opened
+) -> tuple[dict[str, ArrayInput], dict[str, Source]]:
+    """The `arrays` with their shapes, and their samples."""
     opened = {} if opened is None else opened
     opened.update(opened or entries.sources(arrays))
-    return opened
+    return {name: array._replace(shape=opened[name].shape) for name, array in arrays.items()}, opened

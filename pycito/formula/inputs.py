@@ -70,6 +70,8 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
+    """A fitted right-hand side: its terms, offsets and embeddings. `embedded` has each one's factor."""
+
     side: learning.Side
     pieces: tuple[Piece, ...]
     terms: tuple[Term, ...]
@@ -106,21 +108,22 @@ class Inputs:
             for node in expansion.pieces:
                 check_logical_or(node, evaluator)
             learning.check_bare_columns(expansion.pieces, evaluator, expansion.only_in_dot)
-            own = [learning.learn_piece(node, evaluator) for node in expansion.pieces]
+            added = [learning.learn_piece(node, evaluator) for node in expansion.pieces]
             groups = [learning.learn_piece(embedded_node(node), evaluator) for node in expansion.embeddings]
             offsets += [learning.learn_offset(node, evaluator) for node in expansion.offsets]
-            for piece in own:
+            for piece in added:
                 learning.check_contrasts(piece)
             for node, piece in zip(expansion.embeddings, groups, strict=True):
                 embeddings.append(learn_embedding(node, piece, replace(evaluator, values={}), context))
-            factors = [at for term in expansion.terms for at in term if own[at].levels]
+            factors = [at for term in expansion.terms for at in term if added[at].levels]
             if factors and not intercept and whole is None:
-                own[factors[0]], whole = replace(own[factors[0]], coding="dummy"), len(pieces) + factors[0]
+                added[factors[0]] = replace(added[factors[0]], coding="dummy")
+                whole = len(pieces) + factors[0]
             products += [tuple(len(pieces) + at for at in term) for term in expansion.terms]
-            pieces += own
+            pieces += added
             embedded += groups
-            labels = {piece.node.label for piece in own}
-            for name in dict.fromkeys(name for piece in own + groups for name in piece.variables if impute):
+            labels = {piece.node.label for piece in added}
+            for name in dict.fromkeys(name for piece in added + groups for name in piece.variables if impute):
                 value, indicator = evaluator.values[name], call("is.na", Name(name))
                 fills[name] = learning.learn_fill(name, value, rows)
                 if value.missing()[rows].any() and indicator.label not in labels:
@@ -133,9 +136,8 @@ class Inputs:
 
         terms = lay_out(products, pieces, whole)
         evaluator = replace(evaluator, fills=fills, user_context=None)
-        inputs = cls(
-            side, tuple(pieces), terms, tuple(offsets), tuple(embedded), tuple(embeddings), tuple(ends)
-        )
+        specials = tuple(offsets), tuple(embedded), tuple(embeddings)
+        inputs = cls(side, tuple(pieces), terms, *specials, tuple(ends))
         inputs._check_size(evaluator.rows)
         side = learning.place_variables(side, evaluator, pieces, terms, embedded_names)
         inputs = replace(inputs, side=side)
@@ -163,11 +165,8 @@ class Inputs:
         if group is None:
             return self.terms
         span = self.groups[group].columns
-        return [
-            replace(term, start=term.start - span.start, stop=term.stop - span.start)
-            for term in self.terms
-            if span.start <= term.start < span.stop
-        ]
+        within = [term for term in self.terms if span.start <= term.start < span.stop]
+        return [replace(term, start=term.start - span.start, stop=term.stop - span.start) for term in within]
 
     @cached_property
     def _fills(self) -> dict[str, float]:
@@ -209,11 +208,9 @@ class Inputs:
         return value_of
 
     def _term_block(self, term: Term, value_of: Callable[[Piece], Value], columns: Columns) -> np.ndarray:
-        pieces = [self.pieces[at] for at in term.pieces]
-        block = multiply_blocks(
-            [piece.block(value_of(piece), drop) for piece, drop in zip(pieces, term.drop_first, strict=True)]
-        )
-        if len(pieces) > 1:
+        pieces = zip((self.pieces[at] for at in term.pieces), term.drop_first, strict=True)
+        block = multiply_blocks([piece.block(value_of(piece), drop) for piece, drop in pieces])
+        if len(term.pieces) > 1:
             check_finite(block.T, columns.index, self.label(term), "Rescale the columns in this product.")
         return block
 
@@ -232,10 +229,9 @@ class Inputs:
         for at, piece in enumerate(self.embedded):
             codes[:, at] = known_codes(piece, value_of(piece))
         codes[incomplete] = 0
-        offset = np.sum([value_of(piece).data.ravel() for piece in self.offsets], axis=0)
-        return Design(
-            x.T, codes, offset if self.offsets else None, ~incomplete, tuple(columns.arrays.values())
-        )
+        offsets = [value_of(piece).data.ravel() for piece in self.offsets]
+        offset = np.sum(offsets, axis=0) if offsets else None
+        return Design(x.T, codes, offset, ~incomplete, tuple(columns.arrays.values()))
 
     def _select(
         self, positions: Sequence[int], rows: int, block_of: Callable[[Term], np.ndarray]

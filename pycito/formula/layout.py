@@ -1,7 +1,5 @@
 """Which design columns each term has, and how they are computed from its pieces."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,11 +16,11 @@ from pycito.formula.tables.values import MISSING, Value, coded, lookup, recode
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """An expression that gives numbers, dummies or the ranks of an ordered factor."""
+    """An expression that terms multiply, such as `log(x)` in `log(x):g`; formulaic calls it a factor."""
 
     node: Node
     variables: tuple[str, ...]
-    coding: str  # "number", "dummy" or "rank"
+    coding: str  # "number", "dummy", or "rank" for an ordered factor
     suffixes: tuple[str, ...] = ("",)  # of a number's columns
     levels: Levels = ()
     shares: tuple[float, ...] = ()  # of each level among the training rows
@@ -96,9 +94,8 @@ def lay_out(terms: Sequence[tuple[int, ...]], pieces: Sequence[Piece], whole: in
     for term in terms:
         members = frozenset(term)
         kept = None if whole in holding else whole
-        drops = tuple(
-            at != kept and pieces[at].coding == "dummy" and is_covered(members - {at}) for at in term
-        )
+        dummies = {at for at in term if at != kept and pieces[at].coding == "dummy"}
+        drops = tuple(at in dummies and is_covered(members - {at}) for at in term)
         widths = tuple(pieces[at].width - drop for at, drop in zip(term, drops, strict=True))
         start = laid[-1].stop if laid else 0
         laid.append(Term(term, drops, widths, start, start + math.prod(widths)))

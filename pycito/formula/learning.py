@@ -1,7 +1,5 @@
 """Learns from the training data what each side of a formula needs: types, levels and constants."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,20 +12,15 @@ from pycito.formula.functions.evaluate import CONSTANTS, Evaluator, Memory
 from pycito.formula.functions.factors import LABEL_READERS, as_factor
 from pycito.formula.layout import Piece, Term
 from pycito.formula.syntax.nodes import Call, Name, Node, name_uses, names_in
+from pycito.formula.tables import guards
 from pycito.formula.tables.frames import Table
-from pycito.formula.tables.guards import (
-    check_text,
-    warn_of_near_twins,
-    warn_of_row_number,
-    warn_of_thin_levels,
-)
 from pycito.formula.tables.values import BOOLEAN_LEVELS, Value, coded
 from pycito.formula.variables import Variable, learn_variable
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """The columns and the memory of one side of a formula."""
+    """One side of a fitted formula: the columns that it reads, and what its transforms have learnt."""
 
     variables: dict[str, Variable]
     memory: Memory
@@ -53,7 +46,7 @@ def learn_side(nodes: Iterable[Node], table: Table, context: Mapping[str, Any]) 
     variables, values = {}, {}
     for name, labels in as_labels.items():
         variables[name], values[name] = learn_variable(table.column(name), name, labels)
-        warn_of_near_twins(name, values[name])
+        guards.warn_of_near_twins(name, values[name])
     side = Side(variables, Memory())
     return side, Evaluator(values, rows, side.memory, user_context=context)
 
@@ -70,9 +63,7 @@ def learn_piece(node: Node, evaluator: Evaluator) -> Piece:
         return Piece(node, variables, "number", (value.suffixes or value.column_names) if is_wide else ("",))
     if value.kind == "text" and not isinstance(node, Name):
         value = as_factor(value, state={})
-    levels = (
-        BOOLEAN_LEVELS if value.kind == "logical" else value.levels[: len(value.levels) - value.new_levels]
-    )
+    levels = BOOLEAN_LEVELS if value.kind == "logical" else value.known_levels
     if not levels:
         raise DataError(f"{node.label} has only missing values, so no row is complete.")
     return Piece(node, variables, "rank" if value.kind == "ordered" else "dummy", levels=levels)
@@ -91,11 +82,11 @@ def check_bare_columns(
     """Check the columns that no function says how to read."""
     for name, value in ((node.name, evaluator(node)) for node in nodes if isinstance(node, Name)):
         if value.kind == "text":
-            check_text(name, value, from_dot=name in from_dot, is_response=is_response)
+            guards.check_text(name, value, from_dot=name in from_dot, is_response=is_response)
         if name in from_dot and value.kind == "number":
-            warn_of_row_number(name, value)
+            guards.warn_of_row_number(name, value)
         elif name in from_dot and value.kind in ("text", "factor"):
-            warn_of_thin_levels(name, value)
+            guards.warn_of_thin_levels(name, value)
 
 
 def check_contrasts(piece: Piece) -> None:

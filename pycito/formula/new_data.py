@@ -1,7 +1,5 @@
 """Reads new data as a fitted formula read its training data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -21,7 +19,7 @@ from pycito.formula.tables.values import new_levels_in
 
 
 class NewData(NamedTuple):
-    """The parts of an Encoder that reading needs."""
+    """A reader of new data, made of the parts of an Encoder that it needs."""
 
     inputs: Inputs
     outcome: Outcome | None
@@ -43,10 +41,7 @@ class NewData(NamedTuple):
             wanted = self.catalogue.responses if outcome is not None and Y is None else {}
             sources = entries.sources(self.arrays)
             index = entries.pair([self.catalogue.predictors, wanted], by_entry(self.arrays, sources), y_rows)
-            table, responses = (
-                entries.gather(self.catalogue.predictors, index),
-                entries.gather(wanted, index),
-            )
+            table, responses = entries.gather(self.catalogue.predictors, index), entries.gather(wanted, index)
         columns = Columns(table.frame.index.copy(), self.inputs.side.read(table), {}, sources)
         if unseen == "error":
             self._refuse_new_levels(columns)
@@ -77,11 +72,8 @@ class NewData(NamedTuple):
         entries, predictors = self._entries(data), self.catalogue.predictors
         y_rows = [] if Y is None else [rows_of("Y", Y, as_frame(Y, "Y"))]
         sources = {} if predictors or y_rows else entries.sources(self.arrays)  # only to count the rows
-        responses = {
-            name: origins
-            for name, origins in self.catalogue.responses.items()
-            if Y is None and origins[0].entry in entries.data
-        }
+        wanted = self.catalogue.responses if Y is None else {}
+        responses = {name: origins for name, origins in wanted.items() if origins[0].entry in entries.data}
         index = entries.pair([predictors, responses], by_entry(self.arrays, sources), y_rows)
         used = entries.gather(predictors, index)
         return used.frame if self.from_xy else entries.lookup_frame(used)
@@ -112,9 +104,9 @@ class NewData(NamedTuple):
         evaluator = self.inputs.evaluator(columns, impute=False)
         for piece in self.inputs.pieces + self.inputs.embedded:
             if piece.levels and (new := new_levels_in(piece.evaluate(evaluator))):
-                subject = f"Column {piece.variables[0]!r}" if piece.is_column else piece.node.label
+                what = f"Column {piece.variables[0]!r}" if piece.is_column else piece.node.label
                 hint = suggest(new[0], piece.levels[:1000]) if isinstance(new[0], str) else ""
-                complaint = f"{subject} has levels the model was not trained on: {sample_of(new)}.{hint}"
+                complaint = f"{what} has levels the model was not trained on: {sample_of(new)}.{hint}"
                 if not piece.lacks_names:
                     raise DataError(
                         f"{complaint} Drop those rows, refit with data that includes them, or pass "

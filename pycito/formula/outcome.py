@@ -22,14 +22,14 @@ from pycito.formula.tables.frames import Table
 from pycito.formula.tables.guards import MANY_LEVELS
 from pycito.formula.tables.levels import Levels, distinct, sample_of
 from pycito.formula.tables.reading import check_finite
-from pycito.formula.tables.values import MISSING, Value, new_levels_in
+from pycito.formula.tables.values import Value, new_levels_in
 
 _DIGITS = re.compile(r"-?[0-9]{1,18}")
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One piece gives the whole response, unless it is mixed: then each argument of cbind() is a piece."""
+    """A fitted left-hand side. It is one piece, or in a mixed response one per argument of cbind()."""
 
     side: learning.Side
     label: str
@@ -73,12 +73,10 @@ class Outcome:
         names: list[str] = []
         levels: list[Levels | None] = []
         for name, piece, value in zip(self.names, self.pieces, self.values(columns), strict=True):
-            blocks.append(
-                np.where(value.data == MISSING, np.nan, value.data) if value.is_coded else value.data
-            )
-            own = value.names or [name + suffix for suffix in piece.suffixes]
-            names += own
-            levels += [value.levels if new_levels_in(value) else piece.levels or None] * len(own)
+            blocks.append(np.where(value.missing(), np.nan, value.data) if value.is_coded else value.data)
+            labels = value.names or [name + suffix for suffix in piece.suffixes]
+            names += labels
+            levels += [value.levels if new_levels_in(value) else piece.levels or None] * len(labels)
         lone_levels = levels[0] if len(levels) == 1 else None
         return Response(self.label, distinct(names), np.column_stack(blocks), lone_levels, tuple(levels))
 

@@ -15,7 +15,7 @@ from pycito.formula.tables.levels import sample_of
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """Numbers in one or more columns, one factor as codes, or a mix of both.
+    """The values of a response: numbers in one or more columns, one factor as codes, or a mix of both.
 
     Attributes
     ----------
@@ -55,8 +55,8 @@ class Response:
         values, levels = self.values[:, positions], [self.column_levels[at] for at in positions]
         if len(names) == 1:
             return Response(names[0], names, values, levels[0])
-        for name, own in zip(names, levels, strict=True):
-            if own is not None and not (len(own) == 2 and own[0] is False and own[1] is True):
+        for name, labels in zip(names, levels, strict=True):
+            if labels is not None and not (len(labels) == 2 and labels[0] is False and labels[1] is True):
                 raise DataError(
                     f"{name!r} holds labels, but several columns can only share a loss if they are numbers "
                     "or booleans. Give it a loss of its own."

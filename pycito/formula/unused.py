@@ -23,11 +23,12 @@ from pycito.formula.response import Response
 from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum
 from pycito.formula.tables.levels import Levels, is_stand_in, level_key, stand_in
 from pycito.formula.tables.values import Value
+from pycito.formula.variables import Variable
 
 _COMPARISONS = ("==", "!=", "%in%", "is.na")
 _KEEP_NAMES = ("(", "I", "C", "factor", "as.factor", "as.character", "droplevels", "relevel", "interaction")
 
-Labelled = TypeVar("Labelled", Piece, Embedding)
+Labelled = TypeVar("Labelled", Piece, Embedding, Variable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +70,12 @@ class UnusedLevels:
         inputs = replace(
             inputs,
             side=self._side(inputs.side),
-            pieces=self._each(inputs.pieces),
-            embedded=self._each(inputs.embedded),
-            embeddings=self._each(inputs.embeddings),
+            pieces=self._renamed(inputs.pieces),
+            embedded=self._renamed(inputs.embedded),
+            embeddings=self._renamed(inputs.embeddings),
         )
         if outcome is not None:
-            outcome = replace(outcome, side=self._side(outcome.side), pieces=self._each(outcome.pieces))
+            outcome = replace(outcome, side=self._side(outcome.side), pieces=self._renamed(outcome.pieces))
         variables = {name: inputs.side.variables[name] for name in encoder.variables}
         return replace(encoder, variables=variables, _inputs=inputs, _outcome=outcome)
 
@@ -86,31 +87,21 @@ class UnusedLevels:
         return replace(columns, predictors=predictors, responses=responses)
 
     def response(self, response: Response) -> Response:
-        return replace(
-            response,
-            levels=response.levels and self.levels(response.levels),
-            column_levels=tuple(own and self.levels(own) for own in response.column_levels),
-        )
+        by_column = tuple(levels and self.levels(levels) for levels in response.column_levels)
+        levels = response.levels and self.levels(response.levels)
+        return replace(response, levels=levels, column_levels=by_column)
 
-    def _each(self, parts: Sequence[Labelled]) -> tuple[Labelled, ...]:
-        return tuple(replace(part, levels=self.levels(part.levels)) for part in parts)
+    def _renamed(self, parts: Iterable[Labelled]) -> tuple[Labelled, ...]:
+        return tuple(replace(p, levels=self.levels(p.levels)) if p.levels else replace(p) for p in parts)
 
     def _side(self, side: Side) -> Side:
-        variables = {
-            name: replace(variable, levels=variable.levels and self.levels(variable.levels))
-            for name, variable in side.variables.items()
-        }
+        variables = dict(zip(side.variables, self._renamed(side.variables.values()), strict=True))
         return Side(variables, replace(side.memory, states=self._states(side.memory.states)))
 
     def _states(self, states: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            name: self._states(own)
-            if isinstance(own, dict)
-            else self.levels(own)
-            if name == "levels"
-            else own
-            for name, own in states.items()
-        }
+        nested = {name: self._states(state) for name, state in states.items() if isinstance(state, dict)}
+        levels = {"levels": self.levels(states["levels"])} if "levels" in states else {}
+        return {**states, **nested, **levels}
 
 
 def _sort_levels(
@@ -118,9 +109,7 @@ def _sort_levels(
 ) -> tuple[list[Hashable], list[Hashable]]:
     """The levels of one side of a formula that no row has, and those that it needs."""
     context = side.memory.context
-    computed = {
-        name for piece in pieces for name in _computed_with(piece.node, piece.coding == "dummy", context)
-    }
+    computed = {name for p in pieces for name in _computed_with(p.node, p.coding == "dummy", context)}
     unused: list[Hashable] = []
     needed: list[Hashable] = [level for piece in pieces for level in _constants(piece.node, context)]
 
@@ -136,11 +125,11 @@ def _sort_levels(
     for name, variable in side.variables.items():
         if name in computed or variable.kind == "logical":
             needed += variable.levels or ()
-        elif variable.levels and sort(variable.levels, [each(Name(name)) for each in evaluators]):
+        elif variable.levels and sort(variable.levels, [evaluator(Name(name)) for evaluator in evaluators]):
             thinned.add(name)
     for piece in pieces:
         if piece.levels and thinned & set(piece.variables) and _keeps_names(piece.node, context):
-            sort(piece.levels, [piece.evaluate(each) for each in evaluators])
+            sort(piece.levels, [piece.evaluate(evaluator) for evaluator in evaluators])
         else:
             needed += piece.levels
     return unused, needed
@@ -151,8 +140,8 @@ def _keeps_names(node: Node, context: Mapping[str, Any]) -> bool:
     if not isinstance(node, Call | Operation):
         return isinstance(node, Name)
     name = builtin_name(node)
-    is_own = isinstance(node, Call) and node.spelling in context
-    return name in _KEEP_NAMES and not is_own and "labels" not in bind(node, FUNCTIONS[name])[1]
+    by_user = isinstance(node, Call) and node.spelling in context
+    return name in _KEEP_NAMES and not by_user and "labels" not in bind(node, FUNCTIONS[name])[1]
 
 
 def _computed_with(node: Node, by_name: bool, context: Mapping[str, Any]) -> Iterator[str]:

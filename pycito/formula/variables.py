@@ -1,7 +1,5 @@
 """The columns that a model was trained on, and how new data are held to them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

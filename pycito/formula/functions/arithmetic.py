@@ -1,7 +1,5 @@
 """Functions and operators that work on one row at a time and learn nothing."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
@@ -10,32 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pycito.formula.functions.args import Option, count, elementwise, entries, fixed_numbers, flag, ranks
 from pycito.formula.limits import MAX_COLUMNS
 from pycito.formula.tables.levels import collation_key, level_key, level_positions, sample_of
-from pycito.formula.tables.values import (
-    MISSING,
-    Misuse,
-    Value,
-    coded,
-    constant,
-    constant_numbers,
-    count,
-    elementwise,
-    entries,
-    flag,
-    lookup,
-    ranks,
-    recode,
-)
+from pycito.formula.tables.values import MISSING, CallError, Value, coded, constant, lookup, recode
 
 _Function = Callable[..., Value]
 
 
-def _unary(function: Callable[[np.ndarray], np.ndarray]) -> _Function:
-    return lambda x: elementwise(function, x)
+def _unary(function: Callable[..., np.ndarray], kind: str = "number") -> _Function:
+    return lambda x: elementwise(function, x, kind=kind)
 
 
-def _binary(function: Callable[[np.ndarray, np.ndarray], np.ndarray], kind: str = "number") -> _Function:
+def _binary(function: Callable[..., np.ndarray], kind: str = "number") -> _Function:
     return lambda x, y: elementwise(function, x, y, kind=kind)
 
 
@@ -48,7 +33,7 @@ def _special(name: str) -> _Function:
     return apply
 
 
-def log(x: Value, base: Value | None = None) -> Value:
+def log(x: Value, base: Option = None) -> Value:
     if base is None:
         return elementwise(np.log, x)
     return elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
@@ -63,11 +48,11 @@ def _round_to(x: np.ndarray, digits: np.ndarray) -> np.ndarray:
     return np.where(np.abs(steps) >= 1e15, x, rounded)
 
 
-def round_(x: Value, digits: Value | None = None) -> Value:
+def round_(x: Value, digits: Option = None) -> Value:
     return elementwise(np.rint, x) if digits is None else elementwise(_round_to, x, digits)
 
 
-def signif(x: Value, digits: Value | None = None) -> Value:
+def signif(x: Value, digits: Option = None) -> Value:
     def apply(a: np.ndarray, kept: np.ndarray) -> np.ndarray:
         factor = 10.0 ** (np.maximum(kept, 1) - 1 - np.floor(np.log10(np.abs(a))))
         return np.where(np.isfinite(factor * a), np.rint(a * factor) / factor, a)
@@ -76,15 +61,11 @@ def signif(x: Value, digits: Value | None = None) -> Value:
 
 
 def _extreme(strict: np.ufunc, lenient: np.ufunc) -> _Function:
-    def apply(*values: Value, na_rm: Value | None = None) -> Value:
+    def apply(*values: Value, na_rm: Option = None) -> Value:
         pick = lenient if flag(na_rm, "na.rm") else strict
         return elementwise(lambda *arrays: reduce(pick, arrays), *values)
 
     return apply
-
-
-def clip(x: Value, a_min: Value, a_max: Value) -> Value:
-    return elementwise(np.clip, x, a_min, a_max)
 
 
 def _unknown_if_missing(test: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
@@ -114,10 +95,10 @@ def _comparable(x: Value, y: Value, by_order: bool) -> tuple[Value, Value]:
     if x.kind == "ordered" and by_order:
         matched = recode(coded(y), x.levels)
         if matched.new_levels and y.is_coded:
-            raise Misuse(f"{matched.levels[-1]!r} is not one of the levels {sample_of(x.levels)}.")
+            raise CallError(f"{matched.levels[-1]!r} is not one of the levels {sample_of(x.levels)}.")
         return x, y if matched.new_levels else matched._replace(kind="ordered")
     if by_order and (x.kind == "factor" or not y.is_coded):
-        raise Misuse(
+        raise CallError(
             f"the labels {sample_of(x.levels, 3)} have no order. "
             "Use == or %in%, or make the column numeric or an ordered category."
         )
@@ -151,24 +132,19 @@ def is_in(x: Value, table: Value) -> Value:
     return Value(found.astype(float), "logical", x.rowwise)
 
 
-def is_na(x: Value) -> Value:
-    return Value(x.missing().astype(float), "logical", x.rowwise)
-
-
 def ifelse(test: Value, yes: Value, no: Value) -> Value:
     def choose(condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(condition), np.nan, np.where(condition != 0, a, b))
 
     if not (yes.is_coded or no.is_coded):
-        return elementwise(
-            choose, test, yes, no, kind="logical" if yes.kind == no.kind == "logical" else "number"
-        )
+        kind = "logical" if yes.kind == no.kind == "logical" else "number"
+        return elementwise(choose, test, yes, no, kind=kind)
     yes = coded(yes)
     no = recode(coded(no), yes.levels)
     sides = (Value(side.data.astype(float), rowwise=side.rowwise) for side in (yes, no))
     chosen = elementwise(choose, test, *sides)
     if chosen.data.ndim == 2:
-        raise Misuse("a matrix cannot hold text.")
+        raise CallError("a matrix cannot hold text.")
     return Value(np.nan_to_num(chosen.data, nan=MISSING).astype(np.intp), "text", chosen.rowwise, no.levels)
 
 
@@ -178,24 +154,20 @@ def as_numeric(x: Value) -> Value:
     return Value(ranks(x), rowwise=x.rowwise) if x.is_coded else x._replace(kind="number")
 
 
-def as_logical(x: Value) -> Value:
-    return elementwise(lambda a: _not(_not(a)), x, kind="logical")
-
-
 def as_date(x: Value) -> Value:
     if not x.is_coded:
         return elementwise(np.floor, x, kind="date")
     try:
         times = np.array([level_key(level).replace("/", "-") for level in x.levels], dtype="datetime64[s]")
     except ValueError as error:
-        raise Misuse(f'dates must be written like "2021-03-31" ({error}).') from None
+        raise CallError(f'dates must be written like "2021-03-31" ({error}).') from None
     days = (times - np.datetime64(0, "s")) / np.timedelta64(1, "D")
     return _per_level(x, days.tolist())._replace(kind="date")
 
 
 def concatenate(*values: Value) -> Value:
     if sum(len(value.data) for value in values) > MAX_COLUMNS:
-        raise Misuse(f"a constant may have {MAX_COLUMNS:,} entries at most.")
+        raise CallError(f"a constant may have {MAX_COLUMNS:,} entries at most.")
     joined = [entry for value in values for entry in entries(value, "each argument")]
     if any(value.is_coded for value in values):
         return constant(np.array(joined, dtype=object))
@@ -203,17 +175,17 @@ def concatenate(*values: Value) -> Value:
     return Value(np.array(joined, dtype=float), kinds.pop() if len(kinds) == 1 else "number", rowwise=False)
 
 
-def seq(from_: Value, to: Value, by: Value | None = None, length_out: Value | None = None) -> Value:
-    bounds = np.concatenate([constant_numbers(value, "the limits") for value in (from_, to, by) if value])
+def seq(from_: Value, to: Value, by: Option = None, length_out: Option = None) -> Value:
+    bounds = np.concatenate([fixed_numbers(value, "the limits") for value in (from_, to, by) if value])
     if len(bounds) != 2 + (by is not None) or not np.isfinite(bounds).all():
-        raise Misuse("a sequence needs single finite numbers.")
+        raise CallError("a sequence needs single finite numbers.")
     start, stop = bounds[:2]
     if length_out is not None:
         return constant(np.linspace(start, stop, count(length_out, "length.out", 1, MAX_COLUMNS)))
     step = bounds[2] if by else np.copysign(1, stop - start)
     steps = np.floor((stop - start) / step + 1e-10)
     if not 0 <= steps < MAX_COLUMNS:
-        raise Misuse(f"a sequence must have from 1 to {MAX_COLUMNS:,} entries.")
+        raise CallError(f"a sequence must have from 1 to {MAX_COLUMNS:,} entries.")
     return constant(start + step * np.arange(steps + 1))
 
 
@@ -244,18 +216,18 @@ FUNCTIONS: dict[str, _Function] = {
     "%in%": is_in,
     "&": _binary(_and, "logical"),
     "|": _binary(_or, "logical"),
-    "!": lambda x: elementwise(_not, x, kind="logical"),
+    "!": _unary(_not, "logical"),
     ":": seq,
     "as.Date": as_date,
     "as.integer": lambda x: elementwise(np.trunc, as_numeric(x)),
-    "as.logical": as_logical,
+    "as.logical": _unary(lambda a: _not(_not(a)), "logical"),
     "as.numeric": as_numeric,
     "atan2": lambda y, x: elementwise(np.arctan2, y, x),
     "c": concatenate,
     "ceiling": _unary(np.ceil),
-    "clip": clip,
+    "clip": lambda x, a_min, a_max: elementwise(np.clip, x, a_min, a_max),
     "ifelse": ifelse,
-    "is.na": is_na,
+    "is.na": lambda x: Value(x.missing().astype(float), "logical", x.rowwise),
     "log": log,
     "pmax": _extreme(np.maximum, np.fmax),
     "pmin": _extreme(np.minimum, np.fmin),

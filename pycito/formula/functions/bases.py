@@ -3,36 +3,25 @@
 `order` asks for a derivative by the first argument.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 
+from pycito.formula.functions.args import Option, column_numbers, count, fixed_numbers, flag, numbers
 from pycito.formula.limits import MAX_COLUMNS, MAX_DEGREE, MAX_KNOTS, check_design_size
-from pycito.formula.tables.values import (
-    Misuse,
-    State,
-    Value,
-    column_numbers,
-    constant,
-    constant_numbers,
-    count,
-    flag,
-    numbers,
-)
+from pycito.formula.tables.values import CallError, State, Value, constant
 
 
 def _observed(x: np.ndarray) -> np.ndarray:
     finite = x[np.isfinite(x)]
     if not len(finite):
-        raise Misuse("there are no finite values to learn from.")
+        raise CallError("there are no finite values to learn from.")
     return finite
 
 
 def _summary(function: Callable[[np.ndarray], float]) -> Callable[..., Value]:
-    def apply(x: Value, *, na_rm: Value | None = None, state: State) -> Value:
+    def apply(x: Value, *, na_rm: Option = None, state: State) -> Value:
         if not state:
             state["value"] = float(function(_observed(numbers(x))))
         return constant(state["value"])
@@ -44,27 +33,25 @@ def _variance(x: np.ndarray) -> float:
     return x.var(ddof=1) if len(x) > 1 else np.nan
 
 
-def quantile(x: Value, probs: Value | None = None, na_rm: Value | None = None, *, state: State) -> Value:
+def quantile(x: Value, probs: Option = None, na_rm: Option = None, *, state: State) -> Value:
     if not state:
-        shares = np.linspace(0, 1, 5) if probs is None else constant_numbers(probs, "probs")
+        shares = np.linspace(0, 1, 5) if probs is None else fixed_numbers(probs, "probs")
         if ((shares < 0) | (shares > 1)).any():
-            raise Misuse("probs must be from 0 to 1.")
+            raise CallError("probs must be from 0 to 1.")
         state["value"] = np.quantile(_observed(numbers(x)), shares).tolist()
     return constant(state["value"])
 
 
-def _scaling(option: Value | None, argument: str, learnt: list[float], neutral: float) -> list[float]:
+def _scaling(option: Option, argument: str, learnt: list[float], neutral: float) -> list[float]:
     if option is None or option.kind == "logical":
         return learnt if flag(option, argument, True) else [neutral] * len(learnt)
-    given = constant_numbers(option, argument)
+    given = fixed_numbers(option, argument)
     if len(given) != len(learnt):
-        raise Misuse(f"{argument} must be TRUE, FALSE or one number per column.")
+        raise CallError(f"{argument} must be TRUE, FALSE or one number per column.")
     return given.tolist()
 
 
-def scale(
-    x: Value, center: Value | None = None, scale: Value | None = None, *, state: State, order: int = 0
-) -> Value:
+def scale(x: Value, center: Option = None, scale: Option = None, *, state: State, order: int = 0) -> Value:
     data = numbers(x) if x.data.ndim == 2 else column_numbers(x)
     if not state:
         columns = [_observed(column) for column in np.atleast_2d(data.T)]
@@ -75,7 +62,7 @@ def scale(
         ]
         state.update(center=centers, scale=_scaling(scale, "scale", spreads, 1.0))
         if 0 in state["scale"]:
-            raise Misuse("the column is constant, so it cannot be scaled. Remove the term.")
+            raise CallError("the column is constant, so it cannot be scaled. Remove the term.")
     shifted = np.full_like(data, order == 1) if order else data - state["center"]
     return Value(shifted / state["scale"], names=x.names, suffixes=x.suffixes)
 
@@ -88,20 +75,17 @@ def _keep_gaps(basis: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def _learn_polynomials(x: np.ndarray, degree: int) -> State:
-    from formulaic import transforms  # type: ignore[import-untyped]
+    from formulaic import transforms
 
     x = _observed(x)
     if degree >= len(np.unique(x)):
-        raise Misuse(f"the degree must be below the number of distinct values, {len(np.unique(x))}.")
+        raise CallError(f"the degree must be below the number of distinct values, {len(np.unique(x))}.")
     center, spread = float(x.mean()), float(x.std())  # keeps high powers of large numbers finite
     learnt: State = {}
     transforms.poly((x - center) / spread, degree, _state=learnt)
-    return {
-        "center": center,
-        "spread": spread,
-        "shifts": [float(learnt["alpha"][power]) for power in range(degree)],
-        "norms": [float(learnt["norms2"][power]) for power in range(degree + 1)],
-    }
+    shifts = [float(learnt["alpha"][power]) for power in range(degree)]
+    norms = [float(learnt["norms2"][power]) for power in range(degree + 1)]
+    return {"center": center, "spread": spread, "shifts": shifts, "norms": norms}
 
 
 def _polynomials(x: np.ndarray, degree: int, raw: bool, state: State, order: int) -> np.ndarray:
@@ -122,23 +106,20 @@ def _polynomials(x: np.ndarray, degree: int, raw: bool, state: State, order: int
     return _keep_gaps(table[order, 1:].T / (np.sqrt(norms[1:]) * spread**order), x)
 
 
-def poly(
-    *values: Value, degree: Value | None = None, raw: Value | None = None, state: State, order: int = 0
-) -> Value:
+def poly(*values: Value, degree: Option = None, raw: Option = None, state: State, order: int = 0) -> Value:
     if len(values) > 1 and degree is None and not values[-1].rowwise:
         values, degree = values[:-1], values[-1]
     highest, is_raw = count(degree, "degree", 1, MAX_DEGREE, default=1), flag(raw, "raw")
     if (highest + 1) ** len(values) > MAX_COLUMNS:
-        raise Misuse("it would have too many columns. Lower the degree or use fewer variables.")
+        raise CallError("it would have too many columns. Lower the degree or use fewer variables.")
     bases = [
         _polynomials(column_numbers(value), highest, is_raw, state.setdefault(str(at), {}), order)
         for at, value in enumerate(values)
     ]
     if len(bases) == 1:
         return Value(bases[0])
-    powers = [
-        cell[::-1] for cell in product(range(highest + 1), repeat=len(bases)) if 0 < sum(cell) <= highest
-    ]
+    exponents = product(range(highest + 1), repeat=len(bases))
+    powers = [cell[::-1] for cell in exponents if 0 < sum(cell) <= highest]
     check_design_size(len(bases[0]), len(powers), "poly()")
     columns = [
         np.prod([basis[:, power - 1] for basis, power in zip(bases, cell, strict=True) if power], axis=0)
@@ -148,15 +129,13 @@ def poly(
 
 
 def _knots(
-    x: np.ndarray, degree: int, df: Value | None, knots: Value | None, boundary: Value | None, df_without: int
+    x: np.ndarray, degree: int, df: Option, knots: Option, boundary: Option, df_without: int
 ) -> list[float]:
     """The full knot vector. `df_without` is the basis's width without inner knots."""
     observed = _observed(x)
-    ends = (
-        [observed.min(), observed.max()] if boundary is None else constant_numbers(boundary, "Boundary.knots")
-    )
+    ends = [observed.min(), observed.max()] if boundary is None else fixed_numbers(boundary, "Boundary.knots")
     if len(ends) != 2 or ends[0] == ends[1] or not np.isfinite(ends).all():
-        raise Misuse("a spline needs two distinct boundary knots, and a column that is not constant.")
+        raise CallError("a spline needs two distinct boundary knots, and a column that is not constant.")
     low, high = sorted(map(float, ends))
     if knots is None:
         wanted = max(count(df, "df", 1, MAX_KNOTS, default=1) - df_without, 0)
@@ -167,9 +146,9 @@ def _knots(
         inner = np.where(inner == low, low + (free[1] - low) / 8, inner)
         inner = np.where(inner == high, high - (high - free[-2]) / 8, inner)
     else:
-        inner = np.sort(constant_numbers(knots, "knots"))
+        inner = np.sort(fixed_numbers(knots, "knots"))
         if len(inner) > MAX_KNOTS or ((inner <= low) | (inner >= high)).any():
-            raise Misuse(f"it takes up to {MAX_KNOTS:,} knots, all strictly between {low:g} and {high:g}.")
+            raise CallError(f"it takes up to {MAX_KNOTS:,} knots, all strictly between {low:g} and {high:g}.")
     check_design_size(len(x), len(inner) + df_without, "a spline")
     return [low] * (degree + 1) + inner.tolist() + [high] * (degree + 1)
 
@@ -182,11 +161,11 @@ def _spline(knots: list[float], degree: int, x: np.ndarray, order: int) -> np.nd
 
 def bs(
     x: Value,
-    df: Value | None = None,
-    knots: Value | None = None,
-    degree: Value | None = None,
-    intercept: Value | None = None,
-    boundary_knots: Value | None = None,
+    df: Option = None,
+    knots: Option = None,
+    degree: Option = None,
+    intercept: Option = None,
+    boundary_knots: Option = None,
     *,
     state: State,
     order: int = 0,
@@ -200,10 +179,10 @@ def bs(
 
 def ns(
     x: Value,
-    df: Value | None = None,
-    knots: Value | None = None,
-    intercept: Value | None = None,
-    boundary_knots: Value | None = None,
+    df: Option = None,
+    knots: Option = None,
+    intercept: Option = None,
+    boundary_knots: Option = None,
     *,
     state: State,
     order: int = 0,

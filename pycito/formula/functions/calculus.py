@@ -1,16 +1,15 @@
 """Derivatives of expressions by a column: by rule where one is known, else numerically."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from pycito.formula.functions.evaluate import Evaluator
 from pycito.formula.functions.registry import FUNCTIONS, bind, builtin_name
-from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum, names_in
+from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum, call, names_in, substitute
 from pycito.formula.syntax.parser import parse
 
 _ONE = Literal(1.0, "1")
@@ -57,25 +56,24 @@ _PARTIALS: dict[tuple[str, int], dict[str, str]] = {
     ("clip", 3): {"x": "x >= a_min & x <= a_max", "a_min": "x < a_min", "a_max": "x > a_max"},
 }
 _ZERO = Literal(0.0, "0")
-_parse_rule = cache(parse)
 
 
 class _NoRule(Exception):
-    """The expression varies smoothly, but only its values are known."""
+    """The signal that an expression varies smoothly, but only its values are known."""
 
 
-def _substitute(rule: Node, arguments: Mapping[str, Node]) -> Node:
-    if isinstance(rule, Name):
-        return Operation("(", (arguments[rule.name],))
-    if isinstance(rule, Literal):
-        return rule
-    filled = replace(rule, args=tuple(_substitute(arg, arguments) for arg in rule.args))
-    # The package keeps a function in the user's context from taking the built-in one's place.
-    return replace(filled, spelling=f"base::{filled.function}") if isinstance(filled, Call) else filled
+@cache
+def _parse_rule(rule: str) -> Node:
+    """The package keeps a function in the user's context from taking the built-in one's place."""
+    return parse(re.sub(r"[\w.]+\(", r"base::\g<0>", rule))
+
+
+def _apply_rule(rule: str, arguments: Mapping[str, Node]) -> Node:
+    return substitute(_parse_rule(rule), {name: Operation("(", (arg,)) for name, arg in arguments.items()})
 
 
 def _choose(test: Node, yes: Node | None, no: Node | None) -> Node | None:
-    return (yes or no) and Call("base::ifelse", (test, yes or _ZERO, no or _ZERO), (None,) * 3)
+    return (yes or no) and call("base::ifelse", test, yes or _ZERO, no or _ZERO)
 
 
 def _total(parts: Sequence[tuple[str, Node]]) -> Node | None:
@@ -83,19 +81,19 @@ def _total(parts: Sequence[tuple[str, Node]]) -> Node | None:
     return Sum(args, signs) if parts else None
 
 
-def _differentiate(node: Node, name: str, user_functions: Collection[str]) -> Node | None:
+def _differentiate(node: Node, name: str, context: Mapping[str, object]) -> Node | None:
     """The derivative as an expression; None where it is zero throughout."""
     if isinstance(node, Literal | Name):
         return _ONE if node == Name(name) else None
 
     def inner(arg: Node) -> Node | None:
-        return _differentiate(arg, name, user_functions)
+        return _differentiate(arg, name, context)
 
     if isinstance(node, Sum):
         slopes = zip(node.signs, map(inner, node.args), strict=True)
         return _total([(sign, slope) for sign, slope in slopes if slope])
     function = builtin_name(node)
-    by_user = isinstance(node, Call) and node.spelling in user_functions
+    by_user = isinstance(node, Call) and callable(context.get(node.spelling))
     if by_user or function in ("cbind", "lgamma") or (function == "poly" and len(names_in(node)) > 1):
         if any(map(inner, node.args)):
             raise _NoRule
@@ -106,8 +104,7 @@ def _differentiate(node: Node, name: str, user_functions: Collection[str]) -> No
     if function in ("pmin", "pmax"):
         chosen = None
         for arg in reversed(rest):
-            is_picked = _substitute(_parse_rule("!is.na(x) & x == y"), {"x": arg, "y": node})
-            chosen = _choose(is_picked, inner(arg), chosen)
+            chosen = _choose(_apply_rule("!is.na(x) & x == y", {"x": arg, "y": node}), inner(arg), chosen)
         return chosen
     if isinstance(node, Call) and function in _BASES:
         if any(map(inner, rest[1:])):
@@ -115,20 +112,16 @@ def _differentiate(node: Node, name: str, user_functions: Collection[str]) -> No
         slope = inner(rest[0] if rest else bound["x"])
         return slope and Operation("*", (replace(node, order=node.order + 1), slope))
     parts = [
-        ("+", Operation("*", (_substitute(_parse_rule(rule), bound), slope)))
+        ("+", Operation("*", (_apply_rule(rule, bound), slope)))
         for parameter, rule in _PARTIALS.get((function, len(bound)), {}).items()
         if (slope := inner(bound[parameter]))
     ]
     return _total(parts)
 
 
-def _user_functions(context: Mapping[str, object]) -> list[str]:
-    return [name for name, entry in context.items() if callable(entry)]
-
-
 def is_smooth(node: Node, name: str, context: Mapping[str, object]) -> bool:
     try:
-        return _differentiate(node, name, _user_functions(context)) is not None
+        return _differentiate(node, name, context) is not None
     except _NoRule:
         return True
 
@@ -144,14 +137,13 @@ def derivative_of(
         found = derivative_of(node, names[:-1], at, spreads)
         return np.zeros((1, 1)) if found is None else found
 
+    numerical = partial(_difference_quotient, lower, evaluator, names[-1], spreads[names[-1]])
     derived: Node | None = node
     try:
         for name in names:
-            derived = derived and _differentiate(derived, name, _user_functions(evaluator.memory.context))
+            derived = derived and _differentiate(derived, name, evaluator.memory.context)
     except _NoRule:
-        if not all(is_smooth(node, name, evaluator.memory.context) for name in names):
-            return None
-        return _difference_quotient(lower, evaluator, names[-1], spreads[names[-1]])
+        return numerical() if all(is_smooth(node, name, evaluator.memory.context) for name in names) else None
     if derived is None:
         return None
     exact = np.atleast_2d(evaluator(derived).data.T)
@@ -160,9 +152,7 @@ def derivative_of(
     defined = np.isfinite(np.atleast_2d(evaluator(node).data.T))
     at_edge = defined & ~np.isfinite(exact)  # such as sqrt(x) at 0
     if at_edge.any():
-        exact = np.where(
-            at_edge, _difference_quotient(lower, evaluator, names[-1], spreads[names[-1]]), exact
-        )
+        exact = np.where(at_edge, numerical(), exact)
     return np.where(defined, exact, np.nan)
 
 

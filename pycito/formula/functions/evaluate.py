@@ -1,7 +1,5 @@
 """Evaluates expressions on columns, with the allow-listed functions and those in `context`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,10 +10,11 @@ import pandas as pd
 
 from pycito.checks import suggest
 from pycito.errors import FormulaError
+from pycito.formula.functions.args import entries
 from pycito.formula.functions.registry import FUNCTIONS, bind, builtin_name, signature_of
 from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum
 from pycito.formula.tables.reading import read_column
-from pycito.formula.tables.values import Misuse, State, Value, constant, entries, lookup
+from pycito.formula.tables.values import CallError, State, Value, constant, lookup
 
 CONSTANTS: dict[str, Any] = {
     **dict.fromkeys(["T", "True"], True),
@@ -29,7 +28,7 @@ CONSTANTS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Memory:
-    """What expressions need besides the columns. Both parts are filled while fitting."""
+    """The constants, functions and transform states that expressions need, gathered while fitting."""
 
     context: dict[str, Any] = field(default_factory=dict)  # the entries of `context` that are used
     states: dict[str, State] = field(default_factory=dict)  # by the label of the call that learnt
@@ -37,6 +36,8 @@ class Memory:
 
 @dataclass(frozen=True)
 class Evaluator:
+    """A function from an expression to its value on some rows. `fills` stand in for missing values."""
+
     values: Mapping[str, Value]
     rows: int
     memory: Memory
@@ -86,27 +87,27 @@ class Evaluator:
                 case Call() if node.function == "cbind":
                     return self._cbind(node)
             return self._builtin_call(node)
-        except Misuse as misuse:
-            raise FormulaError(f"In {node.label[:200]}, {misuse}") from None
+        except CallError as error:
+            raise FormulaError(f"In {node.label[:200]}, {error}") from None
 
     def _name(self, name: str) -> Value:
         if name in self.values:
             return self._column(name)
         if self._in_context(name):
             if callable(self.memory.context[name]):
-                raise Misuse(f"a function stands where a value is needed. Call it: {name}(x).")
+                raise CallError(f"a function stands where a value is needed. Call it: {name}(x).")
             return constant(self.memory.context[name])
         if name not in CONSTANTS:
-            raise Misuse("a constant is needed, but there is none of that name. Pass it in context.")
+            raise CallError("a constant is needed, but there is none of that name. Pass it in context.")
         return constant(CONSTANTS[name])
 
     def _builtin_call(self, node: Call | Operation) -> Value:
         name = builtin_name(node)
         if name in ("e", "offset", "~"):
-            raise Misuse(f"{name} cannot stand inside another expression.")
+            raise CallError(f"{name} cannot stand inside another expression.")
         if name not in FUNCTIONS:
             known = [*FUNCTIONS, "cbind", "offset", *(self.user_context or ())]
-            raise Misuse(
+            raise CallError(
                 f"the function {name!r} is unknown.{suggest(name, known)} "
                 f"Pass a function of your own as context={{{name!r}: function}}."
             )
@@ -127,12 +128,12 @@ class Evaluator:
         for keyword, arg in zip(node.keywords, node.args, strict=True):
             value = self._evaluate(arg)
             if value.is_coded:
-                raise Misuse(
+                raise CallError(
                     f"{arg.label} holds labels, but several columns can only be joined if they are numbers "
                     "or booleans. Convert it, or model it by itself."
                 )
             if not value.rowwise and len(value.data) != 1:
-                raise Misuse(f"{arg.label} must be a column or a single number.")
+                raise CallError(f"{arg.label} must be a column or a single number.")
             blocks.append(value.data if value.rowwise else np.repeat(value.data, self.rows))
             name = keyword or (arg.name if isinstance(arg, Name) else "")
             if value.data.ndim == 2:
@@ -142,7 +143,7 @@ class Evaluator:
                 names.append(name or arg.label)
                 suffixes.append(name)
         if not blocks:
-            raise Misuse("an argument is missing.")
+            raise CallError("an argument is missing.")
         if not any(suffixes):
             suffixes = [str(at + 1) for at in range(len(names))]
         return Value(np.column_stack(blocks), names=tuple(names), suffixes=tuple(suffixes))
@@ -158,7 +159,7 @@ class Evaluator:
             half = self.rows // 2
             halves = [value._replace(data=value.data[:half]) if value.rowwise else value for value in values]
             if not _agree(_call_user(function, node, halves, half), result._replace(data=result.data[:half])):
-                raise Misuse(
+                raise CallError(
                     "a row's result depends on the other rows, so predictions would change with the rows "
                     "asked for. Pass summaries as arguments, as in f(x, mean(x)): those are stored."
                 )
@@ -168,7 +169,7 @@ class Evaluator:
 def _plain_constant(name: str, entry: Any) -> Any:
     array = np.asarray(entry, dtype=object)
     if array.ndim > 1 or not all(isinstance(item, str | int | float | np.generic) for item in array.flat):
-        raise Misuse(f"context[{name!r}] must be a function, a number, text or a flat list of them.")
+        raise CallError(f"context[{name!r}] must be a function, a number, text or a flat list of them.")
     return np.asarray(entry).tolist()
 
 

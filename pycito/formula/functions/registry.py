@@ -1,7 +1,5 @@
 """The functions that a formula may call, and R's way of matching their arguments."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import cache
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 from pycito.checks import suggest
 from pycito.formula.functions import arithmetic, bases, factors
 from pycito.formula.syntax.nodes import Call, Node, Operation
-from pycito.formula.tables.values import Misuse, Value
+from pycito.formula.tables.values import CallError, Value
 
 FUNCTIONS: dict[str, Callable[..., Value]] = arithmetic.FUNCTIONS | factors.FUNCTIONS | bases.FUNCTIONS
 
@@ -33,6 +31,8 @@ _KEYWORD_SYNONYMS = {"include_intercept": "intercept", "decimals": "digits"}
 
 
 class Signature(NamedTuple):
+    """The parameters of a function that a formula can set, and whether it `learns` from the data."""
+
     positional: tuple[str, ...]
     named: tuple[str, ...]
     required: tuple[str, ...]
@@ -65,7 +65,7 @@ def _parameter(keyword: str, names: tuple[str, ...]) -> str:
     if len(matches) != 1:
         offered = [name.rstrip("_").replace("_", ".") for name in names]
         listed = f"It takes: {', '.join(offered)}." if offered else "It takes none by name."
-        raise Misuse(f"there is no argument {keyword!r}.{suggest(keyword, offered)} {listed}")
+        raise CallError(f"there is no argument {keyword!r}.{suggest(keyword, offered)} {listed}")
     return matches[0]
 
 
@@ -79,16 +79,16 @@ def bind(node: Call | Operation, function: Callable[..., Any]) -> tuple[list[Nod
         if keyword is None:
             unnamed.append(arg)
         elif (name := _parameter(keyword, signature.named)) in bound:
-            raise Misuse(f"{keyword} is given twice.")
+            raise CallError(f"{keyword} is given twice.")
         else:
             bound[name] = arg
     free = [name for name in signature.positional if name not in bound]
     bound.update(zip(free, unnamed, strict=False))
     rest = unnamed[len(free) :]
     if bool(rest) != signature.variadic:
-        raise Misuse("there are too many arguments." if rest else "an argument is missing.")
+        raise CallError("there are too many arguments." if rest else "an argument is missing.")
     bound = {name: arg for name, arg in bound.items() if arg.label not in ("NULL", "None")}
     for name in signature.required:
         if name not in bound:
-            raise Misuse(f"the argument {name.rstrip('_')} is missing.")
+            raise CallError(f"the argument {name.rstrip('_')} is missing.")
     return rest, bound

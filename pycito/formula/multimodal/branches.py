@@ -1,7 +1,5 @@
 """Reads the formula of a multi-modal model into its dnn() and cnn() terms."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +11,7 @@ from pycito.formula.multimodal.entries import ArrayInput, Entries
 from pycito.formula.syntax.bars import refuse_random_effects
 from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum
 from pycito.formula.syntax.terms import DOT, read_formula, split_formula
-from pycito.formula.tables.levels import distinct, sample_of
+from pycito.formula.tables.levels import as_written, distinct, sample_of
 
 _SETTINGS = {"dnn": ("hidden", "activation", "bias", "dropout"), "cnn": ("architecture",)}
 _POSITIONAL = {"dnn": ("formula", "data", *_SETTINGS["dnn"]), "cnn": ("X", "Y", "architecture")}
@@ -48,6 +46,8 @@ class Branch:
 
 @dataclass(frozen=True, eq=False)
 class Multimodal:
+    """The parsed formula of an mmn."""
+
     formula: str
     response: Node
     terms: tuple[Branch, ...]
@@ -105,12 +105,14 @@ def _arguments(node: Call) -> dict[str, Node]:
     kind = node.function
     known = [name for name in dict.fromkeys([*_POSITIONAL[kind], "X"]) if name != "Y"]
     given: dict[str, Node] = {}
+    unnamed: list[Node] = []
     for keyword, arg in zip(node.keywords, node.args, strict=True):
-        if keyword in given:
+        if keyword is None:
+            unnamed.append(arg)
+        elif keyword in given:
             raise FormulaError(f"In {node.label}, {keyword} is given twice.")
-        if keyword is not None:
+        else:
             given[keyword] = arg
-    unnamed = [arg for keyword, arg in zip(node.keywords, node.args, strict=True) if keyword is None]
     free = [name for name in _POSITIONAL[kind] if name not in given]
     if len(unnamed) > len(free):
         raise FormulaError(f"{node.label} has too many arguments. It takes: {', '.join(known)}.")
@@ -180,7 +182,7 @@ def _predictors(node: Node, response: Node, entries: Entries) -> Node:
 def _setting(node: Node, entries: Entries) -> Any:
     match node:
         case Literal(value):
-            return int(value) if isinstance(value, float) and value.is_integer() else value
+            return as_written(value)
         case Name(name):
             return _WORDS[name] if name in _WORDS and name not in entries.data else entries.get(name)
         case Operation("(", (inner,)):

@@ -1,10 +1,9 @@
 """Reads a dict of tables, vectors and arrays whose rows pair by position."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ import pandas as pd
 from pycito.arrays import Source, read_source
 from pycito.checks import suggest
 from pycito.errors import ArgumentTypeError, DataError
-from pycito.formula.tables.frames import Rows, Table, by_position, is_row, named_frame, pair_rows, rows_of
+from pycito.formula.tables import frames
+from pycito.formula.tables.frames import RowLabels, Table, by_position, is_row, named_frame, rows_of
 from pycito.formula.tables.levels import sample_of
 
 
@@ -29,7 +29,7 @@ Origins = dict[str, tuple[Origin, ...]]  # by variable; several entries may hold
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Where a model's variables are found in the dict."""
+    """The places in the dict where a model's variables are found."""
 
     predictors: Origins = field(default_factory=dict)
     responses: Origins = field(default_factory=dict)
@@ -37,7 +37,7 @@ class Catalogue:
 
 
 class ArrayInput(NamedTuple):
-    """How to read the samples of a cnn: the entry, its (channel, *spatial), and the user's function."""
+    """An input of a cnn: the entry that holds it, its (channel, *spatial), and the user's function."""
 
     entry: str
     shape: tuple[int, ...]  # empty until it is learnt
@@ -81,45 +81,38 @@ class Entries:
         value, header = self.get(entry), self._catalogue.headers.get(entry)
         if header == (entry,) and is_single(value):
             value = [value]
-        if isinstance(value, pd.Series) and is_row(value, self._used_columns(entry)):
+        origins = chain.from_iterable(self._catalogue.predictors.values())
+        if isinstance(value, pd.Series) and is_row(value, [o.column for o in origins if o.entry == entry]):
             return value.to_frame().T
         frame, unnamed = named_frame(value, self.label(entry), prefix)
         if is_vector(value) or (unnamed and frame.shape[1] == 1):
             return by_position(frame, header or [entry], self.label(entry))
         return by_position(frame, header, self.label(entry)) if unnamed and header else frame
 
-    def _used_columns(self, entry: str) -> list[str]:
-        origins = self._catalogue.predictors.values()
-        return [origin.column for shared in origins for origin in shared if origin.entry == entry]
-
     def column(self, origin: Origin) -> pd.Series:
         return self.table(origin.entry).column(origin.column)
 
     def sources(self, inputs: Mapping[str, ArrayInput]) -> dict[str, Source]:
         """Inputs with the same entry and transform share their source."""
-        keys = {name: (each.entry, id(each.transform)) for name, each in inputs.items()}
-        opened = {
-            key: read_source(self.get(each.entry), self.label(each.entry), each.shape or None, each.transform)
-            for key, each in dict(zip(keys.values(), inputs.values(), strict=True)).items()
-        }
-        return {name: opened[key] for name, key in keys.items()}
+        opened: dict[tuple[str, int], Source] = {}
+        for entry, shape, transform in inputs.values():
+            if (key := (entry, id(transform))) not in opened:
+                opened[key] = read_source(self.get(entry), self.label(entry), shape or None, transform)
+        return {name: opened[array.entry, id(array.transform)] for name, array in inputs.items()}
 
     def pair(
-        self, sides: Iterable[Origins], sources: Mapping[str, Source], others: Iterable[Rows] = ()
+        self, sides: Iterable[Origins], sources: Mapping[str, Source], others: Iterable[RowLabels] = ()
     ) -> pd.Index:
         """The labels of the rows that these variables and the `sources`, by entry, have in common."""
         used = dict.fromkeys(origin.entry for side in sides for shared in side.values() for origin in shared)
-        tables = [rows_of(self.label(entry), self.data[entry], self.table(entry).frame) for entry in used]
-        samples = [
-            Rows(self.label(entry), source.index, not isinstance(source.index, pd.RangeIndex), "samples")
-            for entry, source in sources.items()
-        ]
-        file_columns = [
-            Rows(self.label(entry), self.data[entry].index, True)
-            for entry in sources
-            if isinstance(self.data[entry], pd.Series)
-        ]
-        return pair_rows([*tables, *others, *samples, *file_columns])
+        inputs = [rows_of(self.label(entry), self.data[entry], self.table(entry).frame) for entry in used]
+        inputs += others
+        for entry, source in sources.items():
+            labelled = not isinstance(source.index, pd.RangeIndex)
+            inputs.append(RowLabels(self.label(entry), source.index, labelled, "samples"))
+        file_columns = [entry for entry in sources if isinstance(self.data[entry], pd.Series)]
+        inputs += [RowLabels(self.label(entry), self.data[entry].index, True) for entry in file_columns]
+        return frames.pair_rows(inputs)
 
     def gather(self, origins: Origins, index: pd.Index) -> Table:
         """The variables as one table."""

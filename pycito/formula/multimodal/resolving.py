@@ -1,7 +1,5 @@
 """Finds what each name in a multi-modal formula stands for, and gives every variable a name of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -13,32 +11,15 @@ from pycito.errors import DataError, FormulaError, warn
 from pycito.formula.embeddings import evaluated_nodes
 from pycito.formula.functions.evaluate import CONSTANTS
 from pycito.formula.multimodal.branches import Branch, Multimodal
-from pycito.formula.multimodal.entries import (
-    Catalogue,
-    Entries,
-    Origin,
-    Origins,
-    fingerprint,
-    is_single,
-    is_vector,
-)
-from pycito.formula.syntax.nodes import (
-    Call,
-    Name,
-    Node,
-    Operation,
-    bound_columns,
-    format_name,
-    name_uses,
-    names_in,
-    substitute,
-)
+from pycito.formula.multimodal.entries import Catalogue, Entries, Origin, fingerprint, is_single, is_vector
+from pycito.formula.syntax import nodes as syntax
+from pycito.formula.syntax.nodes import Call, Name, Node, Operation, format_name, name_uses, names_in
 from pycito.formula.syntax.terms import Expansion, expand, names_within
 from pycito.formula.tables.levels import distinct
 
 
 class Resolver:
-    """A name is a column of the term's table, else in `context`, else an entry of the dict."""
+    """A search for what names mean: a column of the term's table, else in `context`, else an entry."""
 
     def __init__(
         self, model: Multimodal, entries: Entries, context: Mapping[str, Any], not_in_dot: Collection[str]
@@ -53,7 +34,7 @@ class Resolver:
             raise FormulaError(f"The response {model.response.label} names no column of data.")
         self._rows = len(columns[0])
         self._precision = np.float32 if any(column.dtype == np.float32 for column in columns) else np.float64
-        self._prints = {fingerprint(column, self._precision) for column in columns}
+        self._fingerprints = {fingerprint(column, self._precision) for column in columns}
 
     def resolve(self) -> tuple[Catalogue, Node, list[Expansion]]:
         """The response and each dnn term's expansion, in the variables of the catalogue."""
@@ -64,11 +45,12 @@ class Resolver:
             for expansion, origins in expanded
         ]
         outcomes = self._name(origin for origins in self._responses.values() for origin in origins)
-        nodes = {name: bound_columns([outcomes[o] for o in found]) for name, found in self._responses.items()}
+        columns = {name: [outcomes[origin] for origin in found] for name, found in self._responses.items()}
+        nodes = {name: syntax.bound_columns(parts) for name, parts in columns.items()}
         used = dict.fromkeys(origin.entry for origin in [*names, *outcomes])
         headers = {entry: tuple(map(str, self._entries.table(entry).frame.columns)) for entry in used}
         catalogue = Catalogue(_by_variable(names), _by_variable(outcomes), headers)
-        return catalogue, substitute(self._model.response, nodes), expansions
+        return catalogue, syntax.substitute(self._model.response, nodes), expansions
 
     def _find_response(self, name: str, parent: Node | None) -> list[Origin]:
         entries = self._entries
@@ -96,31 +78,28 @@ class Resolver:
 
     def _expand(self, term: Branch) -> tuple[Expansion, dict[str, Origin]]:
         assert term.predictors is not None
-        own = self._columns(term)
-        left_out, namesakes = {*self._not_in_dot, *self._in_offsets(own)}, []
-        has_dot = "." in names_in(term.predictors)
-        for name, origin in own.items() if has_dot else ():
+        columns = self._columns(term)
+        left_out, named = {*self._not_in_dot, *self._in_offsets(columns)}, names_in(term.predictors)
+        for name, origin in columns.items() if "." in named else ():
             if self._is_response(origin):
                 left_out.add(name)
-            elif name in self._responses and name not in names_in(term.predictors):
-                namesakes.append(name)
-        for name in namesakes:
-            warn(
-                f"Column {name!r} of {self._entries.label(own[name].entry)} has the name of the response but "
-                f"other values; it is left out. If it is a predictor, write ~ . + {format_name(name)}."
-            )
-        response = self._model.response
-        is_other = (
-            isinstance(response, Name) and response.name in own and not self._is_response(own[response.name])
-        )
-        shared = response if isinstance(response, Name) and not is_other else None
-        expansion = expand(term.predictors, shared, list(own), {*left_out, *namesakes})
+            elif name in self._responses and name not in named:
+                left_out.add(name)
+                warn(
+                    f"Column {name!r} of {self._entries.label(origin.entry)} has the name of the response "
+                    "but other values; it is left out. "
+                    f"If it is a predictor, write ~ . + {format_name(name)}."
+                )
+        response = self._model.response if isinstance(self._model.response, Name) else None
+        if response and response.name in columns and not self._is_response(columns[response.name]):
+            response = None  # within this term, its name means another column
+        expansion = expand(term.predictors, response, list(columns), left_out)
         nodes = evaluated_nodes(expansion)
         if not nodes:
             raise FormulaError(f"The dnn() term {term.name!r} has no predictors. Give it some, or remove it.")
         origins = {}
         for name, parent in (use for node in nodes for use in name_uses(node)):
-            if found := self._find_predictor(name, parent, term, own):
+            if found := self._find_predictor(name, parent, term, columns):
                 origins[name] = found
             else:
                 self._constants.add(name)
@@ -132,52 +111,49 @@ class Resolver:
             return {name: Origin(term.entry, name) for name in self._entries.table(term.entry).positions}
         arrays = {other.entry for other in self._model.terms if other.kind == "cnn"}
         settings = {id(value) for other in self._model.terms for value in other.settings.values()}
-        return {
-            name: Origin(name, name)
-            for name in self._entries.vectors()
-            if name not in arrays and id(self._entries.data[name]) not in settings
-        }
+        vectors = [name for name in self._entries.vectors() if id(self._entries.data[name]) not in settings]
+        return {name: Origin(name, name) for name in vectors if name not in arrays}
 
-    def _in_offsets(self, own: Mapping[str, Origin]) -> list[str]:
+    def _in_offsets(self, columns: Mapping[str, Origin]) -> list[str]:
         """Those of a term's columns that the offset of any term reads."""
         return [
             name
             for term in self._terms
             if term.predictors is not None
             for name in names_within("offset", term.predictors)
-            if name in own and self._columns(term).get(name, Origin(name, name)) == own[name]
+            if name in columns and self._columns(term).get(name, Origin(name, name)) == columns[name]
         ]
 
     def _is_response(self, origin: Origin) -> bool:
         table = self._entries.table(origin.entry)
         column = table.frame.iloc[:, table.positions[origin.column][0]]
-        return fingerprint(column, self._precision) in self._prints
+        return fingerprint(column, self._precision) in self._fingerprints
 
     def _find_predictor(
-        self, name: str, parent: Node | None, term: Branch, own: Mapping[str, Origin]
+        self, name: str, parent: Node | None, term: Branch, columns: Mapping[str, Origin]
     ) -> Origin | None:
         """None for a constant."""
         entries = self._entries
-        if term.entry is not None and name in own:
-            return own[name]
+        if term.entry is not None and name in columns:
+            return columns[name]
         if name == "." or (parent is not None and name in self._context):
             return None
         if name not in entries.data:
             if parent is not None and name in CONSTANTS:
                 return None
             where = "dataList" if term.entry is None else f"{entries.label(term.entry)} or dataList"
-            hint = suggest(name, [*own, *entries.data]) or " A term's table is given as data=."
+            hint = suggest(name, [*columns, *entries.data]) or " A term's table is given as data=."
             raise DataError(f"Column {name!r} is not in {where}.{hint}")
         value = entries.data[name]
         if is_single(value) or (_is_setting(name, parent) and is_vector(value) and len(value) != self._rows):
             return None
-        columns = list(entries.table(name).positions)
-        if len(columns) != 1:
+        header = list(entries.table(name).positions)
+        if len(header) != 1:
             raise DataError(
-                f"{entries.label(name)} has {len(columns):,} columns, so it cannot be one variable. "
+                f"{entries.label(name)} has {len(header):,} columns, so it cannot be one variable. "
                 f"Give it a term of its own: dnn(X={format_name(name)})."
             )
-        return Origin(name, columns[0])
+        return Origin(name, header[0])
 
     def _name(self, origins: Iterable[Origin]) -> dict[Origin, str]:
         """Equal columns of one name are one variable. Unequal ones become `entry.column`."""
@@ -210,8 +186,8 @@ def _coding(column: pd.Series) -> tuple[Any, ...]:
     return fingerprint(column), dtype.kind == "b", declared
 
 
-def _by_variable(names: Mapping[Origin, str]) -> Origins:
-    origins: Origins = {}
+def _by_variable(names: Mapping[Origin, str]) -> dict[str, tuple[Origin, ...]]:
+    origins: dict[str, tuple[Origin, ...]] = {}
     for origin, name in names.items():
         origins[name] = (*origins.get(name, ()), origin)
     return origins

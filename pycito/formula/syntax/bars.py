@@ -1,7 +1,5 @@
 """Tells the two meanings of `|` apart: R's logical or, and lme4's random effect."""
 
-from __future__ import annotations
-
 from typing import TypeGuard
 
 import numpy as np

@@ -1,32 +1,25 @@
 """Rewrites the calls of patsy and formulaic that are syntax, not functions of values: Q() and contrasts."""
 
-from __future__ import annotations
-
-from dataclasses import replace
-
 from pycito.errors import FormulaError
 from pycito.formula.syntax.nodes import Call, Literal, Name, Node
 
 _TREATMENT = ("Treatment", "TreatmentContrasts", "contr.treatment", "treatment")
 _OTHER_CONTRASTS = ("Sum", "Helmert", "Diff", "Poly", "sum", "helmert", "poly")
 
-_Argument = tuple[str | None, Node]
 
-
-def in_own_dialect(node: Call) -> Node:
+def in_r_dialect(node: Call) -> Node:
     """`Q("a b")` as the name `a b`, and `C(g, Treatment("v"))` as `C(g, reference = "v")`."""
     match node:
         case Call("Q", (Literal(str() as name),)):
             return Name(name)
         case Call("C", (column, *others), (first, *keywords)):
             rest = [new for old in zip(keywords, others, strict=True) for new in _as_arguments(*old, node)]
-            return replace(
-                node, args=(column, *(arg for _, arg in rest)), keywords=(first, *(key for key, _ in rest))
-            )
+            args, keys = (column, *(arg for _, arg in rest)), (first, *(key for key, _ in rest))
+            return Call("C", args, keys)
     return node
 
 
-def _as_arguments(keyword: str | None, arg: Node, whole: Call) -> list[_Argument]:
+def _as_arguments(keyword: str | None, arg: Node, whole: Call) -> list[tuple[str | None, Node]]:
     """What a contrast says of the reference level. Any other argument stays as it is."""
     name = arg.name if isinstance(arg, Name) else arg.spelling if isinstance(arg, Call) else ""
     name = name.removeprefix("patsy.").removeprefix("contrasts.")
@@ -39,7 +32,7 @@ def _as_arguments(keyword: str | None, arg: Node, whole: Call) -> list[_Argument
                 return []
             case [(None | "reference" | "base", level)]:
                 return [("reference", level)]
-            case [(None | "n", _), (None | "base", position)] if name == "contr.treatment":  # R's own form
+            case [(None | "n", _), (None | "base", position)] if name == "contr.treatment":  # as R writes it
                 return [("base", position)]
     elif keyword is None and name not in _OTHER_CONTRASTS and not name.startswith("contr."):
         return [(keyword, arg)]

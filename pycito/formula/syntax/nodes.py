@@ -48,12 +48,16 @@ def format_number(number: float) -> str:
 
 @dataclass(frozen=True)
 class Literal:
+    """A number, a quoted text or a keyword such as TRUE."""
+
     value: float | str | None
     label: str
 
 
 @dataclass(frozen=True)
 class Name:
+    """The name of a column or of a constant."""
+
     name: str
 
     @cached_property
@@ -90,6 +94,8 @@ class Operation:
 
 @dataclass(frozen=True)
 class Call:
+    """A call of a function, which `spelling` names as the formula does."""
+
     spelling: str
     args: tuple[Node, ...]
     keywords: tuple[str | None, ...]  # one per argument

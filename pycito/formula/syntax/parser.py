@@ -1,26 +1,13 @@
 """Reads the part of R's grammar that formulas use. The text is never run as Python."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple, NoReturn
 
 from pycito.errors import FormulaError
 from pycito.formula.limits import MAX_LENGTH, MAX_NESTING
-from pycito.formula.syntax.dialects import in_own_dialect
-from pycito.formula.syntax.nodes import (
-    KEYWORDS,
-    NAME_PATTERN,
-    Call,
-    Literal,
-    Name,
-    Node,
-    Operation,
-    Sum,
-    call,
-    format_number,
-    quote,
-)
+from pycito.formula.syntax import nodes
+from pycito.formula.syntax.dialects import in_r_dialect
+from pycito.formula.syntax.nodes import KEYWORDS, NAME_PATTERN, Call, Literal, Name, Node, Operation, Sum
 
 _TOKEN = re.compile(
     rf"""(?P<space>\s+|\#[^\n]*)
@@ -56,6 +43,8 @@ _DEFAULT_HINT = "Join terms with +, and put `backticks` around a column name wit
 
 
 class _Token(NamedTuple):
+    """A word of the formula. `kind` is a group of `_TOKEN`, or "end" after the last one."""
+
     kind: str
     text: str
     position: int
@@ -67,16 +56,19 @@ def parse(text: str) -> Node:
             f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}. "
             "Write . for all other columns."
         )
-    return _Parser(text).parse()
-
-
-def _unescape(match: re.Match[str]) -> str:
-    code = match[1]
-    return chr(int(code[1:], 16)) if len(code) > 1 else {"n": "\n", "t": "\t", "r": "\r"}.get(code, code)
+    parser = _Parser(text)
+    node = parser.expression(0, 0)
+    parser.expect("")  # the end
+    _check_height(node)
+    return node
 
 
 def _unquote(text: str) -> str:
-    return _ESCAPE.sub(_unescape, text[1:-1])
+    def unescape(match: re.Match[str]) -> str:
+        code = match[1]
+        return chr(int(code[1:], 16)) if len(code) > 1 else {"n": "\n", "t": "\t", "r": "\r"}.get(code, code)
+
+    return _ESCAPE.sub(unescape, text[1:-1])
 
 
 def _check_depth(depth: int) -> None:
@@ -95,6 +87,8 @@ def _check_height(node: Node, depth: int = 0) -> None:
 
 
 class _Parser:
+    """A parser by precedence climbing, and its place among the tokens."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.tokens = [
@@ -104,13 +98,6 @@ class _Parser:
         ]
         self.tokens.append(_Token("end", "", len(text)))
         self.at = 0
-
-    def parse(self) -> Node:
-        node = self.expression(0, 0)
-        if self.next.kind != "end":
-            self.fail()
-        _check_height(node)
-        return node
 
     @property
     def next(self) -> _Token:
@@ -170,17 +157,17 @@ class _Parser:
             self.expect(")")
             return Operation("(", (inner,))
         if text == "[":
-            return call("c", *self.arguments("]", depth)[0])
+            return nodes.call("c", *self.arguments("]", depth)[0])
         if kind == "number":
             digits = text.removesuffix("L")
             number = float.fromhex(digits) if "x" in digits.lower() else float(digits)
-            return Literal(number, format_number(number))
+            return Literal(number, nodes.format_number(number))
         if kind == "text":
-            return Literal(_unquote(text), quote(_unquote(text), '"'))
+            return Literal(_unquote(text), nodes.quote(_unquote(text), '"'))
         if text in KEYWORDS:
             return Literal(KEYWORDS[text], text)
         name = _unquote(text) if kind == "quoted" else text
-        return in_own_dialect(Call(name, *self.arguments(")", depth))) if self.accept("(") else Name(name)
+        return in_r_dialect(Call(name, *self.arguments(")", depth))) if self.accept("(") else Name(name)
 
     def arguments(self, closer: str, depth: int) -> tuple[tuple[Node, ...], tuple[str | None, ...]]:
         args: list[Node] = []

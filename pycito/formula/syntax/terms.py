@@ -11,28 +11,20 @@ from typing import cast
 from pycito.checks import suggest
 from pycito.errors import ArgumentTypeError, FormulaError, warn
 from pycito.formula.limits import MAX_PRODUCTS
+from pycito.formula.syntax import nodes as syntax
 from pycito.formula.syntax.bars import refuse_random_effects
-from pycito.formula.syntax.nodes import (
-    Call,
-    Literal,
-    Name,
-    Node,
-    Operation,
-    Sum,
-    bound_columns,
-    names_in,
-    substitute,
-)
+from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum, names_in, substitute
 from pycito.formula.syntax.parser import parse
 
 DOT = Name(".")
+_SPECIALS = ("e", "offset")  # terms that are not design columns
 
 _Terms = dict[frozenset[int], None]  # an ordered set; a term is the set of its pieces' positions
 
 
 @dataclass(frozen=True)
 class Expansion:
-    """A right-hand side. A piece is an expression that terms multiply: `x`, `log(x)`, `factor(g)`."""
+    """A right-hand side as its terms. A piece is an expression that terms multiply, such as `log(x)`."""
 
     pieces: list[Node]
     terms: list[tuple[int, ...]]  # ascending positions in `pieces`
@@ -73,7 +65,7 @@ def read_formula(formula: str, default_response: Sequence[str]) -> tuple[str, No
     response, right = split_formula(formula)
     if response is not None or not default_response:
         return formula.strip(), response, right
-    response = bound_columns(list(dict.fromkeys(map(str, default_response))))
+    response = syntax.bound_columns(list(dict.fromkeys(map(str, default_response))))
     return f"{response.label} {formula.strip()}", response, right
 
 
@@ -92,7 +84,8 @@ def expand(
         warn(f"The response {response.label} is also on the right-hand side; that term is left out.")
         expanded.remove(frozenset([0]))
 
-    special = {at: node for at, node in enumerate(nodes) if isinstance(node, Call) and _is_special(node)}
+    calls = {at: node for at, node in enumerate(nodes) if isinstance(node, Call)}
+    special = {at: node for at, node in calls.items() if node.function in _SPECIALS}
     for term in expanded:
         if len(term) > 1 and (inside := term & special.keys()):
             raise FormulaError(f"{nodes[min(inside)].label} cannot be part of an interaction. Add it with +.")
@@ -110,10 +103,6 @@ def expand(
         only_in_dot=set(expander.dot) - expander.named,
         names=list(dict.fromkeys(chain.from_iterable(map(names_in, nodes)))),
     )
-
-
-def _is_special(node: Node) -> bool:
-    return isinstance(node, Call) and node.function in ("e", "offset")
 
 
 def _offset_argument(node: Call) -> Node:
@@ -153,6 +142,8 @@ def _intercept_marks(node: Node, added: bool) -> list[bool]:
 
 
 class _Expander:
+    """The state of one expansion: the pieces met so far, and how many products it has taken."""
+
     def __init__(self, columns: Sequence[str], taken: set[str]) -> None:
         self.columns = dict.fromkeys(columns)
         self.dot = [name for name in self.columns if name not in taken]
@@ -251,15 +242,13 @@ class _Expander:
     def combine(self, symbol: str, left: _Terms, right: _Terms) -> _Terms:
         """Apply one of formulaic's operators. It sees positions only, never the user's text."""
         # Loaded here so that additive formulas do not pay for the import.
-        from formulaic.parser import DefaultOperatorResolver  # type: ignore[import-untyped]
-        from formulaic.parser.types import Factor, OrderedSet, Term  # type: ignore[import-untyped]
+        from formulaic.parser import DefaultOperatorResolver
+        from formulaic.parser.types import Factor, OrderedSet, Term
 
         if not (left and right):
             return {} if symbol == ":" else left | right
         self.spend(len(left) * len(right))
-        operands = (
-            OrderedSet(Term(Factor(str(at)) for at in term) for term in terms) for terms in (left, right)
-        )
+        operands = (OrderedSet(Term(map(Factor, map(str, term))) for term in side) for side in (left, right))
         (operator,) = DefaultOperatorResolver().operator_table[symbol]
         combined = operator.to_terms(*operands)
         return {frozenset(int(factor.expr) for factor in term.factors): None for term in combined}

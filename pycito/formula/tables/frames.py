@@ -1,7 +1,5 @@
 """Tables, arrays and lists as pandas frames, without copying what need not be copied."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -10,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pycito.checks import suggest
-from pycito.errors import ArgumentTypeError, DataError
+from pycito.errors import ArgumentTypeError, CitoError, DataError
 from pycito.formula.tables.levels import sample_of
 
 
@@ -71,9 +69,9 @@ def named_frame(data: Any, argument: str, prefix: str = "X") -> tuple[pd.DataFra
         return data, False
     try:
         frame, unnamed = _convert(data, argument)
+    except CitoError:
+        raise
     except (ValueError, TypeError) as error:
-        if isinstance(error, DataError | ArgumentTypeError):
-            raise
         raise DataError(f"{argument} cannot be read as a table of equally long columns: {error}") from None
     if unnamed:
         lone_response = prefix == "Y" and frame.shape[1] == 1
@@ -121,9 +119,8 @@ def _plain(data: Any) -> Any:
     """Tensors and polars series as numpy and pandas hold them; anything else as it is."""
     if hasattr(data, "detach") and hasattr(data, "is_floating_point"):
         tensor = data.detach().cpu()
-        data = (
-            tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
-        ).numpy()
+        is_narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
+        data = (tensor.float() if is_narrow else tensor).numpy()
     if isinstance(data, np.ndarray) and not data.dtype.isnative:
         return data.astype(data.dtype.newbyteorder())
     if isinstance(data, np.ndarray) and data.ndim == 0:
@@ -152,10 +149,10 @@ def is_row(data: pd.Series, needed: Sequence[str]) -> bool:
     return bool(needed) and set(needed) <= set(map(str, data.index))
 
 
-def by_position(frame: pd.DataFrame, names: Sequence[str], subject: str) -> pd.DataFrame:
+def by_position(frame: pd.DataFrame, names: Sequence[str], what: str) -> pd.DataFrame:
     if frame.shape[1] != len(names):
         raise DataError(
-            f"{subject} must have {len(names):,} columns, as in training, not {frame.shape[1]:,}. "
+            f"{what} must have {len(names):,} columns, as in training, not {frame.shape[1]:,}. "
             "Arrays are shaped (row, column), also for a single row."
         )
     renamed = frame.copy(deep=False)
@@ -163,8 +160,8 @@ def by_position(frame: pd.DataFrame, names: Sequence[str], subject: str) -> pd.D
     return renamed
 
 
-class Rows(NamedTuple):
-    """The rows of one input."""
+class RowLabels(NamedTuple):
+    """The labels of one input's rows, by which inputs are checked against each other."""
 
     name: str
     labels: pd.Index
@@ -172,11 +169,11 @@ class Rows(NamedTuple):
     unit: str = "rows"
 
 
-def rows_of(name: str, given: Any, frame: pd.DataFrame) -> Rows:
-    return Rows(name, frame.index, isinstance(given, pd.DataFrame | pd.Series))
+def rows_of(name: str, given: Any, frame: pd.DataFrame) -> RowLabels:
+    return RowLabels(name, frame.index, isinstance(given, pd.DataFrame | pd.Series))
 
 
-def pair_rows(inputs: Sequence[Rows]) -> pd.Index:
+def pair_rows(inputs: Sequence[RowLabels]) -> pd.Index:
     """The first labels that a user gave. Rows pair by position, which must be the only plausible reading."""
     first = inputs[0]
     for other in inputs:
@@ -186,7 +183,7 @@ def pair_rows(inputs: Sequence[Rows]) -> pd.Index:
                 f"{first.name} has {len(first.labels):,} {first.unit} but {other.name} has "
                 f"{len(other.labels):,}{unit}. They must be equally long."
             )
-    labelled = [each for each in inputs if each.labelled]
+    labelled = [rows for rows in inputs if rows.labelled]
     for one, other in combinations(labelled, 2):
         if not one.labels.equals(other.labels) and set(one.labels) == set(other.labels):
             fix = (

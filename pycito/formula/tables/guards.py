@@ -1,7 +1,5 @@
 """Catches columns that would be modelled, silently, as something their owner did not mean."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Mapping
 
@@ -101,9 +99,8 @@ def warn_of_thin_levels(name: str, value: Value) -> None:
     if _are_mostly_distinct(levels, rows) or levels > max(_THIN_FROM_LEVELS, rows / _THIN_BELOW_ROWS):
         label = format_name(name)
         # A fit to X and Y has no formula to name it in.
-        trusted = ["the category dtype"] * (value.kind == "text") + ["another name"] * bool(
-            _ID_NAME.fullmatch(name)
-        )
+        fixes = {"the category dtype": value.kind == "text", "another name": _ID_NAME.fullmatch(name)}
+        trusted = [fix for fix, is_needed in fixes.items() if is_needed]
         warn(
             f"{_looks_like_id(name, levels, rows)}, such as {value.levels[codes[0]]!r}, and each becomes a "
             f"dummy. Drop it, leave it out (. - {label}), or embed it with e({label}). If it really is a "

@@ -1,11 +1,10 @@
 """Names and order of factor levels."""
 
-from __future__ import annotations
-
 import numbers
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
+from typing import Any
 
 from pycito.formula.syntax.nodes import format_number
 
@@ -38,11 +37,12 @@ def level_label(level: Hashable) -> str:
 
 def level_key(level: Hashable) -> str:
     """What levels are matched by, so that 1, 1.0 and "1" are one level."""
-    if isinstance(level, str):
-        return level
-    if isinstance(level, float) and level.is_integer():
-        return str(int(level))
-    return level_label(level)
+    return level if isinstance(level, str) else level_label(as_written(level))
+
+
+def as_written(value: Any) -> Any:
+    """A formula's numbers are all floats. This gives 2 for 2.0, and any other value as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def stand_in(number: int) -> str:

@@ -1,7 +1,5 @@
 """Turns one pandas column, of any dtype, into a value of its own."""
 
-from __future__ import annotations
-
 import datetime
 from typing import Any
 
@@ -40,12 +38,12 @@ def read_column(column: pd.Series, name: str, as_labels: bool = False) -> tuple[
     return _read_objects(column, name, as_labels)
 
 
-def check_finite(data: np.ndarray, index: pd.Index, subject: str, fix: str) -> None:
+def check_finite(data: np.ndarray, index: pd.Index, what: str, fix: str) -> None:
     infinite = np.isinf(data)
     if infinite.any():
         rows = np.flatnonzero(infinite.reshape(len(data), -1).any(axis=1))
         others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
-        raise DataError(f"{subject} is infinite in row {index[rows[:1]].tolist()[0]!r}{others}. {fix}")
+        raise DataError(f"{what} is infinite in row {index[rows[:1]].tolist()[0]!r}{others}. {fix}")
 
 
 def _zone_name(zone: datetime.tzinfo) -> str:
@@ -57,10 +55,8 @@ def _labels(distinct: pd.Index) -> list[Any]:
     """Plain Python labels. Through text, a float32 0.1 stays 0.1."""
     if distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8:
         return [float(str(np.float32(label))) for label in distinct]
-    return [
-        label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
-        for label in distinct.tolist()
-    ]
+    numpy_scalar = np.number | np.bool_ | np.str_
+    return [label.item() if isinstance(label, numpy_scalar) else label for label in distinct.tolist()]
 
 
 def _read_numbers(column: pd.Series, name: str, as_labels: bool) -> Value:
@@ -75,9 +71,8 @@ def _read_numbers(column: pd.Series, name: str, as_labels: bool) -> Value:
         return Value(data)
     if column.dtype == np.float16:  # which a pandas index cannot hold
         column = column.astype(np.float32)
-    codes, distinct = pd.factorize(
-        column.mask(np.isnan(data)) if column.dtype.kind == "f" else column, sort=True
-    )
+    observed = column.mask(np.isnan(data)) if column.dtype.kind == "f" else column
+    codes, distinct = pd.factorize(observed, sort=True)
     return relabel(Value(codes, "factor"), _labels(distinct))
 
 

@@ -1,7 +1,5 @@
 """Recognises numbers, dates and one label in the ways that people write them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

@@ -1,14 +1,12 @@
 """What an expression evaluates to, and conversions between the kinds of value."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pycito.formula.tables.levels import Levels, level_key, level_positions, sample_of
+from pycito.formula.tables.levels import Levels, as_written, level_key, level_positions
 
 MISSING = -1
 BOOLEAN_LEVELS = (False, True)
@@ -16,8 +14,8 @@ BOOLEAN_LEVELS = (False, True)
 State = dict[str, Any]  # what one call learnt from the training data
 
 
-class Misuse(Exception):
-    """A function cannot use its arguments. The evaluator adds which call it was."""
+class CallError(Exception):
+    """An error in a call within a formula. The evaluator adds which call it was."""
 
 
 class Value(NamedTuple):
@@ -47,6 +45,10 @@ class Value(NamedTuple):
     def column_names(self) -> tuple[str, ...]:
         return self.names or tuple(str(column + 1) for column in range(self.data.shape[1]))
 
+    @property
+    def known_levels(self) -> Levels:
+        return self.levels[: len(self.levels) - self.new_levels]
+
     def missing(self) -> np.ndarray:
         gaps = self.data == MISSING if self.is_coded else np.isnan(self.data)
         return gaps.any(axis=1) if gaps.ndim == 2 else gaps
@@ -71,7 +73,7 @@ def coded(value: Value) -> Value:
     if value.is_coded:
         return value
     if value.data.ndim == 2:
-        raise Misuse("a matrix cannot be a factor.")
+        raise CallError("a matrix cannot be a factor.")
     if value.kind == "logical":
         codes = np.where(np.isnan(value.data), MISSING, value.data).astype(np.intp)
         return Value(codes, "factor", value.rowwise, BOOLEAN_LEVELS)
@@ -80,7 +82,7 @@ def coded(value: Value) -> Value:
     if value.kind == "date":
         levels = [str(time).removesuffix(" 00:00:00") for time in days_to_times(distinct)]
     else:
-        levels = [int(number) if number.is_integer() else number for number in distinct.tolist()]
+        levels = list(map(as_written, distinct.tolist()))
     return relabel(Value(codes, "factor", value.rowwise), levels)
 
 
@@ -113,80 +115,3 @@ def new_levels_in(value: Value) -> list[Hashable]:
         return []
     codes = value.data[value.data >= len(value.levels) - value.new_levels]
     return [value.levels[code] for code in pd.unique(codes)]
-
-
-def ranks(value: Value) -> np.ndarray:
-    if new := new_levels_in(value):
-        raise Misuse(f"the model was not trained on the levels {sample_of(new)}, so they have no rank.")
-    return np.where(value.data == MISSING, np.nan, value.data + 1.0)
-
-
-def numbers(value: Value) -> np.ndarray:
-    if value.kind == "ordered":
-        return ranks(value)
-    if value.is_coded:
-        raise Misuse(
-            f"numbers are needed, but it got the labels {sample_of(value.levels, 3)}. "
-            "If these are numbers, convert the column with pd.to_numeric."
-        )
-    return value.data
-
-
-def entries(value: Value, argument: str) -> list[Any]:
-    """A constant's entries as Python values."""
-    if value.rowwise:
-        raise Misuse(f"{argument} must be a constant, not a column.")
-    if value.is_coded:
-        return [None if code == MISSING else value.levels[code] for code in value.data]
-    if value.kind == "logical":
-        return [None if np.isnan(entry) else bool(entry) for entry in value.data]
-    return value.data.tolist()
-
-
-def scalar(value: Value | None, argument: str, default: Any = None) -> Any:
-    if value is None:
-        return default
-    found = entries(value, argument)
-    if len(found) != 1:
-        raise Misuse(f"{argument} must be a single value.")
-    return found[0]
-
-
-def flag(value: Value | None, argument: str, default: bool = False) -> bool:
-    found = scalar(value, argument, default)
-    if found not in (0, 1):
-        raise Misuse(f"{argument} must be TRUE or FALSE, not {found!r}.")
-    return bool(found)
-
-
-def count(value: Value | None, argument: str, low: int, high: int, default: int = 0) -> int:
-    found = scalar(value, argument, default)
-    if not (isinstance(found, int | float) and low <= found <= high and found == int(found)):
-        raise Misuse(f"{argument} must be a whole number from {low} to {high:,}, not {found!r}.")
-    return int(found)
-
-
-def constant_numbers(value: Value, argument: str) -> np.ndarray:
-    if value.rowwise or value.is_coded or np.isnan(value.data).any():
-        raise Misuse(f"{argument} must be fixed numbers, such as c(1, 2).")
-    return value.data
-
-
-def column_numbers(value: Value) -> np.ndarray:
-    if not value.rowwise or value.data.ndim != 1:
-        raise Misuse("the first argument must be one column of the data.")
-    return numbers(value)
-
-
-def elementwise(function: Callable[..., np.ndarray], *values: Value, kind: str = "number") -> Value:
-    """Apply `function` to the numbers of values that have the same shape, or one entry."""
-    rowwise = any(value.rowwise for value in values)
-    lengths = {len(value.data) for value in values if not value.rowwise} - {1}
-    matrices = [value for value in values if value.data.ndim == 2]
-    if len(lengths) > (not rowwise) or len({value.data.shape[1] for value in matrices}) > 1:
-        raise Misuse("the lengths do not fit. A constant is not recycled over rows; test a set with %in%.")
-    arrays = [numbers(value) for value in values]
-    if matrices:
-        arrays = [array if array.ndim == 2 else array[:, None] for array in arrays]
-    result = np.asarray(function(*arrays), dtype=float)
-    return matrices[0]._replace(data=result, kind=kind) if matrices else Value(result, kind, rowwise)
