@@ -1,7 +1,5 @@
 """Random changes to training batches."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,13 +1,12 @@
 """Image files as the samples of an input."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,6 +37,7 @@ class FileStore(SampleStore):
     def __len__(self) -> int:
         return len(self.paths)
 
+    @cached_property
     def present(self) -> np.ndarray:
         return np.array([path is not None for path in self.paths])
 
@@ -64,7 +64,7 @@ def images_in(folder: str, name: str) -> list[str]:
     images = [entry for entry in visible if entry.name.lower().endswith(SUFFIXES) and not entry.is_dir()]
     if not images:
         nested = any(entry.is_dir() for entry in visible)
-        fix = f" Its subfolders are not searched: give a list of files. {FOLDERS_BY_CLASS}" * nested
+        fix = f" Its subfolders are not searched: give a list of files. {FOLDERS_BY_CLASS}" if nested else ""
         raise DataError(f"The folder {folder!r} of {name} has no PNG, JPEG or TIFF file.{fix}")
     return [entry.path for entry in sorted(images, key=lambda entry: _natural(entry.name))]
 
@@ -77,10 +77,8 @@ def read_headers(files: Sequence[str | None], name: str) -> Headers:
 def fourth_band_is_data(headers: Headers, name: str) -> bool:
     """Whether the doubtful bands of some evenly spaced files, taken together, do not look like alpha."""
     paths = np.array([header.path for header in headers if header and header.has_doubtful_band], object)
-    images = (
-        read_image(path, _describe(path, name), fourth_band=True, gaps=False)
-        for path in evenly_spaced(paths, _JUDGED_FILES)
-    )
+    judged = evenly_spaced(paths, _JUDGED_FILES)
+    images = (read_image(path, _describe(path, name), fourth_band=True, gaps=False) for path in judged)
     return sum(surplus_of_shades(image[3]) for image in images) > 0
 
 

@@ -20,7 +20,7 @@ def call_on_tensor(function: Callable[[Tensor], Any], values: Tensor, argument: 
         with torch.no_grad():
             result = function(values)
     except Exception as error:
-        fix = ". Samples are tensors already, so leave out ToTensor()." * ("PIL Image" in str(error))
+        fix = ". Samples are tensors already, so leave out ToTensor()." if "PIL Image" in str(error) else ""
         raise ArgumentError(
             f"The function {name_of(function)} in {argument} failed on a float tensor of the shape "
             f"{tuple(values.shape)}: {type(error).__name__}: {error}{fix}"

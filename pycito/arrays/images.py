@@ -1,7 +1,5 @@
 """One image file: what its header says, and its pixels as (channel, *spatial)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -28,7 +26,7 @@ _ORIENTATIONS: dict[int, tuple[bool, Shape]] = {
 
 
 class Header(NamedTuple):
-    """What is known of a file without its pixels."""
+    """An image file's description, which is read without its pixels."""
 
     path: str
     shape: Shape
@@ -37,9 +35,9 @@ class Header(NamedTuple):
     has_doubtful_band: bool  # a fourth one, labelled as alpha, which `shape` does not count
 
 
-def inspect_image(path: str, subject: str) -> Header:
+def inspect_image(path: str, what: str) -> Header:
     """Only a file that seems cut short is decoded."""
-    with _opened(path, subject) as image:
+    with _opened(path, what) as image:
         if image.seems_cut_short():
             image.pixels()
         *front, height, width = image.shape
@@ -48,28 +46,27 @@ def inspect_image(path: str, subject: str) -> Header:
         return Header(path, shape, image.is_float, image.marks_gaps, image.has_doubtful_band)
 
 
-def read_image(path: str, subject: str, *, fourth_band: bool, gaps: bool) -> np.ndarray:
+def read_image(path: str, what: str, *, fourth_band: bool, gaps: bool) -> np.ndarray:
     """The upright image as float32: with a doubtful band or not, and with NaN for no data or not."""
-    with _opened(path, subject) as image:
+    with _opened(path, what) as image:
         swapped, reversed_axes = _ORIENTATIONS.get(image.orientation, (False, ()))
         pixels = image.pixels(fourth_band, gaps) if isinstance(image, Tiff) else image.pixels()
     return np.flip(pixels.swapaxes(-1, -2) if swapped else pixels, reversed_axes)
 
 
 @contextmanager
-def _opened(path: str, subject: str) -> Iterator[Photo | Tiff]:
+def _opened(path: str, what: str) -> Iterator[Photo | Tiff]:
     try:
         with open(path, "rb") as file:
             is_tiff = file.read(2) in (b"II", b"MM")
             file.seek(0)
             image = Tiff(file) if is_tiff else Photo(file)
-            check_sample(image.shape, subject)
+            check_sample(image.shape, what)
             yield image
     except CitoError:
         raise
     except FileNotFoundError as error:
-        raise DataError(f"{subject} does not exist.") from error
+        raise DataError(f"{what} does not exist.") from error
     except Exception as error:  # decoders raise all kinds
-        raise DataError(
-            f"{subject} cannot be read: {str(error).rstrip('.')}. Replace or remove it."
-        ) from error
+        cause = str(error).rstrip(".")
+        raise DataError(f"{what} cannot be read: {cause}. Replace or remove it.") from error

@@ -1,7 +1,5 @@
 """Memory maps, kept as their place in a file, so that pickles and checkpoints stay small."""
 
-from __future__ import annotations
-
 import mmap
 import os
 from dataclasses import dataclass
@@ -9,12 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from pycito.arrays.stores import ArrayStore, Store, gathered
+from pycito.arrays.stores import ArrayStore, IndexedStore, Store
 from pycito.errors import DataError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MappedStore(Store):
+class MappedStore(IndexedStore):
+    """Samples in a memory-mapped file, which is opened again when they are next read."""
+
     path: str
     dtype: str
     count: int
@@ -25,7 +25,7 @@ class MappedStore(Store):
         return self.count
 
     @cached_property
-    def values(self) -> np.ndarray:
+    def values(self) -> np.ndarray:  # type: ignore[override]
         try:
             whole = np.memmap(self.path, mode="r")
             return np.ndarray((self.count, *self.shape), self.dtype, whole, self.offset, self.strides)
@@ -34,12 +34,6 @@ class MappedStore(Store):
                 f"{self.name} is a memory map of {self.path!r}, which was moved or cut short ({error}). "
                 "Put the file back, or give the data again."
             ) from error
-
-    def read(self, rows: np.ndarray) -> np.ndarray:
-        return gathered(self.values, rows)
-
-    def may_hold_nan(self) -> np.ndarray:
-        return np.full(len(self), self.values.dtype.kind == "f")
 
 
 def mapped_store(array: np.ndarray, name: str) -> Store | None:

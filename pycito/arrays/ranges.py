@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from pycito.arrays.source import Source, some_rows
+from pycito.arrays.source import Source
+from pycito.arrays.stores import evenly_spaced
 from pycito.errors import warn
 
-_ROWS, _VALUES = 8, 2**20
+_JUDGED_ROWS = 8
 _FAR = 40  # as a ratio of typical sizes; the mistake gives 255 or more
 
 
 def warn_of_other_range(source: Source, trained_size: float) -> None:
     """`trained_size` is the root mean square of the values that the model was made for."""
-    values = source.read(some_rows(np.arange(len(source)), source.shape, _ROWS, _VALUES))
+    values = source.read(evenly_spaced(np.arange(len(source)), _JUDGED_ROWS))
     values = values[np.isfinite(values)]
     if not values.any() or values.min() < 0:
         return

@@ -1,7 +1,5 @@
 """From what the user gives as an array input to a `Source`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +12,7 @@ import torch
 
 from pycito.arrays.files import Headers, file_store, fourth_band_is_data, images_in, read_headers
 from pycito.arrays.mapped import mapped_store
-from pycito.arrays.shapes import Shape, arranged
+from pycito.arrays.shapes import Shape, as_trained, check_samples
 from pycito.arrays.source import Source
 from pycito.arrays.stores import ArrayStore, Store
 from pycito.arrays.transforms import Functions, read_functions, transformed
@@ -38,7 +36,7 @@ def read_source(value: Any, name: str, shape: Shape | None = None, transform: An
     else:
         store = _new_files(read_headers(files, name), name, shape, functions)
     if shape is not None and store.shape != shape:
-        first = store.describe(int(store.present().argmax()))
+        first = store.describe(int(store.present.argmax()))
         raise DataError(f"{first} has the shape {store.shape}, but the model takes {shape}.")
     if isinstance(value, pd.Series) and len(value) == len(store):
         index = value.index
@@ -56,16 +54,14 @@ def _as_files(value: Any, name: str) -> list[str | None] | None:
         if path.endswith(".npy"):
             raise DataError(f"{name} is the name of a NumPy file. Give np.load({path!r}, mmap_mode='r').")
         return [*images_in(path, name)] if os.path.isdir(path) else [path]
-    if isinstance(value, pd.DataFrame) or not (
-        isinstance(value, list | tuple) or hasattr(value, "__array__")
-    ):
-        fix = " Make it a list with sorted() or list()." * isinstance(value, Iterator)
-        fix += _FROM_A_TABLE * isinstance(value, pd.DataFrame)
+    is_table = isinstance(value, pd.DataFrame)
+    if is_table or not (isinstance(value, list | tuple) or hasattr(value, "__array__")):
+        fix = " Make it a list with sorted() or list()." if isinstance(value, Iterator) else ""
         raise ArgumentTypeError(
             f"{name} must be an array, a tensor, a folder, or a list or Series of arrays or image files, "
-            f"not {type(value).__name__}.{fix}"
+            f"not {type(value).__name__}.{_FROM_A_TABLE if is_table else fix}"
         )
-    if not isinstance(value, list | tuple) and len(getattr(value, "shape", ())) != 1:
+    if not _is_list(value):
         return None
     if not any(isinstance(entry, str | os.PathLike) or entry is None or entry is pd.NA for entry in value):
         return None
@@ -95,10 +91,10 @@ def _training_files(headers: Headers, name: str, functions: Functions) -> Store:
     if store.shape[0] != 3 or not fourth_band_is_data(headers, name):
         return transformed(store, functions)
     with_fourth = file_store(headers, name, any_size=bool(functions), fourth_band=True)
-    three, four = (_if_they_apply(each, functions) for each in (store, with_fourth))
+    three, four = _if_they_apply(store, functions), _if_they_apply(with_fourth, functions)
     if four is None:
         return transformed(with_fourth, functions) if three is None else three
-    first = np.flatnonzero(store.present())[:1]
+    first = np.flatnonzero(store.present)[:1]
     # New files are read with as many bands as give the model's shape, so that shape must tell.
     if three and three.shape == four.shape and not np.array_equal(three.read(first), four.read(first), True):
         raise ArgumentError(
@@ -133,9 +129,9 @@ def _transformed_array(array: np.ndarray, name: str, shape: Shape | None, functi
     """Functions may change the shape, so only trying them tells which axes new data has left out."""
     if shape is not None and functions and array.ndim in (len(shape) - 1, len(shape)):
         whole = array.ndim == len(shape)
-        for each in (array, array[None], array[:, None]) if whole else (array[None, None],):
+        for candidate in (array, array[None], array[:, None]) if whole else (array[None, None],):
             with suppress(ArgumentError, DataError):
-                if (store := transformed(_array_store(each, name, None), functions)).shape == shape:
+                if (store := transformed(_array_store(candidate, name, None), functions)).shape == shape:
                     return store
     return transformed(_array_store(array, name, None if functions else shape), functions)
 
@@ -143,7 +139,10 @@ def _transformed_array(array: np.ndarray, name: str, shape: Shape | None, functi
 def _array_store(array: np.ndarray, name: str, shape: Shape | None) -> Store:
     if array.shape[:1] == (0,):
         raise DataError(f"{name} has no samples.")
-    array = arranged(array, name, shape)
+    if shape is None:
+        check_samples(array, name)
+    else:
+        array = as_trained(array, name, shape)
     return mapped_store(array, name) or ArrayStore(name=name, shape=array.shape[1:], values=array.copy())
 
 
@@ -153,7 +152,7 @@ def _as_array(value: Any, name: str) -> np.ndarray:
         value = (value.float() if narrow else value).to_dense().numpy(force=True)  # NumPy has no bfloat16
     elif isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
         value = np.ma.filled(value.astype(np.float32), np.nan)
-    elif _is_list_of_arrays(value):
+    elif _is_list(value) and not all(map(np.isscalar, value)):
         value = _stacked([_as_array(entry, name) for entry in value], name)
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
@@ -162,9 +161,8 @@ def _as_array(value: Any, name: str) -> np.ndarray:
     return array
 
 
-def _is_list_of_arrays(value: Any) -> bool:
-    is_list = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
-    return is_list and not all(map(np.isscalar, value))
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
 
 
 def _stacked(entries: list[np.ndarray], name: str) -> np.ndarray:

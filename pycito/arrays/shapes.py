@@ -12,24 +12,22 @@ MOST_VALUES_PER_SAMPLE = 2**27
 _MOST_COLOURS = 4
 
 
-def check_sample(shape: Shape, subject: str) -> None:
+def check_sample(shape: Shape, what: str) -> None:
     """Refuse a (channel, *spatial) that no network here takes."""
     if not 2 <= len(shape) <= 4 or 0 in shape:
         raise DataError(
-            f"{subject} has the shape {shape}, but it must be (channel, 1 to 3 spatial axes), "
+            f"{what} has the shape {shape}, but it must be (channel, 1 to 3 spatial axes), "
             "none of them empty."
         )
     if math.prod(shape) > MOST_VALUES_PER_SAMPLE:
         raise DataError(
-            f"{subject} has the shape {shape}, which is {math.prod(shape):,} values. The limit for one "
+            f"{what} has the shape {shape}, which is {math.prod(shape):,} values. The limit for one "
             f"sample is {MOST_VALUES_PER_SAMPLE:,}. Scale it down or cut it into tiles."
         )
 
 
-def arranged(array: np.ndarray, name: str, trained: Shape | None) -> np.ndarray:
-    """`array` as (sample, channel, *spatial). An axis is added only where `trained` leaves no doubt."""
-    if trained is not None:
-        return _as_trained(array, name, trained)
+def check_samples(array: np.ndarray, name: str) -> None:
+    """Refuse training data that are not shaped (sample, channel, *spatial)."""
     if not 3 <= array.ndim <= 5:
         fix = f" For one channel, add its axis with {name}[:, None]." if array.ndim == 2 else ""
         raise DataError(
@@ -42,10 +40,10 @@ def arranged(array: np.ndarray, name: str, trained: Shape | None) -> np.ndarray:
             f"second, as in (sample, channel, height, width): use np.moveaxis({name}, -1, 1). If the last "
             "axis is really a short spatial one, swap it with another spatial axis."
         )
-    return array
 
 
-def _as_trained(array: np.ndarray, name: str, trained: Shape) -> np.ndarray:
+def as_trained(array: np.ndarray, name: str, trained: Shape) -> np.ndarray:
+    """New data shaped (sample, *trained). An axis is added only where that leaves no doubt."""
     if array.shape[1:] == trained:
         return array
     if array.shape == trained:
@@ -70,7 +68,7 @@ def _as_trained(array: np.ndarray, name: str, trained: Shape) -> np.ndarray:
 
 
 def _has_channels_last(shape: Shape) -> bool:
-    """Many bands of a small patch, such as (200, 3, 3), and of a short series, such as (19, 4), pass."""
+    """Many bands of a small tile, such as (200, 3, 3), and of a short series, such as (19, 4), pass."""
     *front, last = shape
     if len(front) == 1:
         return last < _MOST_COLOURS and front[0] > 10 * last

@@ -16,9 +16,8 @@ from pycito.arrays.stores import ArrayStore, JoinedStore, Store, digest, evenly_
 from pycito.errors import DataError
 
 _BATCHES_AHEAD = 2
-_FINGERPRINTED_ROWS, _FINGERPRINTED_VALUES = 64, 2**22
-_SUMMARISED_ROWS, _SUMMARISED_VALUES = 1024, 2**22
-_FEWEST_ROWS = 8
+_FINGERPRINTED_ROWS, _SUMMARISED_ROWS = 64, 1024
+_MOST_SAMPLED_VALUES, _FEWEST_ROWS = 2**22, 8  # stored fingerprints depend on these
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ class Source:
 
     def fingerprint(self) -> str:
         """A digest of the size and of some evenly spaced samples, however they are stored."""
-        rows = some_rows(np.arange(len(self)), self.shape, _FINGERPRINTED_ROWS, _FINGERPRINTED_VALUES)
+        rows = _some_rows(np.arange(len(self)), self.shape, _FINGERPRINTED_ROWS)
         return digest(len(self), self.shape, *(digest(self.read(row)) for row in rows[:, None]))
 
     def in_memory(self) -> Source:
@@ -96,7 +95,7 @@ def join(first: Source, second: Source) -> Source:
 
 def channel_statistics(source: Source, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each channel's mean and standard deviation, from evenly spaced `rows`. A constant channel has sd 0."""
-    rows = some_rows(np.asarray(rows), source.shape, _SUMMARISED_ROWS, _SUMMARISED_VALUES)
+    rows = _some_rows(np.asarray(rows), source.shape, _SUMMARISED_ROWS)
     sizes, means, variances = [], [], []
     for block in in_blocks(rows, source.shape):
         values = source.read(block).reshape(len(block), source.shape[0], -1).astype(np.float64)
@@ -107,5 +106,5 @@ def channel_statistics(source: Source, rows: np.ndarray) -> tuple[np.ndarray, np
     return mean, np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=sizes))
 
 
-def some_rows(rows: np.ndarray, shape: Shape, most_rows: int, most_values: int) -> np.ndarray:
-    return evenly_spaced(rows, min(most_rows, max(_FEWEST_ROWS, most_values // math.prod(shape))))
+def _some_rows(rows: np.ndarray, shape: Shape, most_rows: int) -> np.ndarray:
+    return evenly_spaced(rows, min(most_rows, max(_FEWEST_ROWS, _MOST_SAMPLED_VALUES // math.prod(shape))))

@@ -1,12 +1,9 @@
 """Where samples are kept. A store is read through the views of `Source`."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -15,14 +12,12 @@ import numpy as np
 
 from pycito.arrays.shapes import Shape
 from pycito.errors import DataError
+from pycito.memory import CACHE_CELLS, runs
 
-_VALUES_PER_BLOCK = 2**21
 
-
-def in_blocks(rows: np.ndarray, shape: Shape) -> Iterator[np.ndarray]:
-    """`rows` in pieces whose samples take a few megabytes."""
-    step = max(1, _VALUES_PER_BLOCK // math.prod(shape))
-    return (rows[start : start + step] for start in range(0, len(rows), step))
+def in_blocks(rows: np.ndarray, shape: Shape) -> list[np.ndarray]:
+    """`rows` in runs whose samples take a few megabytes."""
+    return [rows[run] for run in runs(len(rows), 4 * CACHE_CELLS // math.prod(shape))]
 
 
 def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
@@ -38,6 +33,8 @@ def digest(*parts: Any) -> str:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Store(ABC):
+    """All samples of one array input. `name` is its argument's, and `shape` is (channel, *spatial)."""
+
     name: str
     shape: Shape
     key: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -57,7 +54,7 @@ class Store(ABC):
     @cached_property
     def complete(self) -> np.ndarray:
         """Whether each sample is there and free of NaN."""
-        complete = self.present()
+        complete = self.present.copy()
         for block in in_blocks(np.flatnonzero(self.may_hold_nan()), self.shape):
             values = self.read(block).reshape(len(block), -1)
             finite = np.isfinite(values).all(axis=1)
@@ -70,12 +67,13 @@ class Store(ABC):
             complete[block] = finite
         return complete
 
+    @cached_property
     def present(self) -> np.ndarray:
         return np.ones(len(self), bool)
 
     def may_hold_nan(self) -> np.ndarray:
         """The samples that must be read to know whether they are complete."""
-        return self.present()
+        return self.present
 
     def sample(self, row: int) -> np.ndarray:
         """One fresh sample. Files that a transform will resize need not have the store's shape."""
@@ -89,54 +87,49 @@ class Store(ABC):
         return {entry.name: getattr(self, entry.name) for entry in fields(self)}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SampleStore(Store):
     """A store that makes its samples one at a time. Those that are not present are all NaN."""
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         values = np.empty((len(rows), *self.shape), np.float32)
         for place, row in enumerate(rows):
-            values[place] = self._fitting(row) if self._present[row] else np.nan
+            if not self.present[row]:
+                values[place] = np.nan
+            elif (sample := self.sample(row)).shape == self.shape:
+                values[place] = sample
+            else:
+                raise DataError(
+                    f"{self.describe(row)} has the shape {sample.shape}, but the first sample had "
+                    f"{self.shape}. All must have the same."
+                )
         return values
 
     @abstractmethod
     def sample(self, row: int) -> np.ndarray: ...
 
-    @cached_property
-    def _present(self) -> np.ndarray:
-        return self.present()
 
-    def _fitting(self, row: int) -> np.ndarray:
-        sample = self.sample(row)
-        if sample.shape != self.shape:
-            raise DataError(
-                f"{self.describe(row)} has the shape {sample.shape}, but the first sample had {self.shape}. "
-                "All must have the same."
-            )
-        return sample
+class IndexedStore(Store):
+    """A store whose samples are the rows of one array."""
 
-
-def gathered(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):  # `complete` reports what became infinite
-        return np.ascontiguousarray(values[rows], dtype=np.float32)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ArrayStore(Store):
     values: np.ndarray
 
-    def __len__(self) -> int:
-        return len(self.values)
-
     def read(self, rows: np.ndarray) -> np.ndarray:
-        return gathered(self.values, rows)
-
-    @property
-    def is_slow(self) -> bool:
-        return False
+        with np.errstate(over="ignore"):  # `complete` reports what became infinite
+            return np.ascontiguousarray(self.values[rows], dtype=np.float32)
 
     def may_hold_nan(self) -> np.ndarray:
         return np.full(len(self), self.values.dtype.kind == "f")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ArrayStore(IndexedStore):
+    """Samples in memory."""
+
+    values: np.ndarray
+    is_slow = False
+
+    def __len__(self) -> int:
+        return len(self.values)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -50,28 +51,22 @@ class Tiff:
                 f"it has the shape {first.shape} in blocks of {page.chunks}, and the limit for one sample is "
                 f"{MOST_VALUES_PER_SAMPLE:,} values"
             )
-        self._order = sorted(
-            range(len(axes)), key=lambda at: {"S": 0, "C": 1, "Y": 3, "X": 4}.get(axes[at], 2)
-        )
-        depths = [
-            size for axis, size in zip(axes, self._sizes, strict=True) if axis not in "SCYX" and size > 1
-        ]
+        ranks = [{"S": 0, "C": 1, "Y": 3, "X": 4}.get(axis, 2) for axis in axes]
+        self._order = np.argsort(ranks, kind="stable")
+        depths = [size for rank, size in zip(ranks, self._sizes, strict=True) if rank == 2 and size > 1]
         if len(depths) > 1:
             raise ValueError(
                 f"it has the axes {first.axes}, and only one besides channels, Y and X can be used"
             )
         self._spatial = (*depths, page.imagelength, page.imagewidth)
         extras = page.extrasamples
-        self._alphas = [
-            page.samplesperpixel - len(extras) + at for at, kind in enumerate(extras) if kind in _ALPHAS
-        ]
+        first_extra = page.samplesperpixel - len(extras)
+        self._alphas = [band for band, kind in enumerate(extras, first_extra) if kind in _ALPHAS]
         self._kept = [band for band in range(page.samplesperpixel) if band not in self._alphas]
         colours = 3 if page.photometric in (_PALETTE, _CMYK) else len(self._kept)
         self.shape = (colours * first.sizes.get("channel", 1), *self._spatial)
-        self.has_doubtful_band = self.shape[0] == 3 and (page.photometric, extras) == (
-            _RGB,
-            (_UNASSOCIATED_ALPHA,),
-        )
+        is_rgba = page.photometric == _RGB and extras == (_UNASSOCIATED_ALPHA,)
+        self.has_doubtful_band = self.shape[0] == 3 and is_rgba
         self.marks_gaps = bool(
             "GDAL_NODATA" in page.tags
             or self._masks
@@ -83,10 +78,8 @@ class Tiff:
     def seems_cut_short(self) -> bool:
         """A cloud-optimised file ends with its first page's data, and others with their last page's."""
         pages = (self._page, self._tiff.pages[-1], *(mask.keyframe for mask in self._masks))
-        ends = (
-            sum(block) for page in pages for block in zip(page.dataoffsets, page.databytecounts, strict=True)
-        )
-        return max(ends) > self._tiff.filehandle.size
+        blocks = (zip(page.dataoffsets, page.databytecounts, strict=True) for page in pages)
+        return max(map(sum, chain.from_iterable(blocks))) > self._tiff.filehandle.size
 
     def pixels(self, fourth_band: bool = False, gaps: bool = True) -> np.ndarray:
         """Unsigned values of up to 16 bits run from 0 to 1, and others are kept. Alpha is left out.
@@ -129,9 +122,8 @@ class Tiff:
         """By a mask or, in a georeferenced file, by being fully transparent."""
         masked = np.zeros(self._spatial, bool)
         if self._masks:
-            masked |= (
-                np.stack([mask.asarray(maxworkers=1) for mask in self._masks]).reshape(self._spatial) == 0
-            )
+            masks = np.stack([mask.asarray(maxworkers=1) for mask in self._masks])
+            masked |= masks.reshape(self._spatial) == 0
         elif os.path.exists(self._mask_file):
             with open(self._mask_file, "rb") as file:
                 masked |= (Tiff(file).pixels() == 0).any(0)

@@ -1,11 +1,10 @@
 """The user's functions that change every sample as it is read."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,8 @@ _SEEDS_TRIED = 10
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TransformedStore(SampleStore):
+    """The samples of another store, each passed through the user's functions."""
+
     inner: Store
     functions: Functions
     draws: bool  # from a global generator, as torchvision's GaussianBlur does even for a fixed sigma
@@ -38,11 +39,12 @@ class TransformedStore(SampleStore):
         """A reading thread must not wait for `seeded_globals`, which its consumer may hold."""
         return not self.draws
 
+    @cached_property
     def present(self) -> np.ndarray:
-        return self.inner.present()
+        return self.inner.present
 
     def may_hold_nan(self) -> np.ndarray:
-        return self.inner.floats if isinstance(self.inner, FileStore) else self.present()
+        return self.inner.floats if isinstance(self.inner, FileStore) else self.present
 
     def sample(self, row: int) -> np.ndarray:
         with seeded_globals(np.random.default_rng(0)) if self.draws else nullcontext():
@@ -69,7 +71,7 @@ def transformed(store: Store, functions: Functions) -> Store:
     """Try the functions on the first sample, to learn their shape and whether they are random."""
     if not functions:
         return store
-    sample = store.sample(int(store.present().argmax()))
+    sample = store.sample(int(store.present.argmax()))
     with seeded_globals(np.random.default_rng(0)):
         untouched = _next_draws()
     with seeded_globals(np.random.default_rng(0)):
@@ -83,9 +85,8 @@ def transformed(store: Store, functions: Functions) -> Store:
                     f"The {_ARGUMENT} of {store.name} are random, but predictions use them too. "
                     "Give random changes as data_augmentation."
                 )
-    return TransformedStore(
-        name=store.name, shape=result.shape, inner=store, functions=functions, draws=draws
-    )
+    shape = result.shape
+    return TransformedStore(name=store.name, shape=shape, inner=store, functions=functions, draws=draws)
 
 
 def _apply(functions: Functions, sample: np.ndarray) -> np.ndarray:
