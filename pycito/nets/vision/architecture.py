@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.nets.layers import Layer
 from pycito.nets.vision.body import Body
 from pycito.nets.vision.convolutional import ConvBody
-from pycito.nets.vision.layers import CHECKS, AvgPool, Conv, LayerSpec, Linear, MaxPool, PerAxis
+from pycito.nets.vision.layers import CHECKS, KINDS, LayerSpec, Linear, PerAxis
 from pycito.nets.vision.reuse import Transfer
-from pycito.nets.vision.steps import check_shape, output_step, trace
+from pycito.nets.vision.steps import Step, check_shape, trace
 from pycito.nets.vision.summary import ArchitectureSummary
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 MOST_LAYERS = 1000
 
-_KINDS: dict[str, type[LayerSpec]] = {kind.kind: kind for kind in (Conv, MaxPool, AvgPool, Linear, Transfer)}
 _R_SPELLINGS = {"maxPool": "max_pool", "avgPool": "avg_pool"}
 
 
@@ -36,7 +36,7 @@ class Architecture:
     def __post_init__(self) -> None:
         if len(self.layers) > MOST_LAYERS:
             raise ArgumentError(f"An architecture takes at most {MOST_LAYERS} layers.")
-        for position, (before, layer) in enumerate(zip(self.layers, self.layers[1:], strict=False), 2):
+        for position, (before, layer) in enumerate(pairwise(self.layers), 2):
             if layer.kind == "transfer":
                 raise ArgumentError(f"Layer {position} is a transfer(), which can only be the first layer.")
             if before.kind in ("linear", "transfer") and layer.kind != "linear":
@@ -62,10 +62,7 @@ class Architecture:
         if front and isinstance(front[0], Transfer):
             body = front[0].build(shape, rng or np.random.default_rng(0))
         trace(dense, (body.n_features,), len(front) + 1)
-        return body, [
-            Layer(each.n_neurons, each.activation, each.bias, each.dropout, each.normalization)
-            for each in dense
-        ]
+        return body, [Layer(d.n_neurons, d.activation, d.bias, d.dropout, d.normalization) for d in dense]
 
     def summary(self, input_shape: Sequence[int], n_outputs: int | None = None) -> ArchitectureSummary:
         """Each step's output shape and parameter count.
@@ -91,7 +88,9 @@ class Architecture:
         else:
             steps = trace(self.layers, shape)
         if n_outputs is not None:
-            steps.append(output_step(steps[-1].shape[0], check_count("n_outputs", n_outputs, 1)))
+            units = (check_count("n_outputs", n_outputs, 1),)
+            weights = {"weight": units + steps[-1].shape, "bias": units}
+            steps.append(Step("linear", "linear", units, Linear(*units, bias=True), weights))
         return ArchitectureSummary(shape, tuple(steps))
 
     def print(self, input_shape: Sequence[int], n_outputs: int | None = None) -> None:
@@ -107,16 +106,10 @@ class Architecture:
 
         A module or a fitted model in `transfer` has no plain form, and stays in the dict as an object.
         """
-        return {
-            "layers": [
-                {"type": layer.kind}
-                | {
-                    name: list(own) if isinstance(own, tuple) else own
-                    for name, own in layer.settings().items()
-                }
-                for layer in self.layers
-            ]
-        }
+        layers = [{"type": layer.kind} | layer.settings() for layer in self.layers]
+        for layer in layers:
+            layer |= {name: list(sizes) for name, sizes in layer.items() if isinstance(sizes, tuple)}
+        return {"layers": layers}
 
     def _parts(self) -> tuple[tuple[Any, ...], tuple[Linear, ...]]:
         n_front = sum(not isinstance(layer, Linear) for layer in self.layers)
@@ -159,8 +152,11 @@ default_dilation, default_bias, default_activation, default_normalization, defau
     )
     """
     arguments = locals()
-    defaults = {setting: _by_kind(setting, arguments[f"default_{setting}"]) for setting in CHECKS}
+    defaults = {name.removeprefix("default_"): _by_kind(name, arguments[name]) for name in _DEFAULTS}
     return Architecture(tuple(_resolved(k, layer, defaults) for k, layer in enumerate(layers, 1)))
+
+
+_DEFAULTS = tuple(create_architecture.__kwdefaults__ or ())
 
 
 def read_architecture(value: Any) -> Architecture:
@@ -187,17 +183,17 @@ def read_architecture(value: Any) -> Architecture:
         raise ArgumentTypeError(
             "architecture must come from create_architecture(conv(), ...), or be a dict with a list of "
             f"'layers' as its to_dict() gives. This is a {type(value).__name__}"
-            f"{' without that list' * isinstance(value, Mapping)}."
+            f"{' without that list' if isinstance(value, Mapping) else ''}."
         )
-    check_names("An architecture", value, ["layers", *(f"default_{setting}" for setting in CHECKS)])
-    defaults = {name: own for name, own in value.items() if name != "layers"}
-    return create_architecture(*(_read_layer(k, own) for k, own in enumerate(value["layers"], 1)), **defaults)
+    check_names("An architecture", value, ["layers", *_DEFAULTS])
+    layers = (_read_layer(position, entry) for position, entry in enumerate(value["layers"], 1))
+    return create_architecture(*layers, **{name: value[name] for name in _DEFAULTS if name in value})
 
 
 def _read_layer(position: int, entry: Any) -> LayerSpec:
     if not isinstance(entry, Mapping) or "type" not in entry:
         raise ArgumentTypeError(f"Layer {position} must be a dict with a 'type', such as {{'type': 'conv'}}.")
-    kind = _KINDS[_kind(f"Layer {position}: type", entry["type"], list(_KINDS))]
+    kind = KINDS[_kind(f"Layer {position}: type", entry["type"], list(KINDS))]
     settings = {name: value for name, value in entry.items() if name != "type"}
     check_names(f"Layer {position}, {kind.kind}(),", settings, [field.name for field in fields(kind)])
     return kind(**settings)
@@ -207,9 +203,9 @@ def _kind(argument: str, name: Any, kinds: Sequence[str]) -> str:
     return check_choice(argument, _R_SPELLINGS.get(str(name), name), kinds)
 
 
-def _by_kind(setting: str, default: Any) -> dict[str, Any]:
-    argument = f"default_{setting}"
-    kinds = [name for name, kind in _KINDS.items() if setting in kind.fallbacks]
+def _by_kind(argument: str, default: Any) -> dict[str, Any]:
+    setting = argument.removeprefix("default_")
+    kinds = [name for name, kind in KINDS.items() if setting in kind.fallbacks]
     given = default if isinstance(default, Mapping) else dict.fromkeys(kinds, default)
     return {
         _kind(f"{argument}: layer kind", kind, kinds): CHECKS[setting](argument, value)
@@ -230,8 +226,8 @@ def _resolved(position: int, layer: Any, defaults: dict[str, dict[str, Any]]) ->
                 "or wrap a torch module in transfer() as the first layer."
             )
         raise ArgumentTypeError(f"Layer {position} is a {type(layer).__name__}, not a layer. {fix}")
-    settings = {name: defaults[name].get(layer.kind, value) for name, value in layer.fallbacks.items()}
-    settings |= layer.settings()
+    given = {name: by_kind[layer.kind] for name, by_kind in defaults.items() if layer.kind in by_kind}
+    settings = layer.fallbacks | given | layer.settings()
     if "stride" in settings and settings["stride"] is None:
         settings["stride"] = settings["kernel_size"]
     return replace(layer, **settings)

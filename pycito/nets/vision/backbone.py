@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from pycito.arrays import seeded_globals
 from pycito.errors import warn
 from pycito.nets.vision import zoo
-from pycito.nets.vision.body import Body, Bound
+from pycito.nets.vision.body import Body, BoundBody
 from pycito.nets.vision.convolutional import ConvBody
 from pycito.nets.vision.steps import Shape, Step, as_text
 
@@ -26,8 +26,9 @@ _FAR = 20  # in standard deviations, or as a ratio of them
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Backbone(Body):
-    """`weights` has every tensor of the network; those in `flat_names` are only where members start.
+    """A body that runs an existing network on inputs normalised by `mean` and `sd`.
 
+    `weights` has every tensor of the network; those in `flat_names` are only where members start.
     `expects` is "unit" (values from 0 to 1), "similar" (values like `mean` and `sd`) or "any".
     """
 
@@ -73,7 +74,7 @@ class Backbone(Body):
 
     def describe(self) -> str:
         start = "pretrained" if self.pretrained else "not pretrained"
-        network = f"{self.label} ({start}{', frozen' * self.fixed})"
+        network = f"{self.label} ({start}, frozen)" if self.fixed else f"{self.label} ({start})"
         return f"{as_text(self.input_shape)} input{self.note}, {network}, {self.n_features:,} features"
 
     __repr__ = describe
@@ -91,19 +92,13 @@ class Backbone(Body):
     def check_input(self, mean: np.ndarray, sd: np.ndarray) -> Body:
         mean, sd = np.ravel(mean).astype(float), np.ravel(sd).astype(float)
         squares = mean**2 + sd**2  # values from 0 to `top` have a mean square of at most top * mean
-
-        def within(top: float) -> bool:
-            return bool(np.all(squares <= 1.1 * top * mean + 0.05 * top**2 * (top == 1)))
-
-        if self.expects == "any" or (self.expects == "unit" and within(1)):
+        if self.expects == "any" or (self.expects == "unit" and np.all(squares <= 1.1 * mean + 0.05)):
             return self
         if self.expects == "similar":
-            if (
-                np.max(np.maximum(abs(mean - self.mean), sd) / self.sd) < _FAR
-                and max(sd / self.sd) > 1 / _FAR
-            ):
+            distance = np.max(np.maximum(abs(mean - self.mean), sd) / self.sd)
+            if distance < _FAR and max(sd / self.sd) > 1 / _FAR:
                 return self
-        elif within(255) and squares.sum() > _DARKEST_BYTES * mean.sum():
+        elif np.all(squares <= 1.1 * 255 * mean) and squares.sum() > _DARKEST_BYTES * mean.sum():
             return replace(self, mean=255 * self.mean, sd=255 * self.sd, expects="any", note=" from 0 to 255")
         if self.pretrained:
             wanted = "from 0 to 1" if self.expects == "unit" else f"near {self.mean.mean():.3g}"
@@ -116,11 +111,11 @@ class Backbone(Body):
     def as_module(self, flat: Tensor) -> nn.Module:
         return copy.deepcopy(self.network_on(self.named(flat), flat))
 
-    def network_on(self, own: Mapping[str, Tensor], like: Tensor) -> nn.Module:
-        """In evaluation mode, on the memory of `own` and, for other parameters, of `weights`."""
+    def network_on(self, trained: Mapping[str, Tensor], like: Tensor) -> nn.Module:
+        """In evaluation mode, on the memory of `trained` and, for other parameters, of `weights`."""
         parameters, replacements = dict(self._skeleton.named_parameters()), {}
         for name, old in tensors_of(self._skeleton).items():
-            new = own.get(name)
+            new = trained.get(name)
             if new is None:
                 new = torch.from_numpy(np.require(self.weights[name], requirements="W"))
                 dtype = like.dtype if new.is_floating_point() else new.dtype
@@ -146,11 +141,13 @@ class Backbone(Body):
         vars(self)["_skeleton"] = skeleton
         return self
 
-    def _bound(self, flat: Tensor, gradient: Tensor | None) -> Bound:
+    def _bound(self, flat: Tensor, gradient: Tensor | None) -> BoundBody:
         return _BoundBackbone(self, flat, gradient)
 
 
 class _Normalized(nn.Module):
+    """A network that normalises its input first, and flattens its output."""
+
     mean: Tensor
     sd: Tensor
 
@@ -164,7 +161,9 @@ class _Normalized(nn.Module):
         return self.network(((x - self.mean) / self.sd).contiguous()).reshape(x.shape[0], -1)
 
 
-class _BoundBackbone(Bound):
+class _BoundBackbone(BoundBody):
+    """A backbone on one member's weights."""
+
     def __init__(self, body: Backbone, flat: Tensor, gradient: Tensor | None) -> None:
         super().__init__(body, flat, gradient)
         self._learns = self.training and not body.fixed
@@ -199,7 +198,7 @@ def new_network(
 def skeleton_of(network: nn.Module) -> nn.Module:
     """A copy that holds no weights."""
     empty: dict[int, Tensor] = {id(buffer): buffer.to("meta") for buffer in network.buffers()}
-    empty |= {id(each): nn.Parameter(each.data.to("meta"), False) for each in network.parameters()}
+    empty |= {id(weight): nn.Parameter(weight.data.to("meta"), False) for weight in network.parameters()}
     return copy.deepcopy(network, empty)
 
 
@@ -208,10 +207,8 @@ def tensors_of(network: nn.Module) -> dict[str, Tensor]:
 
 
 def arrays_of(network: nn.Module) -> dict[str, np.ndarray]:
-    return {
-        name: (own.float() if own.is_floating_point() else own).detach().contiguous().numpy()
-        for name, own in tensors_of(network).items()
-    }
+    tensors = {name: t.float() if t.is_floating_point() else t for name, t in tensors_of(network).items()}
+    return {name: tensor.detach().contiguous().numpy() for name, tensor in tensors.items()}
 
 
 def averaged(kernel: np.ndarray, n_channels: int) -> np.ndarray:

@@ -10,14 +10,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pycito.nets.blocks import Array
 from pycito.nets.vision.steps import Shape, Step
 
 
 class Body(ABC):
-    """The layout of one member's flat vector, and how to run it. Subclasses are frozen dataclasses."""
+    """The part of an array tower before its dense layers, with its weights laid out in one flat vector.
+
+    Subclasses are frozen dataclasses.
+    """
 
     input_shape: Shape
 
@@ -65,13 +68,13 @@ class Body(ABC):
         """One member's weights, in float32."""
 
     @abstractmethod
-    def as_module(self, flat: Tensor) -> torch.nn.Module:
+    def as_module(self, flat: Tensor) -> nn.Module:
         """A plain copy in evaluation mode."""
 
     @abstractmethod
-    def _bound(self, flat: Tensor, gradient: Tensor | None) -> Bound: ...
+    def _bound(self, flat: Tensor, gradient: Tensor | None) -> BoundBody: ...
 
-    def bind(self, flat: Tensor, gradient: Tensor | None = None) -> Bound:
+    def bind(self, flat: Tensor, gradient: Tensor | None = None) -> BoundBody:
         """Run on views of `flat`: in training mode if there is a `gradient` to fill, else for evaluation."""
         with torch.inference_mode(False):
             return self._bound(flat, gradient)
@@ -108,11 +111,8 @@ class Body(ABC):
     @property
     def matrices(self) -> list[slice]:
         """What penalties act on."""
-        return [
-            place
-            for name, place in self.places.items()
-            if len(self.shapes[name]) > 1 and name not in self.statistic_names
-        ]
+        trained = (name for name in self.shapes if name not in self.statistic_names)
+        return [self.places[name] for name in trained if len(self.shapes[name]) > 1]
 
     @property
     def statistics(self) -> list[slice]:
@@ -120,32 +120,27 @@ class Body(ABC):
 
     def named(self, flat: Array) -> dict[str, Array]:
         """Views of `flat`, which is shaped (..., size)."""
-        views = {}
-        for name, shape in self.shapes.items():
-            views[name] = flat[..., self.places[name]].reshape(tuple(flat.shape[:-1]) + shape)
-        return views
+        front, places = tuple(flat.shape[:-1]), self.places
+        return {name: flat[..., places[name]].reshape(front + shape) for name, shape in self.shapes.items()}
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached."""
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
 
 
-class Bound(ABC):
+class BoundBody(ABC):
     """A body on one member's weights, for one thread."""
 
     def __init__(self, body: Body, flat: Tensor, gradient: Tensor | None) -> None:
         self.training, self._dtype = gradient is not None, flat.dtype
         # `.data` has its own version counter, so writing elsewhere in the vector does not spoil a graph.
-        self.tensors = {name: self._leaf(view.data) for name, view in body.named(flat).items()}
+        views = body.named(flat).items()
+        self.tensors: dict[str, Tensor] = {name: nn.Parameter(view.data, False) for name, view in views}
         slots = {} if gradient is None else body.named(gradient)
         self._untrained = [slots.pop(name) for name in body.statistic_names if name in slots]
         self._slots = list(slots.values())
         self._leaves = [self.tensors[name].requires_grad_() for name in slots]
         self._features: Tensor | None = None
-
-    @staticmethod
-    def _leaf(view: Tensor) -> Tensor:
-        return torch.nn.Parameter(view, requires_grad=False)
 
     @abstractmethod
     def _forward(self, x: Tensor, rng: np.random.Generator) -> Tensor:

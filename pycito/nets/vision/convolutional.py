@@ -1,7 +1,5 @@
 """A body of the user's own convolutions and poolings."""
 
-from __future__ import annotations
-
 import math
 from collections import OrderedDict, deque
 from collections.abc import Callable
@@ -12,13 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn import functional
 
-from pycito.nets.activations import ACTIVATIONS, PRELU_START, RRELU_SLOPES, TORCH_ACTIVATIONS, leaky
-from pycito.nets.vision.body import Body, Bound
-from pycito.nets.vision.layers import Conv, Spatial
+from pycito.arrays import seeded_globals
+from pycito.nets.activations import ACTIVATIONS, RRELU_SLOPES, TORCH_ACTIVATIONS, leaky
+from pycito.nets.layers import BatchNorm, PReLU
+from pycito.nets.vision.body import Body, BoundBody
+from pycito.nets.vision.layers import Conv, SlidingLayer, Spatial
 from pycito.nets.vision.pooled_norm import pays, pooled_norm
-from pycito.nets.vision.steps import STATISTICS, Shape, Step, as_text, trace, window
+from pycito.nets.vision.steps import STATISTICS, Shape, Step, as_text, trace
 
 Operation = Callable[[Tensor, np.random.Generator], Tensor]
 
@@ -28,6 +29,8 @@ _NOT_MONOTONE = {"gelu", "silu", "mish", "prelu", "rrelu"}
 
 @dataclass(frozen=True)
 class ConvBody(Body):
+    """A body of the layers that an architecture lists. Step k has the weights `l_<k>`."""
+
     input_shape: Shape
     layers: tuple[Spatial, ...]
 
@@ -40,71 +43,79 @@ class ConvBody(Body):
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
-        return {
-            f"l_{k}.{name}": shape
-            for k, step in enumerate(self.steps, 1)
-            for name, shape in step.weights.items()
-        }
+        numbered = enumerate(self.steps, 1)
+        return {f"l_{k}.{name}": shape for k, step in numbered for name, shape in step.weights.items()}
+
+    @cached_property
+    def input_shapes(self) -> list[Shape]:
+        """Of each step, and then the output's."""
+        return [self.input_shape, *(step.shape for step in self.steps)]
 
     @cached_property
     def statistic_names(self) -> tuple[str, ...]:
         return tuple(name for name in self.shapes if name.endswith(STATISTICS))
 
-    @property
+    @cached_property
     def multiplications(self) -> int:
         return sum(
             math.prod(step.shape) * (math.prod(step.weights["weight"][1:]) if step.role == "conv" else 1)
             for step in self.steps
         )
 
-    @property
+    @cached_property
     def widest(self) -> int:
-        return max(math.prod(shape) for shape in (self.input_shape, *(step.shape for step in self.steps)))
+        return max(map(math.prod, self.input_shapes))
 
     def describe(self) -> str:
-        parts = [f"conv {each.n_kernels}" if isinstance(each, Conv) else each.kind for each in self.layers]
+        parts = [f"conv {spec.n_kernels}" if isinstance(spec, Conv) else spec.kind for spec in self.layers]
         return f"{', '.join([as_text(self.input_shape) + ' input', *parts])}, {self.n_features:,} features"
 
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         flat = np.zeros(self.size, np.float32)
         views = self.named(flat)
         for k, step in enumerate(self.steps, 1):
-            for name, shape in step.weights.items():
-                if step.role == "conv":
-                    bound = math.prod(step.weights["weight"][1:]) ** -0.5
-                    views[f"l_{k}.{name}"][:] = rng.uniform(-bound, bound, shape)
-                elif name in ("weight", "running_var"):
-                    views[f"l_{k}.{name}"][:] = PRELU_START if step.role == "activation" else 1
+            for name, values in _initial(step, self.input_shapes[k - 1], rng).items():
+                views[f"l_{k}.{name}"][:] = values
         return flat
 
     def as_module(self, flat: Tensor) -> nn.Module:
-        modules = OrderedDict((f"l_{k}", _module(step)) for k, step in enumerate(self.steps, 1))
+        with torch.device("meta"):  # where they draw no random weights
+            steps = enumerate(map(_module, self.steps, self.input_shapes), 1)
+            modules = OrderedDict((f"l_{k}", module) for k, module in steps)
         network = nn.Sequential(modules).to_empty(device=flat.device).to(flat.dtype)
         counters = {name: torch.tensor(0) for name in network.state_dict() if name not in self.shapes}
         network.load_state_dict(self.named(flat) | counters)
         return network.eval()
 
-    def _bound(self, flat: Tensor, gradient: Tensor | None) -> Bound:
+    def _bound(self, flat: Tensor, gradient: Tensor | None) -> BoundBody:
         return _BoundConvolutions(self, flat, gradient)
 
 
-def _module(step: Step) -> nn.Module:
-    """On the meta device, where it draws no random weights."""
-    layer, n_axes = step.layer, len(step.shape) - 1
+def _module(step: Step, input_shape: Shape) -> nn.Module:
+    n_axes = len(input_shape) - 1
     match step.role:
-        case "conv":
-            outputs, inputs = step.weights["weight"][:2]
-            kind = getattr(nn, f"Conv{n_axes}d")
-            return kind(inputs, outputs, **window(layer, n_axes), bias=layer.bias, device="meta")
-        case "max_pool" | "avg_pool":
-            return getattr(nn, f"{type(layer).__name__}{n_axes}d")(**window(layer, n_axes))
         case "batch_norm":
-            return getattr(nn, f"BatchNorm{n_axes}d")(step.shape[0], device="meta")
+            return getattr(nn, f"BatchNorm{n_axes}d")(step.shape[0])
         case "activation":
             return TORCH_ACTIVATIONS[step.operation]()
         case "dropout":
-            return getattr(nn, f"Dropout{n_axes}d")(layer.dropout)
-    return nn.Flatten()
+            return getattr(nn, f"Dropout{n_axes}d")(step.layer.dropout)
+        case "flatten":
+            return nn.Flatten()
+    return step.layer.to_torch(input_shape)
+
+
+def _initial(step: Step, input_shape: Shape, rng: np.random.Generator) -> dict[str, Any]:
+    """torch's first weights. The usual ones avoid its global generator, which threads would wait for."""
+    if step.role == "conv":
+        bound = math.prod(step.weights["weight"][1:]) ** -0.5
+        return {name: rng.uniform(-bound, bound, shape) for name, shape in step.weights.items()}
+    if step.role in ("batch_norm", "activation") or not step.weights:
+        entries = (BatchNorm if step.role == "batch_norm" else PReLU).entries
+        return {name: entries[name] for name in step.weights}
+    with seeded_globals(rng):
+        state = _module(step, input_shape).state_dict()
+    return {name: state[name].numpy() for name in step.weights}
 
 
 def _running_order(steps: list[Step]) -> list[int]:
@@ -122,8 +133,11 @@ def _is_monotone(step: Step) -> bool:
     return step.role == "dropout" or (step.role == "activation" and step.operation not in _NOT_MONOTONE)
 
 
-class _BoundConvolutions(Bound):
-    """Runs channels-last, which is quickest on the CPU. 1-D lacks that layout and runs as an image row."""
+class _BoundConvolutions(BoundBody):
+    """A ConvBody on one member's weights.
+
+    It runs channels-last, which is quickest on the CPU. 1-D lacks that layout and runs as an image row.
+    """
 
     def __init__(self, body: ConvBody, flat: Tensor, gradient: Tensor | None) -> None:
         super().__init__(body, flat, gradient)
@@ -131,23 +145,31 @@ class _BoundConvolutions(Bound):
         self._layout = torch.channels_last_3d if self._n_axes == 3 else torch.channels_last
         steps = body.steps[:-1]
         order = [k for k in _running_order(steps) if self.training or steps[k].role != "dropout"]
-        pending = deque(
-            (steps[k], {name: self.tensors[f"l_{k + 1}.{name}"] for name in steps[k].weights}) for k in order
-        )
         self._operations: list[Operation] = []
+        pending = deque(order)
         while pending:
-            step, own = pending.popleft()
-            pair = step.role, pending[0][0].role if pending and self.training else None
-            if pair == ("conv", "batch_norm") and "bias" in own and math.prod(step.shape[1:]) > 1:
-                own["bias"] = own["bias"].detach()  # the norm cancels it, so its gradient is zero
-            if pair == ("conv", "max_pool") and "bias" in own:  # added after pooling, to fewer numbers
-                bias = own.pop("bias")
-                pool = self._operation(*pending.popleft())
-                self._operations += [self._operation(step, own), pool, partial(_add_to_channels, bias)]
+            step = steps[k := pending.popleft()]
+            weights = {name: self.tensors[f"l_{k + 1}.{name}"] for name in step.weights}
+            pair = step.role, steps[pending[0]].role if pending and self.training else None
+            if pair == ("conv", "batch_norm") and "bias" in weights and math.prod(step.shape[1:]) > 1:
+                weights["bias"] = weights["bias"].detach()  # the norm cancels it, so its gradient is zero
+            if pair == ("conv", "max_pool") and "bias" in weights:  # added after pooling, to fewer numbers
+                add_bias = partial(_add_to_channels, weights.pop("bias"))
+                pool = self._operation(steps[pending.popleft()], {})
+                self._operations += [self._operation(step, weights), pool, add_bias]
             elif pair == ("batch_norm", "max_pool") and self._n_axes < 3:
-                self._operations.append(partial(_norm_and_pool, own, self._window(pending.popleft()[0])))
+                window = self._window(steps[pending.popleft()])
+                self._operations.append(partial(_norm_and_pool, weights, window))
+            elif isinstance(step.layer, SlidingLayer):
+                self._operations.append(self._operation(step, weights))
             else:
-                self._operations.append(self._operation(step, own))
+                self._operations.append(self._through_torch(step, body.input_shapes[k], weights))
+
+    def _through_torch(self, step: Step, input_shape: Shape, weights: dict[str, Tensor]) -> Operation:
+        """A kind of layer that only describes its torch module."""
+        with torch.device("meta"):
+            run = partial(functional_call, _module(step, input_shape).train(self.training), weights)
+        return lambda x, _: run(x.squeeze(2)).unsqueeze(2) if self._n_axes == 1 else run(x)
 
     def _forward(self, x: Tensor, rng: np.random.Generator) -> Tensor:
         if self._operations:
@@ -158,18 +180,18 @@ class _BoundConvolutions(Bound):
         return x.flatten(1).to(self._dtype).contiguous()
 
     def _window(self, step: Step) -> dict[str, Any]:
-        sizes = window(step.layer, self._n_axes)
+        sizes = step.layer.window(self._n_axes)
         if self._n_axes == 1:
             return {name: (int(name != "padding"), *value) for name, value in sizes.items()}
         return sizes
 
-    def _operation(self, step: Step, own: dict[str, Tensor]) -> Operation:
+    def _operation(self, step: Step, weights: dict[str, Tensor]) -> Operation:
         if step.role == "batch_norm":
-            return partial(_batch_norm, own, self.training)
+            return partial(_batch_norm, weights, self.training)
         if step.role == "dropout":
             return partial(_drop_channels, step.layer.dropout)
         if step.operation == "prelu":
-            return lambda x, _: functional.prelu(x, own["weight"])
+            return lambda x, _: functional.prelu(x, weights["weight"])
         if step.operation == "rrelu" and self.training:
             return _random_rectifier
         if step.role == "activation":
@@ -179,21 +201,20 @@ class _BoundConvolutions(Bound):
         function = getattr(functional, f"{step.role}{max(2, self._n_axes)}d")
         if step.role != "conv":
             return lambda x, _: function(x, **sizes)
-        kernel = (*own["weight"].shape[:2], *sizes.pop("kernel_size"))
-        return lambda x, _: function(x, own["weight"].view(kernel), own.get("bias"), **sizes)
+        kernel = (*weights["weight"].shape[:2], *sizes.pop("kernel_size"))
+        return lambda x, _: function(x, weights["weight"].view(kernel), weights.get("bias"), **sizes)
 
 
-def _batch_norm(own: dict[str, Tensor], training: bool, x: Tensor, _: np.random.Generator) -> Tensor:
+def _batch_norm(weights: dict[str, Tensor], training: bool, x: Tensor, _: object) -> Tensor:
     """One value per channel has no variance, so it takes the running statistics."""
-    return functional.batch_norm(x, **own, training=training and x.numel() > x.shape[1])  # type: ignore[arg-type]
+    by_batch = training and x.numel() > x.shape[1]
+    return functional.batch_norm(x, **weights, training=by_batch)  # type: ignore[arg-type]
 
 
-def _norm_and_pool(
-    own: dict[str, Tensor], sizes: dict[str, Any], x: Tensor, rng: np.random.Generator
-) -> Tensor:
-    if pays(x, own):
-        return pooled_norm(x, own, sizes)
-    return functional.max_pool2d(_batch_norm(own, True, x, rng), **sizes)
+def _norm_and_pool(weights: dict[str, Tensor], sizes: dict[str, Any], x: Tensor, rng: object) -> Tensor:
+    if pays(x, weights):
+        return pooled_norm(x, weights, sizes)
+    return functional.max_pool2d(_batch_norm(weights, True, x, rng), **sizes)
 
 
 def _add_to_channels(bias: Tensor, x: Tensor, _: np.random.Generator) -> Tensor:

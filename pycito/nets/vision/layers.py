@@ -1,18 +1,18 @@
 """The layers that an architecture is written in. A setting left as None takes the architecture's default."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from torch import nn
 
 from pycito.checks import check_choice, check_count, check_flag, check_number
 from pycito.errors import ArgumentError
 from pycito.nets.activations import ACTIVATIONS
 
+Shape = tuple[int, ...]
 PerAxis = int | Sequence[int] | None
 
 WINDOW = ("kernel_size", "stride", "padding", "dilation")
@@ -44,10 +44,22 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
 
 @dataclass(frozen=True, repr=False)
 class LayerSpec:
-    """`fallbacks` hold where neither the layer nor the architecture names a setting."""
+    """A layer of an architecture. Its fields are its settings, which `CHECKS` checks by name.
+
+    A new kind is a frozen dataclass with a `kind` and `to_torch`. Its output shape, weights, training and
+    export all follow from that module.
+    """
 
     kind: ClassVar[str]
-    fallbacks: ClassVar[dict[str, Any]] = {}
+    fallbacks: ClassVar[dict[str, Any]] = {}  # for settings that neither it nor the architecture names
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+    def to_torch(self, shape: Shape) -> nn.Module:
+        """The module for samples shaped (channel, *spatial). It keeps their axes, and draws no noise."""
+        raise NotImplementedError
 
     def __post_init__(self) -> None:
         for name, value in self.settings().items():
@@ -65,12 +77,27 @@ class LayerSpec:
         return f"{self.kind}({', '.join(shown)})"
 
 
+class SlidingLayer(LayerSpec):
+    """A layer that slides a window over the spatial axes."""
+
+    def window(self, n_axes: int) -> dict[str, Shape]:
+        """Its kernel size, stride, padding and dilation with one value per axis, as torch names them."""
+        sizes = {name: size for name, size in self.settings().items() if name in WINDOW}
+        return {name: size if isinstance(size, tuple) else (size,) * n_axes for name, size in sizes.items()}
+
+    def to_torch(self, shape: Shape) -> nn.Module:
+        return getattr(nn, f"{type(self).__name__}{len(shape) - 1}d")(**self.window(len(shape) - 1))
+
+
+KINDS: dict[str, type[LayerSpec]] = {}
 _USUAL = {"padding": 0, "dilation": 1, "bias": True, "normalization": False, "dropout": 0.0}
 _UNITS = {"bias": True, "activation": "relu", "normalization": False, "dropout": 0.0}
 
 
 @dataclass(frozen=True, repr=False)
-class Conv(LayerSpec):
+class Conv(SlidingLayer):
+    """A convolution, as `conv` describes it."""
+
     kind = "conv"
     fallbacks = {"n_kernels": 10, "kernel_size": 3, "stride": 1, "padding": 0, "dilation": 1} | _UNITS
 
@@ -84,9 +111,15 @@ class Conv(LayerSpec):
     normalization: Any = None
     dropout: Any = None
 
+    def to_torch(self, shape: Shape) -> nn.Module:
+        convolution = getattr(nn, f"Conv{len(shape) - 1}d")
+        return convolution(shape[0], self.n_kernels, **self.window(len(shape) - 1), bias=self.bias)
+
 
 @dataclass(frozen=True, repr=False)
-class MaxPool(LayerSpec):
+class MaxPool(SlidingLayer):
+    """A max pooling, as `max_pool` describes it."""
+
     kind = "max_pool"
     fallbacks: ClassVar[dict[str, Any]] = {"kernel_size": 2, "stride": None, "padding": 0, "dilation": 1}
 
@@ -97,7 +130,9 @@ class MaxPool(LayerSpec):
 
 
 @dataclass(frozen=True, repr=False)
-class AvgPool(LayerSpec):
+class AvgPool(SlidingLayer):
+    """An average pooling, as `avg_pool` describes it."""
+
     kind = "avg_pool"
     fallbacks: ClassVar[dict[str, Any]] = {"kernel_size": 2, "stride": None, "padding": 0}
 
@@ -108,6 +143,8 @@ class AvgPool(LayerSpec):
 
 @dataclass(frozen=True, repr=False)
 class Linear(LayerSpec):
+    """A hidden dense layer, as `linear` describes it."""
+
     kind = "linear"
     fallbacks = {"n_neurons": 10} | _UNITS
 

@@ -1,7 +1,5 @@
 """Batch norm and then max pooling as one training step, which normalises only the maxima."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch
@@ -25,6 +23,8 @@ def pooled_norm(x: Tensor, norm: dict[str, Tensor], window: dict[str, Any]) -> T
 
 
 class _PooledNorm(torch.autograd.Function):
+    """Batch norm and max pooling as one node of autograd."""
+
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, statistics: tuple[Tensor, Tensor], window: dict
@@ -48,8 +48,7 @@ class _PooledNorm(torch.autograd.Function):
         share = weight * inverse / -(x.numel() // len(weight))
         slope = share * by_weight * inverse
         width = x.shape[3]
-        rows, of_x = (
-            each.permute(0, 2, 3, 1).view(len(x), x.shape[2], -1) for each in (by_x, x)
-        )  # long rows vectorise
+        # Long rows vectorise.
+        rows, of_x = (tensor.permute(0, 2, 3, 1).view(len(x), x.shape[2], -1) for tensor in (by_x, x))
         rows.addcmul_(of_x, slope.repeat(width)).add_((share * by_bias - slope * mean).repeat(width))
         return by_x, by_weight, by_bias, None, None

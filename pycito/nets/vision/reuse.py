@@ -1,7 +1,5 @@
 """The layer that reuses an existing network, and how it is fitted to an input."""
 
-from __future__ import annotations
-
 import copy
 import math
 import os
@@ -23,7 +21,7 @@ from pycito.nets.vision.steps import Shape, as_text
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """What a fitted CNN passes on: `source`, `weights`, `mean`, `sd` and `expects` as in `Backbone`."""
+    """The body of a fitted CNN, as `transfer` takes it over. Its fields are as in `Backbone`."""
 
     source: Any
     weights: dict[str, np.ndarray]
@@ -34,6 +32,8 @@ class Fitted:
 
 @dataclass(frozen=True, repr=False)
 class Transfer(LayerSpec):
+    """An existing network as the first layer, as `transfer` describes it."""
+
     kind = "transfer"
 
     name: Any = None
@@ -63,9 +63,8 @@ class Transfer(LayerSpec):
 
     def __repr__(self) -> str:
         name = repr(self.name) if isinstance(self.name, str) else f"<{self.label}>"
-        flags = [
-            f"{flag}={own!r}" for flag, own in self.settings().items() if flag != "name" and own is not True
-        ]
+        settings = self.settings().items()
+        flags = [f"{flag}={value!r}" for flag, value in settings if flag != "name" and value is not True]
         return f"transfer({', '.join([name, *flags])})"
 
     def build(self, shape: Shape, rng: np.random.Generator) -> Backbone:
@@ -82,11 +81,9 @@ class Transfer(LayerSpec):
             weights |= fitted.weights
         mean, sd, expects = self._normalization(shape[0])
         parameters = dict(network.named_parameters())
-        trained = () if self.freeze else tuple(name for name, own in parameters.items() if own.requires_grad)
+        trained = [name for name, weight in parameters.items() if weight.requires_grad and not self.freeze]
         saved = network.state_dict() if trained else {}
-        tracked = tuple(
-            name for name, own in network.named_buffers() if name in saved and own.is_floating_point()
-        )
+        tracked = [name for name, t in network.named_buffers() if name in saved and t.is_floating_point()]
         skeleton = skeleton_of(network)
         body = Backbone(
             input_shape=shape,
@@ -97,17 +94,15 @@ class Transfer(LayerSpec):
             sd=sd,
             expects=expects,
             pretrained=bool(self.pretrained),
-            flat_names=trained + tracked,
-            tracked=tracked,
+            flat_names=(*trained, *tracked),
+            tracked=tuple(tracked),
         )
-        first = next(
-            (f"{name}.weight".lstrip(".") for name, own in network.named_modules() if _mixes(own)), ""
-        )
-        candidates = [weights]
+        kernels = (f"{name}.weight".lstrip(".") for name, module in network.named_modules() if _mixes(module))
+        first, candidates = next(kernels, ""), [weights]
         if first in weights and (not self.rgb or weights[first].shape[1] != shape[0]):
+            adapted = weights | {first: averaged(weights[first], shape[0])}
             # The user's module may see to the channels itself, so it is tried as it is first.
-            candidates = candidates * (self.rgb and isinstance(source, nn.Module))
-            candidates.append(weights | {first: averaged(weights[first], shape[0])})
+            candidates = [weights, adapted] if self.rgb and isinstance(source, nn.Module) else [adapted]
         for candidate in candidates:
             body = replace(body, weights=candidate).with_skeleton(skeleton)
             try:
@@ -134,9 +129,8 @@ class Transfer(LayerSpec):
                     f"The weights of {self!r} could not be loaded: {error} "
                     "Without a connection, give their file or folder as pretrained=."
                 ) from error
-            raise ArgumentError(
-                f"{self!r} cannot be built for inputs of {as_text(shape)}: {error}"
-            ) from error
+            sizes = as_text(shape)
+            raise ArgumentError(f"{self!r} cannot be built for inputs of {sizes}: {error}") from error
         if isinstance(self.pretrained, str):
             zoo.load_weights(network, self.pretrained, source if isinstance(source, str) else None)
         return network
@@ -181,7 +175,7 @@ def transfer(
     if hasattr(name, "_backbone"):
         name = _fitted(*name._backbone())
     elif isinstance(name, nn.Module):
-        if any(isinstance(own, nn.UninitializedParameter) for own in name.parameters()):
+        if any(isinstance(weight, nn.UninitializedParameter) for weight in name.parameters()):
             raise ArgumentError("The module has lazy layers without weights. Call it once before transfer().")
         name = copy.deepcopy(name).cpu()
     return Transfer(name, pretrained, freeze, rgb)

@@ -1,17 +1,16 @@
 """The single operations that layers stand for, with their output shapes and weights. Nothing is allocated."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from pycito.checks import check_count
 from pycito.errors import ArgumentError
-from pycito.nets.vision.layers import WINDOW, Conv, LayerSpec, Linear, Spatial
-
-Shape = tuple[int, ...]
+from pycito.nets.vision.layers import WINDOW, Conv, LayerSpec, Linear, Shape, SlidingLayer
 
 STATISTICS = ("running_mean", "running_var")
 MOST_NUMBERS = 1_000_000_000  # in the weights of a network, and in one sample's output of a layer
@@ -19,11 +18,11 @@ MOST_NUMBERS = 1_000_000_000  # in the weights of a network, and in one sample's
 
 @dataclass(frozen=True)
 class Step:
-    """`role` is a layer's kind, "batch_norm", "activation", "dropout" or "flatten"; `operation` its label."""
+    """One torch module of a network, and one row of its summary."""
 
-    role: str
-    operation: str
-    shape: Shape
+    role: str  # a layer's kind, "batch_norm", "activation", "dropout" or "flatten"
+    operation: str  # its label
+    shape: Shape  # of its output for one sample
     layer: Any = None
     weights: dict[str, Shape] = field(default_factory=dict)
 
@@ -47,63 +46,46 @@ def check_shape(input_shape: Any) -> Shape:
     return tuple(check_count("input_shape", size, 1) for size in input_shape)
 
 
-def window(layer: Spatial, n_axes: int) -> dict[str, Shape]:
-    """The layer's kernel size, stride, padding and dilation with one value per axis, as torch names them."""
-    values = {name: value for name, value in layer.settings().items() if name in WINDOW}
-    return {name: value if isinstance(value, tuple) else (value,) * n_axes for name, value in values.items()}
-
-
-def trace(layers: Sequence[Spatial | Linear], shape: Shape, first: int = 1) -> list[Step]:
+def trace(layers: Sequence[LayerSpec], shape: Shape, first: int = 1) -> list[Step]:
     """All steps of `layers` on a sample of `shape`, flattening included. Errors count layers from `first`."""
     steps: list[Step] = []
     n_parameters = 0
     for position, layer in enumerate(layers, first):
-        if isinstance(layer, Linear):
-            steps += _flatten(shape)
-            own = list(_dense(layer, math.prod(shape)))
-        else:
-            own = list(_spatial(layer, shape, _output_sizes(position, layer, shape)))
-        steps += own
-        shape = own[-1].shape
-        n_parameters += sum(step.n_parameters for step in own)
+        name = f"Layer {position}, {layer!r},"
+        added = _steps_of(layer, shape, name)
+        steps += added
+        shape = added[-1].shape
+        n_parameters += sum(step.n_parameters for step in added)
         if max(n_parameters, math.prod(shape)) > MOST_NUMBERS:
             raise ArgumentError(
-                f"{_name(position, layer)} gives {as_text(shape)} numbers per sample and brings the network "
+                f"{name} gives {as_text(shape)} numbers per sample and brings the network "
                 f"to {n_parameters:,} parameters; the limit for each is {MOST_NUMBERS:,}. "
                 "Use fewer units, or pool before it."
             )
     return steps + _flatten(shape)
 
 
-def output_step(n_inputs: int, n_outputs: int) -> Step:
-    return next(_dense(Linear(n_outputs, bias=True), n_inputs))
-
-
-def _name(position: int, layer: LayerSpec) -> str:
-    return f"Layer {position}, {layer!r},"
-
-
 def _flatten(shape: Shape) -> list[Step]:
     return [Step("flatten", "flatten", (math.prod(shape),))] if len(shape) > 1 else []
 
 
-def _output_sizes(position: int, layer: Spatial, shape: Shape) -> Shape:
-    name, sizes = _name(position, layer), shape[1:]
-    own = {"dilation": (1,) * len(sizes)} | window(layer, len(sizes))
-    for setting, values in own.items():
+def _output_sizes(layer: SlidingLayer, shape: Shape, name: str) -> Shape:
+    sizes = shape[1:]
+    window = {"dilation": (1,) * len(sizes)} | layer.window(len(sizes))
+    for setting, values in window.items():
         if len(values) != len(sizes):
             raise ArgumentError(
                 f"{name} has {len(values)} values for {setting}, but its input is {len(sizes)}-D "
                 f"({as_text(shape)}, channels first). Give one value, or one per spatial axis."
             )
     output = []
-    for size, kernel, stride, padding, dilation in zip(sizes, *(own[key] for key in WINDOW), strict=True):
+    for size, kernel, stride, padding, dilation in zip(sizes, *(window[key] for key in WINDOW), strict=True):
         if not isinstance(layer, Conv) and 2 * padding > kernel:
             raise ArgumentError(f"{name} pads by more than half of its kernel_size. Use less padding.")
         output.append((size + 2 * padding - dilation * (kernel - 1) - 1) // stride + 1)
     # torch's 3-D average refuses a kernel that fits only with the padding.
     unpadded = layer.kind == "avg_pool" and len(sizes) == 3
-    if min(output) < 1 or (unpadded and any(n < k for n, k in zip(sizes, own["kernel_size"], strict=True))):
+    if min(output) < 1 or (unpadded and any(map(operator.lt, sizes, window["kernel_size"]))):
         raise ArgumentError(
             f"{name} shrinks its input of {as_text(shape)} (channels first) to nothing. "
             "Use a smaller kernel, padding, fewer layers before it, or larger inputs."
@@ -111,28 +93,38 @@ def _output_sizes(position: int, layer: Spatial, shape: Shape) -> Shape:
     return tuple(output)
 
 
-def _spatial(layer: Spatial, shape: Shape, sizes: Shape) -> Iterator[Step]:
+def _steps_of(layer: LayerSpec, shape: Shape, name: str) -> list[Step]:
+    """Shapes are worked out here where a message can then name the cause, and else by torch."""
+    if isinstance(layer, Linear):
+        units = (layer.n_neurons,)
+        return _flatten(shape) + _with_followers(layer, "linear", (*units, math.prod(shape)), units)
+    if not isinstance(layer, SlidingLayer):
+        try:
+            with torch.device("meta"):
+                module = layer.to_torch(shape).eval()
+                output = module(torch.empty(2, *shape))
+        except (RuntimeError, ValueError) as error:
+            raise ArgumentError(f"{name} cannot take {as_text(shape)} (channels first): {error}") from error
+        weights = {key: tuple(t.shape) for key, t in module.state_dict().items() if t.is_floating_point()}
+        return [Step(layer.kind, layer.kind, tuple(output.shape[1:]), layer, weights)]
+    sizes = _output_sizes(layer, shape, name)
     operation = f"{layer.kind}{len(sizes)}d"
-    if isinstance(layer, Conv):
-        kernel = (layer.n_kernels, shape[0], *window(layer, len(sizes))["kernel_size"])
-        yield from _mapped(layer, operation, kernel, (layer.n_kernels, *sizes))
-    else:
-        yield Step(layer.kind, operation, (shape[0], *sizes), layer)
+    if not isinstance(layer, Conv):
+        return [Step(layer.kind, operation, (shape[0], *sizes), layer)]
+    kernel = (layer.n_kernels, shape[0], *layer.window(len(sizes))["kernel_size"])
+    return _with_followers(layer, operation, kernel, (layer.n_kernels, *sizes))
 
 
-def _dense(layer: Linear, n_inputs: int) -> Iterator[Step]:
-    return _mapped(layer, "linear", (layer.n_neurons, n_inputs), (layer.n_neurons,))
-
-
-def _mapped(layer: Conv | Linear, operation: str, weight: Shape, shape: Shape) -> Iterator[Step]:
+def _with_followers(layer: Conv | Linear, operation: str, weight: Shape, shape: Shape) -> list[Step]:
+    """The linear map, and the batch norm, activation and dropout that follow it."""
     units, n_axes = shape[:1], max(1, len(shape) - 1)
-    yield Step(
-        layer.kind, operation, shape, layer, {"weight": weight} | ({"bias": units} if layer.bias else {})
-    )
+    bias = {"bias": units} if layer.bias else {}
+    steps = [Step(layer.kind, operation, shape, layer, {"weight": weight} | bias)]
     if layer.normalization:
         weights = dict.fromkeys(("weight", "bias", *STATISTICS), units)
-        yield Step("batch_norm", f"batch_norm{n_axes}d", shape, layer, weights)
+        steps.append(Step("batch_norm", f"batch_norm{n_axes}d", shape, layer, weights))
     slope: dict[str, Shape] = {"weight": (1,)} if layer.activation == "prelu" else {}
-    yield Step("activation", layer.activation, shape, layer, slope)
+    steps.append(Step("activation", layer.activation, shape, layer, slope))
     if layer.dropout:
-        yield Step("dropout", "dropout" if n_axes == 1 else f"dropout{n_axes}d", shape, layer)
+        steps.append(Step("dropout", "dropout" if n_axes == 1 else f"dropout{n_axes}d", shape, layer))
+    return steps

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pycito.nets.vision.layers import Conv
-from pycito.nets.vision.steps import Shape, Step, as_text, window
+from pycito.nets.vision.layers import Conv, SlidingLayer
+from pycito.nets.vision.steps import Shape, Step, as_text
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -85,17 +85,17 @@ class ArchitectureSummary:
         import plotly.graph_objects as go
 
         layers = self.layers()
-        lengths = [math.log2(math.prod(own[0].shape)) for own in layers]
+        lengths = [math.log2(math.prod(layer[0].shape)) for layer in layers]
         lengths = [0.3 + 0.7 * length / max(1, *lengths) for length in lengths]
-        counts = [sum(step.n_parameters for step in own) for own in layers]
+        counts = [sum(step.n_parameters for step in layer) for layer in layers]
         rows = list(range(len(layers)))
         bars = go.Bar(
             x=lengths,
             base=[-length / 2 for length in lengths],
             y=rows,
             orientation="h",
-            marker_color=[COLORS.get(own[0].role, GREY) for own in layers],
-            text=[as_text(own[0].shape) for own in layers],
+            marker_color=[COLORS.get(layer[0].role, GREY) for layer in layers],
+            text=[as_text(layer[0].shape) for layer in layers],
             textposition="inside",
             insidetextanchor="middle",
             textangle=0,
@@ -114,7 +114,7 @@ class ArchitectureSummary:
             "margin": {"t": 100, "b": 30},
             "showlegend": False,
             "xaxis": {"visible": False, "range": [-0.52, 0.52]},
-            "yaxis": axis | {"ticktext": [_label(own) for own in layers], "automargin": True},
+            "yaxis": axis | {"ticktext": [_label(layer) for layer in layers], "automargin": True},
             "yaxis2": axis | {"ticktext": parameters, "overlaying": "y", "side": "right", "automargin": True},
         }
         return go.Figure([bars, go.Scatter(yaxis="y2")], layout)  # an axis is drawn only if it has a trace
@@ -124,9 +124,11 @@ def _settings(step: Step) -> str:
     layer = step.layer
     if step.role == "dropout":
         return f"rate {layer.dropout:g}"
-    if step.role not in ("conv", "max_pool", "avg_pool"):
+    if step.role in _FOLLOWERS or step.role == "linear" or layer is None:
         return ""
-    sizes = window(layer, len(step.shape) - 1)
+    if not isinstance(layer, SlidingLayer):
+        return ", ".join(f"{name} {value}" for name, value in layer.settings().items())
+    sizes = layer.window(len(step.shape) - 1)
     kernel = sizes.pop("kernel_size")
     usual = {"stride": (1,) * len(kernel) if isinstance(layer, Conv) else kernel}
     usual |= {"padding": (0,) * len(kernel), "dilation": (1,) * len(kernel)}

@@ -1,7 +1,5 @@
 """Published networks by name, without their classifiers, and weights from files."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -75,9 +73,8 @@ def load_weights(network: nn.Module, location: str, name: str | None) -> None:
         state: Any = load_file(path) if safe else torch.load(path, map_location="cpu", weights_only=True)
         missing, surplus = network.load_state_dict(state.get("state_dict", state), strict=False)
     except Exception as error:
-        raise StorageError(
-            f"{str(path)!r} is not a state dict that fits this network: {str(error)[:300]}"
-        ) from error
+        cause = str(error)[:300]
+        raise StorageError(f"{str(path)!r} is not a state dict that fits this network: {cause}") from error
     heads = configuration(name).get("classifier", ()) if name else ()
     surplus = [key for key in surplus if not key.startswith(heads) and not key.startswith("AuxLogits.")]
     if missing or surplus:
@@ -93,9 +90,8 @@ def _weights_file(path: Path) -> Path:
     for suffix in _SUFFIXES:
         files = sorted(path.glob(f"[!.]*{suffix}"))
         if len(files) > 1:
-            raise StorageError(
-                f"{str(path)!r} has several {suffix} files. Name one, such as {files[0].name!r}."
-            )
+            example = files[0].name
+            raise StorageError(f"{str(path)!r} has several {suffix} files. Name one, such as {example!r}.")
         if files:
             return files[0]
     raise StorageError(
