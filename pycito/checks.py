@@ -5,7 +5,8 @@ import math
 import numbers
 import os
 import secrets
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,14 @@ def check_names(owner: str, given: Iterable[str], known: Collection[str]) -> Non
         if name not in known:
             valid = f"It takes: {', '.join(known)}." if known else "It takes none."
             raise ArgumentTypeError(f"{owner} has no argument {name!r}.{suggest(name, known)} {valid}")
+
+
+def call_with_dict(function: Callable[..., Any], options: Any) -> Any:
+    """Call a function such as `tune` with the dict that stands for that call in a file of settings."""
+    if not isinstance(options, Mapping):
+        raise ArgumentTypeError(f"{function.__name__} takes its options in a dict, not {options!r}.")
+    check_names(f"{function.__name__}()", options, signature(function).parameters)
+    return function(**options)
 
 
 def check_flag(argument: str, value: Any) -> bool:
@@ -90,8 +99,3 @@ def check_path(argument: str, value: Any) -> Path:
         cause = "is a folder" if path.is_dir() else "lies in a folder that does not exist"
         raise ArgumentError(f"{argument}={str(value)!r} {cause}. Name a file in an existing folder.")
     return path
-
-
-def check_threads(argument: str, value: Any) -> int | None:
-    """A number of threads. None, and cito's True and False, leave the choice to pycito."""
-    return None if value is None or isinstance(value, bool) else check_count(argument, value, 1)

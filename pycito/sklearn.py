@@ -1,15 +1,14 @@
 """``dnn`` as scikit-learn estimators, for pipelines, cross-validation and searches."""
 
-from __future__ import annotations
-
 import numbers
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, make_dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from pycito.api.arguments import NETWORK, TRAINING
 from pycito.api.dnn import dnn
 from pycito.checks import check_choice
 from pycito.errors import ArgumentError, DataError
@@ -27,42 +26,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["DNNClassifier", "DNNRegressor"]
 
+_RENAMED = ("weights", "class_weights", "seed")
+_FOR_ONE_FIT = ("bootstrap_blocking_variable", "start", "tuning", "baseloss", "hooks", "checkpoint", "ce")
+_LEFT_OUT = (*_RENAMED, *_FOR_ONE_FIT, "validation_every", "validation_batchsize", "NGPU")
+_SHARED = [(name, Any, item.default) for name, item in (NETWORK | TRAINING).items() if name not in _LEFT_OUT]
+_OptionsOfDnn: Any = make_dataclass("_OptionsOfDnn", _SHARED, kw_only=True, repr=False, eq=False)
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _DNN(BaseEstimator):
-    """The fields are the constructor's arguments, which scikit-learn reads from its signature."""
+class _DNN(_OptionsOfDnn, BaseEstimator):
+    """The base of both estimators. Its fields are the parameters that scikit-learn gets and sets."""
 
-    hidden: int | Sequence[int] | str | None = "auto"
-    activation: str | Sequence[str] | None = None
-    bias: bool | Sequence[bool] = True
-    dropout: float | Sequence[float] = 0.0
-    loss: Any = None
-    custom_parameters: Mapping[str, Any] | None = None
-    optimizer: Any = "auto"
-    lr: float | None = None
-    lr_scheduler: Any = None
-    epochs: int | None = None
-    batchsize: int | None = None
-    shuffle: bool = True
-    drop_last: bool = False
-    lambda_: float = 0.0
-    alpha: float = 0.5
-    validation: Any = None
-    metrics: Any = None
-    monitor: str | None = None
-    early_stopping: int | None = None
-    burnin: int | None = None
-    bootstrap: int | None = None
-    bootstrap_parallel: bool | int | None = None
-    ensemble: int | None = None
-    standardize: bool = True
-    callbacks: Any = None
-    device: str = "cpu"
     na_action: str = "raise"
     unseen: str = "error"
     random_state: int | np.random.RandomState | None = None
     verbose: bool = False
-    plot: bool | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

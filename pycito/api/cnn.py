@@ -1,16 +1,15 @@
 """Fitting convolutional networks to spectra, images and volumes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
-from pycito.api.arguments import Training, defaults_of, with_training_arguments
+from pycito.api.arguments import TRAINING
 from pycito.api.fitting import fit_model
 from pycito.arrays import read_augmentation
 from pycito.arrays.files import FOLDERS_BY_CLASS
+from pycito.control.rescue import rescued
 from pycito.errors import ArgumentError
 from pycito.fitting.encoded_data import ModelInputs
 from pycito.fitting.terms import ArrayTerm
@@ -18,11 +17,11 @@ from pycito.formula import Encoder
 from pycito.models.cnn import CitoCNN
 from pycito.nets.vision import Architecture, read_architecture
 from pycito.nets.vision.layers import LayerSpec
+from pycito.option import takes_options
 
-_ONLY_THE_OUTPUT = {"hidden": None, "activation": None, "bias": True, "dropout": 0.0}
 
-
-@with_training_arguments
+@rescued
+@takes_options(TRAINING)
 def cnn(
     X: Any = None,
     Y: Any = None,
@@ -30,7 +29,7 @@ def cnn(
     *,
     data_augmentation: Any = None,
     image_transformation_functions: Any = None,
-    **training: Unpack[Training],
+    **options: Any,
 ) -> CitoCNN:
     """Fit convolutional networks to spectra, images or volumes.
 
@@ -51,7 +50,7 @@ def cnn(
         "rotate90", "flip", "noise", a function of a batch, or a list of those. Only training batches get it.
     image_transformation_functions
         Functions, such as a resize, that every sample goes through as it is read, in prediction too.
-    **training
+    **options
 
     Examples
     --------
@@ -62,17 +61,14 @@ def cnn(
     (3, 2)
     """
     if X is None or Y is None:
-        by_class = f" {FOLDERS_BY_CLASS}" * isinstance(X, str | os.PathLike)
+        by_class = f" {FOLDERS_BY_CLASS}" if isinstance(X, str | os.PathLike) else ""
         raise ArgumentError(f"cnn() needs the samples as X and their responses as Y.{by_class}")
     layers = None if architecture is None else read_architecture(architecture)
     term = ArrayTerm("", "X", layers, read_augmentation(data_augmentation))
     fit_encoder = partial(Encoder.fit_array, X, Y, transform=image_transformation_functions, opened={})
-    own = {
+    others = {
         "architecture": layers,
         "data_augmentation": data_augmentation,
         "image_transformation_functions": image_transformation_functions,
     }
-    return fit_model(CitoCNN, ModelInputs("cnn", fit_encoder, X, Y, (term,)), {**training}, _DEFAULTS, own)
-
-
-_DEFAULTS = defaults_of(cnn) | _ONLY_THE_OUTPUT
+    return fit_model(CitoCNN, ModelInputs("cnn", fit_encoder, X, Y, (term,)), options, others, hidden=None)

@@ -1,7 +1,6 @@
-"""What `dnn`, `cnn` and `mmn` do once each has read its own inputs."""
+"""What `dnn`, `cnn` and `mmn` do once each has read its inputs."""
 
-from __future__ import annotations
-
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,47 +20,42 @@ from pycito.tuning.space import TUNABLE, Tune
 
 
 def fit_model(
-    kind: type[Model],
-    given: ModelInputs,
-    named: dict[str, Any],
-    defaults: dict[str, Any],
-    own: dict[str, Any],
+    kind: type[Model], inputs: ModelInputs, given: dict[str, Any], others: dict[str, Any], **fixed: Any
 ) -> Model:
-    """`own` has, for `model.settings`, the arguments that only this kind of model takes."""
+    """Train with the options `given`. `others` are the further arguments that `model.settings` repeats.
+
+    `fixed` are fields of the network's options that are not the user's to choose.
+    """
 
     def keep(fit: Fit) -> None:
         rescue.model = kind(fit)
 
     with Rescue() as rescue:
-        arguments = read_tuning(defaults | named)
+        given = read_tuning(given)
+        arguments = {name.removeprefix("fusion_"): value for name, value in given.items()} | fixed
         tuned = _tuned(arguments)
-        options = Options.from_arguments(arguments | {name: defaults[name] for name in tuned})
+        options = Options.from_arguments({name: arguments[name] for name in arguments.keys() - tuned})
         control = Control.from_arguments(arguments)
-        table = EncodedData.read(given, options, arguments)
+        data = EncodedData.read(inputs, options, arguments)
         meter = meter_for(options.run)
         with claim_for_new_run(control.checkpoint):
-            job = (
-                tuned_job(table, options, tuned, arguments["tuning"] or config_tuning(), meter, keep)
-                if tuned
-                else table.job(options)
-            )
-            job.fit = replace(
-                job.fit, call=describe_call(own, arguments, options, table.dataset.sample.columns)
-            )
+            if tuned:
+                job = tuned_job(data, options, tuned, arguments["tuning"] or config_tuning(), meter, keep)
+            else:
+                job = data.job(options)
+            call = describe_call(others | given, options, data.dataset.sample.columns)
+            job.fit = replace(job.fit, call=call)
             rescue.model = finish(job, control, kind, meter=meter)
         return rescue.model
 
 
-def _tuned(arguments: dict[str, Any]) -> dict[str, Tune]:
-    tuned, tuning = (
-        {name: value for name, value in arguments.items() if isinstance(value, Tune)},
-        arguments["tuning"],
-    )
+def _tuned(arguments: Mapping[str, Any]) -> dict[str, Tune]:
+    tuned = {name: value for name, value in arguments.items() if isinstance(value, Tune)}
     if others := [name for name in tuned if name not in TUNABLE]:
         raise ArgumentError(f"{others[0]} cannot be tuned. tune() works for {', '.join(TUNABLE)}.")
     if "alpha" in tuned and "lambda_" not in tuned and arguments["lambda_"] == 0:
         warn("alpha has no effect while lambda_ is 0, so its candidates tie. Give or tune lambda_ as well.")
-    if not isinstance(tuning, Tuning | None):
+    if not isinstance(tuning := arguments["tuning"], Tuning | None):
         raise ArgumentTypeError(f"tuning must come from config_tuning() or be a dict, not be {tuning!r}.")
     if tuning and not tuned:
         raise ArgumentError(

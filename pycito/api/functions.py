@@ -1,36 +1,74 @@
 """Methods as functions, so that an R script ports line by line."""
 
-from pycito.api.keywords import as_function
-from pycito.models.dnn import CitoDNN
-from pycito.nets.vision import avg_pool, max_pool
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any, cast
 
-predict = as_function("predict", CitoDNN.predict, "device", "batchsize", defaults={"type": "link"})
-coef = as_function("coef", CitoDNN.coef)
-residuals = as_function("residuals", CitoDNN.residuals)
-analyze_training = as_function("analyze_training", CitoDNN.analyze_training)
-continue_training = as_function(
-    "continue_training", CitoDNN.continue_training, parallel="Write bootstrap_parallel=."
+from pycito.errors import ArgumentTypeError
+from pycito.models.fitted import Fitted
+from pycito.nets.vision import avg_pool, max_pool
+from pycito.option import Function
+
+
+def _as_function(
+    name: str, method: Function, *ignored: str, defaults: Mapping[str, Any] | None = None, **refused: str
+) -> Function:
+    """The method as a function of the model, with cito's `defaults` where they differ from the method's.
+
+    `ignored` keywords change no result. Those `refused` would, and come with what to write instead.
+    """
+    signature, changed = inspect.signature(method), defaults or {}
+    first, *others = signature.parameters.values()
+    others = [other.replace(default=changed.get(other.name, other.default)) for other in others]
+
+    @functools.wraps(method)
+    def function(model: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(model, Fitted):
+            fix = f" Call its own .{method.__name__}()." if hasattr(type(model), method.__name__) else ""
+            raise ArgumentTypeError(
+                f"{name}() takes a model from dnn(), cnn() or mmn() first, not {type(model).__name__}.{fix}"
+            )
+        for keyword in kwargs:
+            if keyword in refused:
+                raise ArgumentTypeError(f"{name}() does not take cito's {keyword}. {refused[keyword]}")
+        kept = {keyword: value for keyword, value in kwargs.items() if keyword not in ignored}
+        unnamed = {other.name: other.default for other in others[len(args) :] if other.name in changed}
+        return getattr(model, method.__name__)(*args, **unnamed | kept)
+
+    signature = signature.replace(parameters=[first.replace(name="model"), *others])
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__module__, function.__name__, function.__qualname__ = "pycito", name, name
+    return cast(Function, function)
+
+
+predict = _as_function("predict", Fitted.predict, "device", "batchsize", defaults={"type": "link"})
+coef = _as_function("coef", Fitted.coef)
+residuals = _as_function("residuals", Fitted.residuals)
+analyze_training = _as_function("analyze_training", Fitted.analyze_training)
+continue_training = _as_function(
+    "continue_training", Fitted.continue_training, parallel="Write bootstrap_parallel=."
 )
-summary = as_function(
-    "summary", CitoDNN.summary, "device", adjust_se="Leave it out: standard errors need no adjustment here."
+summary = _as_function(
+    "summary", Fitted.summary, "device", adjust_se="Leave it out: standard errors need no adjustment here."
 )
-plot = as_function(
+plot = _as_function(
     "plot",
-    CitoDNN.plot,
+    Fitted.plot,
     "node_size",
     "scale_edges",
     which_model="Write model.models[k].plot('arch'), with k counted from 0.",
 )
-conditional_effects = conditionalEffects = as_function(
+conditional_effects = conditionalEffects = _as_function(
     "conditional_effects",
-    CitoDNN.conditional_effects,
+    Fitted.conditional_effects,
     "device",
     "batchsize",
     indices="Select from the result's to_frame().",
     subsample="Pass a sample, such as data=table.sample(frac=0.1).",
     return_vars="Each row's effects are the result's values.",
 )
-ALE = as_function("ALE", CitoDNN.ale, "plot", "parallel")
-PDP = as_function("PDP", CitoDNN.pdp, "plot", "parallel")
+ALE = _as_function("ALE", Fitted.ale, "plot", "parallel")
+PDP = _as_function("PDP", Fitted.pdp, "plot", "parallel")
 maxPool = max_pool
 avgPool = avg_pool

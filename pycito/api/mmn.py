@@ -1,15 +1,14 @@
 """Fitting one network to tables and arrays together."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
-from pycito.api.arguments import Training, defaults_of, with_training_arguments
-from pycito.api.dnn import NETWORK_DEFAULTS, weights_column
+from pycito.api.arguments import NETWORK, TRAINING
+from pycito.api.dnn import weights_column
 from pycito.api.fitting import fit_model
 from pycito.arrays import read_augmentation
+from pycito.control.rescue import rescued
 from pycito.errors import ArgumentTypeError
 from pycito.families import default_response
 from pycito.fitting.encoded_data import ModelInputs
@@ -18,27 +17,25 @@ from pycito.fitting.terms import ArrayTerm, TableTerm, Term, by_input
 from pycito.formula import Branch, Encoder, has_intercept, read_multimodal
 from pycito.models.mmn import CitoMMN
 from pycito.nets.vision import read_architecture
-from pycito.tuning.space import Tune
+from pycito.option import takes_options
 
 
-@with_training_arguments
+@rescued
+@takes_options({f"fusion_{name}": declared for name, declared in NETWORK.items()} | TRAINING)
 def mmn(
     formula: str | None = None,
     dataList: Mapping[str, Any] | None = None,
     *,
-    fusion_hidden: int | Sequence[int] | str | Tune | None = "auto",
-    fusion_activation: str | Sequence[str] | Tune | None = None,
-    fusion_bias: bool | Sequence[bool] | Tune = True,
-    fusion_dropout: float | Sequence[float] | Tune = 0.0,
     data_augmentation: Any = None,
     image_transformation_functions: Any = None,
     context: Mapping[str, Any] | None = None,
-    **training: Unpack[Training],
+    **options: Any,
 ) -> CitoMMN:
     """Fit multi-modal networks: a dense or convolutional one for each input, joined by a fusion network.
 
     With the default ``optimizer="auto"``, an automatic recipe chooses every setting left unnamed. Naming
     another optimiser trains one plain network as cito does, with cito's defaults, given in brackets below.
+    The ``fusion_`` options describe the layers that join the terms, for which cito's activation is "relu".
 
     Parameters
     ----------
@@ -47,8 +44,6 @@ def mmn(
         with any number of either term.
     dataList
         A dict with everything that the formula names. Its inputs pair by position.
-    fusion_hidden, fusion_activation, fusion_bias, fusion_dropout
-        The layers that join the terms, as ``dnn`` takes them [(50, 50), "relu", True, 0].
     data_augmentation
         As in ``cnn``, for all array inputs; or a dict by their names.
     image_transformation_functions
@@ -56,7 +51,7 @@ def mmn(
         array inputs, or a dict by their names.
     context
         Functions and values that the formula may use, by name.
-    **training
+    **options
 
     Examples
     --------
@@ -73,7 +68,7 @@ def mmn(
             "mmn() needs a formula as text, such as 'y ~ dnn(~ a, data=table) + cnn(X=images, "
             "architecture=arch)', and a dict dataList with all that it names."
         )
-    multimodal = read_multimodal(formula, dataList, default_response(training.get("loss")))
+    multimodal = read_multimodal(formula, dataList, default_response(options["loss"]))
     arrays = {branch.name: branch.entry for branch in multimodal.terms if branch.kind == "cnn"}
     augmentations = by_input("data_augmentation", data_augmentation, arrays)
     fit_encoder = partial(
@@ -83,33 +78,23 @@ def mmn(
         transforms=by_input("image_transformation_functions", image_transformation_functions, arrays),
         opened={},
         context=context,
-        not_in_dot=weights_column(training.get("weights")),
+        not_in_dot=weights_column(options["weights"]),
     )
     terms = tuple(_term(branch, augmentations.get(branch.name)) for branch in multimodal.terms)
-    network = {
-        "hidden": fusion_hidden,
-        "activation": fusion_activation,
-        "bias": fusion_bias,
-        "dropout": fusion_dropout,
-    }
-    own = {
+    others = {
         "formula": formula,
-        **{f"fusion_{name}": value for name, value in network.items()},
         "data_augmentation": data_augmentation,
         "image_transformation_functions": image_transformation_functions,
         "context": context,
     }
     intercept = all(has_intercept(branch.predictors) for branch in multimodal.terms if branch.predictors)
-    given = ModelInputs("mmn", fit_encoder, dataList, None, terms, intercept)
-    return fit_model(CitoMMN, given, {**network, **training}, _DEFAULTS, own)
-
-
-_DEFAULTS = defaults_of(mmn) | NETWORK_DEFAULTS | {"prefix": "fusion_"}
+    inputs = ModelInputs("mmn", fit_encoder, dataList, None, terms, intercept)
+    return fit_model(CitoMMN, inputs, options, others, prefix="fusion_")
 
 
 def _term(branch: Branch, augmentation: Any) -> Term:
     if branch.kind == "dnn":
-        arguments = NETWORK_DEFAULTS | branch.settings | {"prefix": f"In dnn() of {branch.name}, "}
+        arguments = branch.settings | {"prefix": f"In dnn() of {branch.name}, "}
         return TableTerm(branch.name, NetworkOptions.from_arguments(arguments))
     given = branch.settings.get("architecture")
     architecture = None if given is None else read_architecture(given)

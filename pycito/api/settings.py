@@ -1,22 +1,17 @@
 """The arguments of a fit to and from plain values."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields
-from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from pycito.api.arguments import Training
-from pycito.checks import check_names
-from pycito.control.options import CONTROL_ARGUMENTS
+from pycito.checks import call_with_dict
+from pycito.control.options import Control
 from pycito.data.options import SEPARATE
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families import loss_to_plain
@@ -40,24 +35,15 @@ def read_tuning(arguments: dict[str, Any]) -> dict[str, Any]:
     read = dict(arguments)
     for name, value in arguments.items():
         if name == "tuning" and isinstance(value, Mapping):
-            read[name] = _called(config_tuning, value)
+            read[name] = call_with_dict(config_tuning, value)
         elif isinstance(value, Mapping) and list(value) == ["tune"] and name != "custom_parameters":
-            read[name] = _called(tune, value["tune"] or {})
+            read[name] = call_with_dict(tune, value["tune"] or {})
     return read
 
 
-def _called(function: Any, options: Any) -> Any:
-    if not isinstance(options, Mapping):
-        raise ArgumentTypeError(f"{function.__name__} takes its options in a dict, not {options!r}.")
-    check_names(f"{function.__name__}()", options, signature(function).parameters)
-    return function(**options)
-
-
-def describe_call(
-    own: Mapping[str, Any], arguments: Mapping[str, Any], options: Options, columns: Columns
-) -> dict[str, Any]:
-    """`own` has the arguments that not all three kinds of model share. Arrays stay arrays."""
-    call = dict(own) | {name: arguments[name] for name in Training.__annotations__}
+def describe_call(arguments: dict[str, Any], options: Options, columns: Columns) -> dict[str, Any]:
+    """What `model.settings` is made from. Arrays stay arrays."""
+    call = {name: value for name, value in arguments.items() if name not in Control.declared()}
     rows = plain_row_options(options.rows)
     call |= {name: getattr(rows, name) for name in (*PER_ROW, "class_weights", "validation")}
     call |= {name: getattr(options.steps, name) or None for name in _AS_CHECKED}
@@ -72,7 +58,7 @@ def describe_call(
         named = {quoted or bare for quoted, bare in _NAME.findall(call["formula"])}
         named -= {*columns.predictors, *columns.responses, *columns.arrays}
         call["context"] = {name: entry for name, entry in call["context"].items() if name in named}
-    return {name: _plain(value) for name, value in call.items() if name not in CONTROL_ARGUMENTS}
+    return _plain(call)
 
 
 def _plain(value: Any) -> Any:
@@ -83,10 +69,9 @@ def _plain(value: Any) -> Any:
         case list() | tuple() | range():
             return [_plain(entry) for entry in value]
         case Tune():
-            return {"tune": _plain({name: own for name, own in vars(value).items() if own is not None})}
+            return {"tune": _plain(value.given)}
         case Tuning():
-            options = {field.name: getattr(value, field.name) for field in fields(value)}
-            return options | {"blocking": plain_blocks(value.blocking)}
+            return vars(value) | {"blocking": plain_blocks(value.blocking)}
         case Metric(function=None):
             return value.name
         case Config() | Architecture():

@@ -1,7 +1,5 @@
 """`stop_at(seconds=)`: planning a job's epochs so that it ends, rather than breaks off, when time is up."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from time import monotonic
@@ -75,10 +73,8 @@ class Budget:
 
     def _drop_members(self, members: list[Member]) -> None:
         """A few networks that have learnt predict better than many that have only begun."""
-        running, rounds = (
-            [member for member in members if member.epochs_left],
-            self._affordable(self._deadline),
-        )
+        running = [member for member in members if member.epochs_left]
+        rounds = self._affordable(self._deadline)
         if not running or rounds <= 0:
             return
         wanted = _LEAST_SHARE * min(running[0].settings.epochs, MOST_EPOCHS) - len(running[0].history)

@@ -1,7 +1,5 @@
 """What a user's callback sees and may answer, and the ready-made ones."""
 
-from __future__ import annotations
-
 import csv
 import inspect
 import math
@@ -17,6 +15,8 @@ import pandas as pd
 from pycito.checks import check_count, check_number, check_path
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.storage.container import as_write_failure
+
+_METHODS = ("on_start", "on_batch", "on_epoch")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +66,8 @@ class TrainingState:
 
 @dataclass(frozen=True)
 class StopAndSave:
+    """A callback's answer that stops the member and saves the model. None is the checkpoint folder."""
+
     path: Path | None
 
 
@@ -75,7 +77,7 @@ def stop_and_save(path: str | os.PathLike) -> StopAndSave:
 
 
 class Callback:
-    """Subclass it, and write the methods that you need.
+    """An object that is called during training. Subclass it, and write the methods that you need.
 
     ``on_batch`` and ``on_epoch`` are called for each member with a ``TrainingState``. They return None to go
     on, or "stop" or ``stop_and_save(path)`` to stop that member.
@@ -103,6 +105,8 @@ class Callback:
 
 @dataclass(frozen=True)
 class Function(Callback):
+    """A plain function as a callback that has only `method`."""
+
     function: Callable[[TrainingState], Any]
     method: str = "on_epoch"
 
@@ -135,6 +139,8 @@ def takes(function: Any, count: int) -> bool:
 
 @dataclass(frozen=True)
 class StopAt(Callback):
+    """The callback that `stop_at` makes. A limit that was not given is infinite."""
+
     loss: float
     steps: float
     seconds: float
@@ -185,6 +191,8 @@ def stop_at(*, loss: float | None = None, steps: int | None = None, seconds: flo
 
 @dataclass(frozen=True)
 class CsvLog(Callback):
+    """The callback that `log_csv` makes."""
+
     path: Path
 
     def on_start(self, losses: pd.DataFrame) -> None:
@@ -207,3 +215,26 @@ class CsvLog(Callback):
 def log_csv(path: str | os.PathLike) -> Callback:
     """A callback that writes the rows of ``model.losses`` to a file as they come, over any earlier log."""
     return CsvLog(check_path("path", path))
+
+
+def read_callback(value: Any) -> Callback:
+    """An entry of `callbacks`."""
+    if isinstance(value, Callback):
+        if not any(map(value.calls, _METHODS)):
+            raise ArgumentTypeError(
+                f"The callback {type(value).__name__} would never be called. Give it one of the methods "
+                f"{', '.join(_METHODS)}."
+            )
+        return value
+    if value is stop_at or value is log_csv:
+        raise ArgumentTypeError(
+            f"{value.__name__} makes a callback. Call it, as in stop_at(seconds=60) or log_csv('log.csv')."
+        )
+    if value is stop_and_save or isinstance(value, StopAndSave):
+        raise ArgumentTypeError("stop_and_save(path) is a callback's answer. Return it from a function.")
+    if isinstance(value, type) or not takes(value, 1):
+        raise ArgumentTypeError(
+            "callbacks takes pycito.Callback objects, and functions whose one argument is the training "
+            f"state, not {value!r}."
+        )
+    return Function(value)

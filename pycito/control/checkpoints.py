@@ -1,17 +1,14 @@
 """`checkpoint=`: when a job is written to its folder."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from inspect import signature
-from typing import Any
+from typing import Any, Self
 
-from pycito.checks import check_count, check_names, check_number, read_path
+from pycito.checks import call_with_dict, check_count, check_number, read_path
 from pycito.errors import StorageError, warn
 from pycito.fitting.job import Job
 from pycito.storage.folder import Folder
@@ -24,6 +21,8 @@ _PAUSE_PER_WRITE = 20  # so that writing takes at most a twentieth of the time
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Where and how often a fit writes checkpoints, as `config_checkpoint` returns it."""
+
     folder: Folder
     interval: Interval
 
@@ -62,11 +61,9 @@ def config_checkpoint(
     return Checkpoint(Folder(read_path("The checkpoint folder", folder)), interval)
 
 
-def read_checkpoint(value: Any) -> Checkpoint | None:
+def read_checkpoint(_: str, value: Any) -> Checkpoint | None:
     if isinstance(value, Mapping):
-        check_names("checkpoint", value, signature(config_checkpoint).parameters)
-        options: dict[str, Any] = {"folder": None, **value}
-        return config_checkpoint(**options)
+        return call_with_dict(config_checkpoint, {"folder": None, **value})
     return value if isinstance(value, Checkpoint | None) else config_checkpoint(value)
 
 
@@ -82,6 +79,8 @@ def claim_for_new_run(checkpoint: Checkpoint | None) -> Iterator[None]:
 
 
 class Checkpointer:
+    """The writer of a job's snapshots, which knows when the next is due."""
+
     def __init__(self, folder: Folder, run: Run, job: Job, rounds: int) -> None:
         self._folder, self._run, self._job, self._rounds = folder, run, job, rounds
         self._in_pilot, self._failing = bool(job.pilot.rivals), False
@@ -92,7 +91,7 @@ class Checkpointer:
     @classmethod
     def begin(
         cls, checkpoint: Checkpoint, job: Job, epoch: str | None, callbacks: list[str], hooks: list[str]
-    ) -> Checkpointer:
+    ) -> Self:
         """Write the first checkpoint. If that fails, nothing is trained."""
         fit, folder = job.fit, checkpoint.folder
         run = Run(

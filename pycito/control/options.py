@@ -1,90 +1,27 @@
-"""The arguments that steer one call. A fitted model does not keep them."""
+"""The options that steer one call. A fitted model does not keep them."""
 
-from __future__ import annotations
+# ruff: noqa: RUF009
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
-from pycito.control.callbacks import (
-    Callback,
-    Function,
-    StopAndSave,
-    StopAt,
-    log_csv,
-    stop_and_save,
-    stop_at,
-    takes,
-)
+from pycito.control.callbacks import Callback, StopAt, read_callback, takes
 from pycito.control.checkpoints import Checkpoint, read_checkpoint
 from pycito.errors import ArgumentTypeError
-
-_METHODS = ("on_start", "on_batch", "on_epoch")
-
-
-@dataclass(frozen=True, eq=False)
-class Control:
-    callbacks: tuple[Callback, ...]
-    hooks: dict[str, Callable[..., Any]]
-    checkpoint: Checkpoint | None
-
-    @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Control:
-        callbacks = tuple(map(_read_callback, _listed(arguments.get("callbacks"))))
-        return cls(
-            callbacks, _read_hooks(arguments.get("hooks")), read_checkpoint(arguments.get("checkpoint"))
-        )
-
-    @property
-    def seconds(self) -> float:
-        """The time that training may take."""
-        return min((each.seconds for each in self.callbacks if isinstance(each, StopAt)), default=math.inf)
-
-    @property
-    def watchers(self) -> list[Callback]:
-        """The callbacks that must see the members. A limit on time alone need not."""
-        return [each for each in self.callbacks if not (isinstance(each, StopAt) and each.only_times)]
-
-
-CONTROL_ARGUMENTS = tuple(field.name for field in fields(Control))
+from pycito.option import OptionGroup, option
 
 
 def _listed(value: Any) -> list:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _read_callback(value: Any) -> Callback:
-    if isinstance(value, Callback):
-        if not any(map(value.calls, _METHODS)):
-            raise ArgumentTypeError(
-                f"The callback {type(value).__name__} would never be called. Give it one of the methods "
-                f"{', '.join(_METHODS)}."
-            )
-        return value
-    if value is stop_at or value is log_csv:
-        raise ArgumentTypeError(
-            f"{value.__name__} makes a callback. Call it, as in stop_at(seconds=60) or log_csv('log.csv')."
-        )
-    if value is stop_and_save or isinstance(value, StopAndSave):
-        raise ArgumentTypeError("stop_and_save(path) is a callback's answer. Return it from a function.")
-    if isinstance(value, type) or not takes(value, 1):
-        raise ArgumentTypeError(
-            "callbacks takes pycito.Callback objects, and functions whose one argument is the training "
-            f"state, not {value!r}."
-        )
-    return Function(value)
-
-
-def _read_hooks(value: Any) -> dict[str, Callable[..., Any]]:
+def _read_hooks(_: str, value: Any) -> dict[str, Callable[..., Any]]:
     """By the name of their column: the one given, the function's own, or else one from its position."""
-    named = (
-        value.items()
-        if isinstance(value, Mapping)
-        else [(getattr(f, "__name__", ""), f) for f in _listed(value)]
-    )
+    listed = [(getattr(hook, "__name__", ""), hook) for hook in _listed(value)]
     hooks: dict[str, Callable[..., Any]] = {}
-    for position, (name, hook) in enumerate(named, 1):
+    for position, (name, hook) in enumerate(value.items() if isinstance(value, Mapping) else listed, 1):
         if not (takes(hook, 0) or takes(hook, 1)):
             raise ArgumentTypeError(
                 "hooks takes functions of the training state or of nothing, in a list or in a dict by name, "
@@ -93,3 +30,34 @@ def _read_hooks(value: Any) -> dict[str, Callable[..., Any]]:
         taken = name in ("", "<lambda>", "member", "epoch", *hooks)
         hooks[f"hook_{position}" if taken else str(name)] = hook
     return hooks
+
+
+@dataclass(frozen=True, eq=False)
+class Control(OptionGroup):
+    """What watches a call's training, and where its checkpoints go."""
+
+    callbacks: tuple[Callback, ...] = option(
+        None,
+        lambda _, value: tuple(map(read_callback, _listed(value))),
+        "Functions of a ``TrainingState``, called after each epoch of each member, or ``Callback`` objects "
+        'such as ``stop_at(...)`` and ``log_csv(...)``. One that returns "stop" stops the member.',
+    )
+    hooks: dict[str, Callable[..., Any]] = option(
+        None, _read_hooks, "Functions that are called likewise. Their results go to ``model.hooks_result``."
+    )
+    checkpoint: Checkpoint | None = option(
+        None,
+        read_checkpoint,
+        "A folder, or ``config_checkpoint(...)``, from which ``pycito.resume`` finishes an interrupted fit. "
+        "It holds the data too.",
+    )
+
+    @property
+    def seconds(self) -> float:
+        """The time that training may take."""
+        return min((stop.seconds for stop in self.callbacks if isinstance(stop, StopAt)), default=math.inf)
+
+    @property
+    def watchers(self) -> list[Callback]:
+        """The callbacks that must see the members. A limit on time alone need not."""
+        return [call for call in self.callbacks if not (isinstance(call, StopAt) and call.only_times)]

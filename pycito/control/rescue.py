@@ -1,11 +1,12 @@
 """Handing the model to the exception that ends a fit, so that no training is lost with it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import wraps
+from typing import Any, Self, cast
+
+from pycito.option import Function
 
 
 @dataclass
@@ -20,6 +21,17 @@ class Rescue:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, KeyboardInterrupt) and not hasattr(error, "model"):
             attach_model(error, lambda: self.model)
+
+
+def rescued(function: Function) -> Function:
+    """Give Ctrl-C a `model` anywhere in the function: None, until something is trained."""
+
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        with Rescue():
+            return function(*args, **keywords)
+
+    return cast(Function, call)
 
 
 def attach_model(error: Any, make_model: Callable[[], Any]) -> None:

@@ -1,15 +1,14 @@
 """Running a job to its end under the user's control."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pycito.arrays.functions import name_of
 from pycito.control.budget import Budget
-from pycito.control.callbacks import Function
+from pycito.control.callbacks import Callback, Function
 from pycito.control.checkpoints import Checkpointer
 from pycito.control.options import Control
 from pycito.control.rescue import attach_model
@@ -28,15 +27,33 @@ def finish(
     control: Control,
     kind: type[Model],
     epoch: str | None = None,
-    keeper: Checkpointer | None = None,
+    writer: Checkpointer | None = None,
     meter: Meter | None = None,
 ) -> Model:
     """Train, and return a model of class `kind` that uses the best or last `epoch`.
 
-    The caller has claimed any checkpoint folder. A resumed job comes with its `keeper`.
+    The caller has claimed any checkpoint folder. A resumed job comes with its `writer`.
     """
     try:
-        return _finish(job, control, kind, epoch, keeper, meter)
+        watched = bool(control.watchers or control.hooks)
+        if watched:  # each member's every epoch is to be seen, so none takes over a pilot's work
+            job.pilot = replace(job.pilot, reused=False)
+        progress = job.progress()
+        progress.show_on(meter or meter_for(job.fit.options.run), lambda: scene_of(job))
+        supervisor = (
+            Supervisor(control, job.fit, lambda fit: kind(fit, "last"), progress) if watched else None
+        )
+        if control.checkpoint and not writer:
+            names = [_name_of(callback) for callback in control.callbacks]
+            writer = Checkpointer.begin(control.checkpoint, job, epoch, names, list(control.hooks))
+        budget = Budget(job, control.seconds, progress) if control.seconds < math.inf else None
+        job.run(progress, *_steerings(job, supervisor, budget, writer))
+        if writer:
+            writer.write(final=True)
+        model = kind(job.fit, epoch)
+        for path in supervisor.saves if supervisor else ():
+            _save(model, path, control)
+        return model
     except BaseException as error:
         # Whatever ends the call, it is not to cost the epochs so far.
         if not isinstance(error, TrainingError):
@@ -44,50 +61,36 @@ def finish(
         raise
 
 
-def _finish(
-    job: Job,
-    control: Control,
-    kind: type[Model],
-    epoch: str | None,
-    keeper: Checkpointer | None,
-    meter: Meter | None,
-) -> Model:
-    watched = bool(control.watchers or control.hooks)
-    if watched:  # each member's every epoch is to be seen, so none takes over a pilot's work
-        job.pilot = replace(job.pilot, reused=False)
-    progress = job.progress()
-    progress.show_on(meter or meter_for(job.fit.options.run), lambda: scene_of(job))
-    supervisor = Supervisor(control, job.fit, lambda fit: kind(fit, "last"), progress) if watched else None
-    if control.checkpoint and not keeper:
-        names = [
-            name_of(each.function) if isinstance(each, Function) else type(each).__name__
-            for each in control.callbacks
-        ]
-        keeper = Checkpointer.begin(control.checkpoint, job, epoch, names, list(control.hooks))
-    budget = Budget(job, control.seconds, progress) if control.seconds < math.inf else None
+def _name_of(callback: Callback) -> str:
+    return name_of(callback.function) if isinstance(callback, Function) else type(callback).__name__
+
+
+def _steerings(
+    job: Job, supervisor: Supervisor | None, budget: Budget | None, writer: Checkpointer | None
+) -> tuple[Steering, Steering]:
+    """What is called while the members train, and while the pilot does."""
     steered = bool(supervisor or budget)
     # Steered L-BFGS pauses within its members' runs, and a snapshot there would lack its memory.
     resumable = not (steered and job.fit.settings.optimizer is None)
     # The members' snapshots have what callbacks decided. The pilot's are written before it may be given up.
-    of_members = [each.after_round for each in (supervisor, budget, keeper if resumable else None) if each]
-    of_pilot = [keeper.after_round if keeper else None, budget.after_pilot_round if budget else None]
-    steering = Steering(supervisor.after_step if supervisor else None, _in_turn(of_members), steered)
-    job.run(progress, steering, Steering(after_round=_in_turn(of_pilot)))
-    if keeper:
-        keeper.write(final=True)
-    model = kind(job.fit, epoch)
-    for path in supervisor.saves if supervisor else ():
-        if path:
-            try:
-                model.save(path)
-            except CitoError as error:
-                warn(f"stop_and_save failed, so call model.save(path) yourself. {error}")
-        elif not control.checkpoint:
-            warn(
-                "A callback said 'stop_and_save', but there is no checkpoint folder, so nothing was saved. "
-                "Call model.save(path), or return pycito.stop_and_save(path)."
-            )
-    return model
+    of_members = [part.after_round for part in (supervisor, budget, writer if resumable else None) if part]
+    of_pilot = [writer.after_round if writer else None, budget.after_pilot_round if budget else None]
+    after_step = supervisor.after_step if supervisor else None
+    return Steering(after_step, _in_turn(of_members), steered), Steering(after_round=_in_turn(of_pilot))
+
+
+def _save(model: Any, path: Path | None, control: Control) -> None:
+    """Do as a callback's `stop_and_save` asked. Without a path, the last checkpoint has done it."""
+    if path:
+        try:
+            model.save(path)
+        except CitoError as error:
+            warn(f"stop_and_save failed, so call model.save(path) yourself. {error}")
+    elif not control.checkpoint:
+        warn(
+            "A callback said 'stop_and_save', but there is no checkpoint folder, so nothing was saved. "
+            "Call model.save(path), or return pycito.stop_and_save(path)."
+        )
 
 
 def _in_turn(hooks: Sequence[RoundHook | None]) -> RoundHook | None:

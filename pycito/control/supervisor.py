@@ -1,7 +1,5 @@
 """Calling the user's callbacks and hooks from the loop, and acting on their answers."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import time
@@ -25,14 +23,14 @@ from pycito.training.within_epoch import Step
 
 
 class Supervisor:
-    """`saves` gathers where callbacks asked to have the model saved; None is the checkpoint folder."""
+    """The caller of a fit's callbacks and hooks. `saves` gathers the paths of their `StopAndSave` answers."""
 
     def __init__(
         self, control: Control, fit: Fit, as_model: Callable[[Fit], Any], progress: Progress
     ) -> None:
         self._fit, self._as_model, self._progress = fit, as_model, progress
-        self._on_batch = [each.on_batch for each in control.watchers if each.calls("on_batch")]
-        self._on_epoch = [each.on_epoch for each in control.watchers if each.calls("on_epoch")]
+        self._on_batch = [watcher.on_batch for watcher in control.watchers if watcher.calls("on_batch")]
+        self._on_epoch = [watcher.on_epoch for watcher in control.watchers if watcher.calls("on_epoch")]
         self._hooks = {name: _taking_state(hook) for name, hook in control.hooks.items()}
         self._columns = fit.recorded.names[len(LOSS_COLUMNS) :]
         self._numbers = {member: number for number, member in enumerate(fit.members)}

@@ -1,9 +1,9 @@
 """Which rows each member trains and validates on. Rows of one block always stay together."""
 
-from __future__ import annotations
-
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def stream(seed: int, purpose: int, index: int = 0) -> np.random.Generator:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Positions among the kept rows. A bootstrap repeats some in `train`."""
+    """A member's training and validation rows, as positions among the kept ones. A bootstrap repeats some."""
 
     train: np.ndarray
     valid: np.ndarray
@@ -34,18 +34,16 @@ class Blocks:
         self.rows, self.count, self.sizes = rows.astype(np.int32), len(rows), None
         if block_of_row is not None:
             self.rows = self.rows[np.argsort(block_of_row[rows], kind="stable")]
-            _, self.starts, self.sizes = np.unique(
-                block_of_row[self.rows], return_index=True, return_counts=True
-            )
+            labels = block_of_row[self.rows]
+            _, self.starts, self.sizes = np.unique(labels, return_index=True, return_counts=True)
             self.count = len(self.sizes)
 
     def rows_of(self, units: np.ndarray) -> np.ndarray:
         if self.sizes is None:
             return self.rows[units]
         sizes = self.sizes[units]
-        return self.rows[
-            np.repeat(self.starts[units] - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
-        ]
+        shifts = np.repeat(self.starts[units] - sizes.cumsum() + sizes, sizes)
+        return self.rows[shifts + np.arange(sizes.sum())]
 
     def rows_outside(self, units: np.ndarray) -> np.ndarray:
         return self.rows_of(np.flatnonzero(np.bincount(units, minlength=self.count) == 0))
@@ -70,9 +68,8 @@ def hold_out(
     elif validation:
         blocks = Blocks(rows, block_of_row)
         drawn = stream(seed, _HOLD_OUT).permutation(blocks.count)
-        valid = np.sort(
-            blocks.rows_of(drawn[: max(1, min(round(validation * blocks.count), blocks.count - 1))])
-        )
+        count = max(1, min(round(validation * blocks.count), blocks.count - 1))
+        valid = np.sort(blocks.rows_of(drawn[:count]))
     else:
         return Split(rows.astype(np.int32), _NO_ROWS)
     if len(valid) == len(rows):
@@ -95,10 +92,25 @@ def resamples(blocks: Blocks, valid: np.ndarray | None, members: int, seed: int)
         yield Split(blocks.rows_of(drawn), blocks.rows_outside(drawn) if valid is None else valid)
 
 
+def cross_validation(
+    blocks: Blocks, count: int, rng: np.random.Generator, classes: np.ndarray | None = None
+) -> Iterator[Split]:
+    """A split per fold. Folds have equal sizes, and keep blocks whole or else share out each class evenly."""
+    order, fold_of_unit = rng.permutation(blocks.count), np.empty(blocks.count, int)
+    if blocks.sizes is None:
+        order = order if classes is None else order[np.argsort(classes[order], kind="stable")]
+        fold_of_unit[order] = np.arange(blocks.count) % count
+    else:  # the largest block that is left goes to the smallest fold
+        filled = [(0, fold) for fold in range(count)]
+        for unit in order[np.argsort(-blocks.sizes[order], kind="stable")].tolist():
+            size, fold_of_unit[unit] = filled[0]
+            heapq.heapreplace(filled, (size + int(blocks.sizes[unit]), filled[0][1]))
+    for fold in range(count):
+        held = np.flatnonzero(fold_of_unit == fold)
+        yield Split(blocks.rows_outside(held), blocks.rows_of(held))
+
+
 def folds(blocks: Blocks, members: int, seed: int) -> Iterator[Split]:
     """Each member holds out another fold; after every `FOLDS` members the folds are drawn anew."""
-    for member in range(members):
-        if member % FOLDS == 0:
-            order = stream(seed, _FOLD, member).permutation(blocks.count)
-        held = order[member % FOLDS :: FOLDS]
-        yield Split(blocks.rows_outside(held), blocks.rows_of(held))
+    for first in range(0, members, FOLDS):
+        yield from islice(cross_validation(blocks, FOLDS, stream(seed, _FOLD, first)), members - first)

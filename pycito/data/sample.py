@@ -1,7 +1,5 @@
 """The rows that a fit uses: the complete ones, with their response, weights and blocks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +13,7 @@ from pycito.formula import Columns, Design, Encoder, Response
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`kept` marks, among the rows given, those that every other field describes."""
+    """The complete rows of a data set. `kept` marks them among all rows that were given."""
 
     columns: Columns
     response: Response
@@ -79,10 +77,10 @@ def _report_dropped(
 ) -> None:
     """Only a new fit can take another formula or `na_action`, so other calls are not advised to."""
     worst = sorted((name for name, count in causes.items() if count), key=lambda name: -causes[name])
-    where = ", ".join(f"{name}: {causes[name]}" for name in worst[:5]) + ", ..." * (len(worst) > 5)
+    where = ", ".join(f"{name}: {causes[name]}" for name in worst[:5]) + (", ..." if len(worst) > 5 else "")
     fills = is_new_fit and na_action != "impute" and not encoder.fillable.isdisjoint(worst)
-    fill = ", or fill the predictors' gaps with na_action='impute'" * fills
-    if worst and worst[0] in {each.entry for each in encoder.arrays.values()}:
+    fill = ", or fill the predictors' gaps with na_action='impute'" if fills else ""
+    if worst and worst[0] in {array.entry for array in encoder.arrays.values()}:
         fix = "replace NaN in the samples, as np.nan_to_num does"
     elif worst and is_new_fit and worst[0] in encoder.fillable:
         fix = f"leave the emptiest columns out{fill}"
@@ -92,11 +90,9 @@ def _report_dropped(
         raise DataError(f"The data has no complete rows (missing values in {where}). To get some, {fix}.")
     lost = f"{(~kept).sum()} of {len(kept)} rows"
     if na_action == "raise":
-        drop = (
-            f"Drop them with na_action='drop'{fill}"
-            if is_new_fit
-            else "Drop those rows or supply the values, as the fit has na_action='raise'"
-        )
+        drop = "Drop those rows or supply the values, as the fit has na_action='raise'"
+        if is_new_fit:
+            drop = f"Drop them with na_action='drop'{fill}"
         raise DataError(f"{lost} have missing values ({where}). {drop}.")
-    more = f" Only {kept.sum()} are left. To keep more, {fix}." * bool(2 * kept.sum() < len(kept))
+    more = f" Only {kept.sum()} are left. To keep more, {fix}." if 2 * kept.sum() < len(kept) else ""
     warn(f"Dropped {lost} because of missing values ({where}).{more}")

@@ -16,12 +16,10 @@ def per_row(argument: str, given: Any, frame: pd.DataFrame) -> pd.DataFrame:
     if np.isscalar(given):
         found = [position for position, name in enumerate(frame.columns) if str(name) == str(given)]
         if len(found) != 1:
-            complaint = "names several columns" if found else "is not a column"
-            raise DataError(
-                f"{argument}={given!r} {complaint} of the data."
-                f"{'' if found else suggest(given, frame.columns)} "
-                "Give the name of one column, or one value per row."
-            )
+            cause = "names several columns" if found else "is not a column"
+            close = "" if found else suggest(given, frame.columns)
+            fix = "Give the name of one column, or one value per row."
+            raise DataError(f"{argument}={given!r} {cause} of the data.{close} {fix}")
         return frame.iloc[:, found]
     table = as_frame(given, argument)
     if len(table) != len(frame):
@@ -30,12 +28,10 @@ def per_row(argument: str, given: Any, frame: pd.DataFrame) -> pd.DataFrame:
         )
     labelled = isinstance(given, pd.Series | pd.DataFrame) and not table.index.equals(frame.index)
     if labelled and table.index.isin(frame.index).all() and frame.index.isin(table.index).all():
-        by_label = (
-            "Use .reindex(data.index)" if table.index.is_unique else "Labels repeat, so make them unique"
-        )
+        fix = "Use .reindex(data.index)" if table.index.is_unique else "Labels repeat, so make them unique"
         raise DataError(
             f"{argument} has the index labels of the data in another order, so it is unclear how they pair. "
-            f"{by_label} to pair by label, or use .to_numpy() to pair by position."
+            f"{fix} to pair by label, or use .to_numpy() to pair by position."
         )
     return table
 

@@ -1,9 +1,7 @@
 """More epochs for a fit, with changed settings or new rows."""
 
-from __future__ import annotations
-
 import math
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,8 +23,9 @@ from pycito.training.dataset import Dataset
 from pycito.training.member import DIVERGED, FINISHED, Member, Settings
 from pycito.training.recorded import check_validation_needs
 
-_STEPS = [field.name for field in fields(StepOptions) if field.name not in ("metrics", "monitor")]
-_RUN = [field.name for field in fields(RunOptions)]
+CHANGEABLE = [
+    name for name in (*StepOptions.declared(), *RunOptions.declared()) if name not in ("metrics", "monitor")
+]
 _OF_NETWORK = {
     "dnn": ["dropout"],
     "cnn": ["data_augmentation"],
@@ -41,9 +40,9 @@ def continue_fit(
 ) -> Job:
     """A new fit that goes on from the last weights. `restart` sets back the optimiser and the schedule."""
     options = _changed_options(old, changes, None if new_rows is None else len(new_rows[1]))
-    net = (
-        _with_dropout(old.net, options.network) if changes.keys() & {"dropout", "fusion_dropout"} else old.net
-    )
+    net = old.net
+    if changes.keys() & {"dropout", "fusion_dropout"}:
+        net = _with_dropout(net, options.network)
     if "data_augmentation" in changes:
         net = replace(net, towers=with_augmentation(net.towers, old.encoder, changes["data_augmentation"]))
     members = [member.copy() for member in old.members]
@@ -66,11 +65,11 @@ def continue_fit(
 
 
 def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) -> Options:
-    own = _OF_NETWORK[fit.kind]
-    if "dropout" in changes and "dropout" not in own:
-        fix = " That of the fusion network is fusion_dropout." * ("fusion_dropout" in own)
+    of_network = _OF_NETWORK[fit.kind]
+    if "dropout" in changes and "dropout" not in of_network:
+        fix = " That of the fusion network is fusion_dropout." if "fusion_dropout" in of_network else ""
         raise ArgumentError(f"The dropout of an architecture or a term cannot change once it is fitted.{fix}")
-    check_names("continue_training", changes, [*_STEPS, *own, *_RUN, *_WITH_DATA])
+    check_names("continue_training", changes, [*CHANGEABLE, *of_network, *_WITH_DATA])
     options = fit.options
     rows = [name for name in _WITH_DATA if name in changes]
     if rows and n_new_rows is None:
@@ -124,34 +123,29 @@ def _with_rows(
         member.best_weights, member.best_epoch = member.weights, len(member.history)
         member.best_loss, member.first_loss, member.stalled = math.inf, math.nan, 0
         member.position, member.recovery = member.position.forget_scores(), None
-    return replace(
-        fit, data=dataset, baseline=family.baseline(dataset.y, dataset.weights, dataset.offset)
-    ), design
+    baseline = family.baseline(dataset.y, dataset.weights, dataset.offset)
+    return replace(fit, data=dataset, baseline=baseline), design
 
 
 def _reopen(member: Member, settings: Settings, restart: bool, size: int) -> None:
     old = member.settings
-    member.settings = replace(
-        settings, shrinkage=settings.shrinkage and (old.shrinkage or settings.shrinkage)
-    )
+    shrinkage = settings.shrinkage and (old.shrinkage or settings.shrinkage)
+    member.settings = replace(settings, shrinkage=shrinkage)
     if member.status == DIVERGED:
         return
     if member.status != FINISHED:
         member.status, member.stalled = FINISHED, 0
     member.epochs_left = settings.epochs
     moments = settings.initial_moments(size)
-    if (
-        restart
-        or type(old.optimizer) is not type(settings.optimizer)
-        or moments.shape != member.moments.shape
-    ):
+    is_same = type(old.optimizer) is type(settings.optimizer) and moments.shape == member.moments.shape
+    if restart or not is_same:
         member.moments, member.steps, member.recovery = moments, 0, None
-    if restart or _course(old) != _course(settings):
+    if restart or _schedule_inputs(old) != _schedule_inputs(settings):
         member.position, member.recovery = settings.first_position(), None
     else:
         member.position = settings.schedule.resume(member.position, settings.epochs)
 
 
-def _course(settings: Settings) -> tuple:
+def _schedule_inputs(settings: Settings) -> tuple:
     """All that a position in the schedule follows from."""
     return settings.lr, settings.schedule, settings.schedule.reference_batchsize and settings.batchsize

@@ -1,87 +1,75 @@
-"""The arguments of a fit, in groups that are checked once. None stands for a setting left unnamed."""
+"""The options of a fit, in groups. Where None is a default, it stands for a setting left unnamed."""
 
-from __future__ import annotations
+# ruff: noqa: RUF009
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import torch
 
-from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed, check_threads
+from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed
 from pycito.data.options import RowOptions
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.nets.activations import ACTIVATIONS
 from pycito.nets.layers import Layer
+from pycito.option import Check, OptionGroup, option, optional
 from pycito.training.metrics import Metric, read_metrics
 from pycito.training.optimizers import OPTIMIZERS, Optimizer, config_optimizer
 from pycito.training.parallel.devices import check_device, devices_from
 from pycito.training.schedules import Schedule, config_lr_scheduler
 
-Group = TypeVar("Group")
-
 MOST_LAYERS = 1000
 
 
-def _group(kind: type[Group], arguments: Mapping[str, Any]) -> Group:
-    """Pick one group's fields out of the flat keywords."""
-    return kind(**{field.name: arguments[field.name] for field in fields(kind)})  # type: ignore[arg-type]
+def _by_layer(check: Callable[..., Any], *limits: Any, **keywords: Any) -> Check:
+    """A check of one value or of several, which makes a tuple of them."""
 
-
-def _settle(options: object, checks: Mapping[str, Callable[[str, Any], Any]]) -> None:
-    """Replace each named setting by its checked form."""
-    for name, check in checks.items():
-        if (value := getattr(options, name)) is not None:
-            object.__setattr__(options, name, check(name, value))
-
-
-def _each(check: Callable[[str, Any], Any]) -> Callable[[str, Any], tuple]:
-    def check_each(name: str, values: Any) -> tuple:
+    def check_all(name: str, values: Any) -> tuple:
         several = isinstance(values, list | tuple | range) or np.ndim(values) > 0
-        return tuple(check(name, value) for value in (values if several else [values]))
+        return tuple(check(name, value, *limits, **keywords) for value in (values if several else [values]))
 
-    return check_each
+    return check_all
 
 
-def _epochs_or_off(name: str, value: Any) -> int | None:
-    return (
-        None
-        if value is False or (isinstance(value, float) and value == math.inf)
-        else check_count(name, value, 1)
-    )
+def _check_hidden(name: str, value: Any) -> tuple[int, ...] | None:
+    if value is None or (isinstance(value, str) and value == "auto"):
+        return None
+    if len(widths := _by_layer(check_count, 1)(name, value)) > MOST_LAYERS:
+        raise ArgumentError(f"{name} has more than {MOST_LAYERS} layers. It takes one width per layer.")
+    return widths
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkOptions:
-    hidden: tuple[int, ...] | None  # empty for a GLM
-    activation: tuple[str, ...] | None
-    bias: tuple[bool, ...]
-    dropout: tuple[float, ...]
-    prefix: str = ""  # leads the arguments' names in messages
+class NetworkOptions(OptionGroup):
+    """The layers of a dense network. `hidden` is empty for a GLM, and None if it was left unnamed."""
+
+    hidden: tuple[int, ...] | None = option(
+        "auto",
+        _check_hidden,
+        "The width of each hidden layer [(50, 50)]. None fits a generalised linear model, from which ``0 +`` "
+        "in the formula removes the intercept.",
+    )
+    activation: tuple[str, ...] | None = option(
+        None, optional(_by_layer(check_choice, ACTIVATIONS)), 'A name, or one per hidden layer ["selu"].'
+    )
+    bias: tuple[bool, ...] = option(
+        True, _by_layer(check_flag), "One flag for all layers or one per layer, the output layer included."
+    )
+    dropout: tuple[float, ...] = option(
+        0.0, _by_layer(check_number, 0, 1, ends="[)"), "One rate for all hidden layers or one per layer."
+    )
+    prefix: str = ""
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> NetworkOptions:
-        hidden = arguments["hidden"]
-        # To users, None means no hidden layer, so "auto" stands for the unnamed setting.
-        hidden = () if hidden is None else None if isinstance(hidden, str) and hidden == "auto" else hidden
-        return _group(cls, {"prefix": "", **arguments, "hidden": hidden})
-
-    def __post_init__(self) -> None:
-        checks = {
-            "hidden": lambda name, value: check_count(name, value, 1),
-            "activation": lambda name, value: check_choice(name, value, ACTIVATIONS),
-            "bias": check_flag,
-            "dropout": _check_dropout,
-        }
-        for name, check in checks.items():
-            if (value := getattr(self, name)) is not None or name in ("bias", "dropout"):
-                object.__setattr__(self, name, _each(check)(self.prefix + name, value))
-        if len(self.hidden or ()) > MOST_LAYERS:
-            raise ArgumentError(
-                f"{self.prefix}hidden has more than {MOST_LAYERS} layers. It takes one width per layer."
-            )
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        picked = cls.pick(arguments)
+        if picked.get("hidden", "auto") is None:  # to users, None means no hidden layer
+            picked["hidden"] = ()
+        return cls(**picked, prefix=arguments.get("prefix", ""))
 
     def layers(self, hidden: tuple[int, ...], activation: str, n_outputs: int) -> list[Layer]:
         """All layers, with `hidden` and `activation` standing in for unnamed settings."""
@@ -95,10 +83,6 @@ class NetworkOptions:
         return [*(Layer(*layer) for layer in settings), Layer(n_outputs, bias=biases[-1])]
 
 
-def _check_dropout(name: str, value: Any) -> float:
-    return check_number(name, value, 0, 1, ends="[)")
-
-
 def per_layer(name: str, values: tuple, count: int, layer: str = "hidden layer") -> tuple:
     if len(values) not in (1, count):
         raise ArgumentError(
@@ -107,136 +91,153 @@ def per_layer(name: str, values: tuple, count: int, layer: str = "hidden layer")
     return values * count if len(values) == 1 else values
 
 
-@dataclass(frozen=True, kw_only=True)
-class StepOptions:
-    optimizer: Optimizer | None  # None is the automatic recipe
-    lr: float | None
-    lr_scheduler: Schedule | None
-    epochs: int | None
-    batchsize: int | None
-    shuffle: bool
-    drop_last: bool
-    lambda_: float
-    alpha: float
-    early_stopping: int | None
-    burnin: int | None
-    baseloss: float | None
-    validation_every: int | None
-    validation_batchsize: int | None
-    metrics: tuple[Metric, ...]
-    monitor: str | None
-
-    def __post_init__(self) -> None:
-        _settle(
-            self,
-            {
-                "optimizer": _check_optimizer,
-                "lr": lambda name, value: check_number(name, value, 0, 1e30, ends="(]"),
-                "lr_scheduler": _check_schedule,
-                "epochs": check_count,
-                "batchsize": lambda name, value: check_count(name, value, 1),
-                "early_stopping": _epochs_or_off,
-                "burnin": _epochs_or_off,
-                "baseloss": check_number,
-                "validation_every": lambda name, value: check_count(name, value, 1),
-                "validation_batchsize": lambda name, value: check_count(name, value, 1),
-            },
-        )
-        object.__setattr__(self, "metrics", read_metrics(self.metrics))
-        check_flag("drop_last", self.drop_last)
-        check_flag("shuffle", self.shuffle)
-        object.__setattr__(self, "lambda_", check_number("lambda_", self.lambda_, 0))
-        object.__setattr__(self, "alpha", check_number("alpha", self.alpha, 0, 1))
+def _check_config(name: str, value: Any, kind: type, make: Callable[..., Any]) -> Any:
+    """An optimiser or a schedule from its name or its dict."""
+    if value is None or isinstance(value, kind):
+        return value
+    if isinstance(value, str):
+        return make(value)
+    if not isinstance(value, Mapping):
+        raise ArgumentTypeError(f"{name} must be a name or come from {make.__name__}(), not {value!r}.")
+    if "type" not in value or not all(isinstance(key, str) for key in value):
+        raise ArgumentError(f"A dict for {name} holds its 'type' and its options by name, not {value!r}.")
+    return make(**value)
 
 
 def _check_optimizer(name: str, value: Any) -> Optimizer | None:
-    if isinstance(value, Optimizer):
-        return value
-    if isinstance(value, Mapping):
-        return config_optimizer(**_with_type(name, value))
-    if not isinstance(value, str):
-        raise ArgumentTypeError(f"{name} must be a name or come from config_optimizer(), not {value!r}.")
-    return None if check_choice(name, value, ["auto", *OPTIMIZERS]) == "auto" else config_optimizer(value)
+    is_auto = isinstance(value, str) and check_choice(name, value, ["auto", *OPTIMIZERS]) == "auto"
+    return None if is_auto else _check_config(name, value, Optimizer, config_optimizer)
 
 
-def _with_type(name: str, config: Mapping[str, Any]) -> Mapping[str, Any]:
-    if "type" not in config or not all(isinstance(key, str) for key in config):
-        raise ArgumentError(f"A dict for {name} holds its 'type' and its options by name, not {config!r}.")
-    return config
-
-
-def _check_schedule(name: str, value: Any) -> Schedule:
-    if isinstance(value, Mapping):
-        return config_lr_scheduler(**_with_type(name, value))
-    if not isinstance(value, str | Schedule):
-        raise ArgumentTypeError(f"{name} must be a name or come from config_lr_scheduler(), not {value!r}.")
-    return config_lr_scheduler(value) if isinstance(value, str) else value
+def _epochs_or_off(name: str, value: Any) -> int | None:
+    is_off = value is None or value is False or (isinstance(value, float) and value == math.inf)
+    return None if is_off else check_count(name, value, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
+class StepOptions(OptionGroup):
+    """How a member trains, is validated and stops. An `optimizer` of None is the automatic recipe."""
+
+    optimizer: Optimizer | None = option("auto", _check_optimizer, "A name or ``config_optimizer(...)``.")
+    lr: float | None = option(
+        None, optional(check_number, 0, 1e30, ends="(]"), "The learning rate [0.01], or the recipe's peak."
+    )
+    lr_scheduler: Schedule | None = option(
+        None,
+        optional(_check_config, Schedule, config_lr_scheduler),
+        "A name or ``config_lr_scheduler(...)``.",
+    )
+    epochs: int | None = option(None, optional(check_count), "Passes over the rows [100].")
+    batchsize: int | None = option(None, optional(check_count, 1), "Rows per step [a tenth of all].")
+    shuffle: bool = option(True, check_flag, "Reorder the rows for each pass.")
+    drop_last: bool = option(False, check_flag, "Leave out a short last batch.")
+    lambda_: float = option(0.0, partial(check_number, low=0), "The size of each weight matrix's penalty.")
+    alpha: float = option(
+        0.5,
+        partial(check_number, low=0, high=1),
+        "That penalty is ``lambda_ * ((1 - alpha) * sum(abs(W)) + alpha * norm(W))``.",
+    )
+    early_stopping: int | None = option(
+        None,
+        _epochs_or_off,
+        "Stop after this many epochs without a new best validation loss (training loss, if there is none).",
+    )
+    burnin: int | None = option(
+        None, _epochs_or_off, "From this epoch on, give up if the training loss is above ``baseloss``."
+    )
+    baseloss: float | None = option(None, optional(check_number), "By default the intercept-only model's.")
+    validation_every: int | None = option(
+        None, optional(check_count, 1), "Also validate every so many steps."
+    )
+    validation_batchsize: int | None = option(None, optional(check_count, 1), "Rows to validate at once.")
+    metrics: tuple[Metric, ...] = option(
+        None,
+        lambda _, value: read_metrics(value),
+        'Names such as "accuracy", "auc", "rmse", "r2" or "recall@5", or functions ``f(true, pred)``. They '
+        "are recorded in ``model.losses``, for the validation rows or else the training rows.",
+    )
+    monitor: str | None = option(
+        None, None, "The column of ``model.losses`` that decides best epoch, early stopping and schedule."
+    )
+
+
+def check_parallel(name: str, value: Any) -> int | None:
+    """A number of threads or workers, None to leave it to pycito, or False to stay in this process."""
+    if value is None or value is True:  # True is cito's way to ask for all cores
+        return None
+    return False if value is False else check_count(name, value, 1)
+
+
+def _check_switch(name: str, value: Any) -> bool:
+    return check_flag(name, bool(value) if value in (0, 1) else value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(OptionGroup):
     """Where and how visibly training runs. None of these changes the model beyond rounding."""
 
-    device: torch.device
-    bootstrap_parallel: int | None
-    verbose: bool
-    plot: bool | None  # None follows verbose
-    NGPU: int = 1
+    device: torch.device = option(
+        "cpu", lambda _, value: check_device(value), '"cpu", "cuda", "cuda:<number>" or "mps".'
+    )
+    bootstrap_parallel: int | None = option(
+        None,
+        check_parallel,
+        "The number of threads that train members, by default as many as torch uses. Inside "
+        "``joblib.parallel_config(...)`` it counts that backend's workers, and False keeps the fit here.",
+    )
+    verbose: bool = option(True, _check_switch, "Show the progress.")
+    plot: bool | None = option(
+        None, optional(_check_switch), "In a notebook, show the live loss curve. By default as ``verbose``."
+    )
+    NGPU: int = option(1, check_count, "How many GPUs, from ``device`` on, share the members.")
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "device", check_device(self.device))
-        object.__setattr__(self, "NGPU", check_count("NGPU", self.NGPU))
-        devices_from(self.device, self.NGPU)
-        _settle(self, {"bootstrap_parallel": check_parallel})
-        for name in ("verbose",) if self.plot is None else ("verbose", "plot"):
-            value = getattr(self, name)
-            object.__setattr__(self, name, check_flag(name, bool(value) if value in (0, 1) else value))
+        super().__post_init__()
+        devices_from(self.device, self.NGPU)  # refuses more GPUs than there are
 
     @property
     def devices(self) -> list[torch.device]:
         return devices_from(self.device, self.NGPU)
 
 
-def check_parallel(name: str, value: Any) -> int | None:
-    """A number of threads or workers, None to leave it to pycito, or False to stay in this process."""
-    return False if value is False else check_threads(name, value)
+_GROUPS: dict[str, Any] = {
+    "network": NetworkOptions,
+    "rows": RowOptions,
+    "steps": StepOptions,
+    "run": RunOptions,
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Options:
+class Options(OptionGroup):
+    """All options that a fit keeps."""
+
     network: NetworkOptions
     rows: RowOptions
     steps: StepOptions
     run: RunOptions
-    standardize: bool
-    keeps_effects: bool
-    seed: int
+    standardize: bool = option(
+        True, check_flag, "Scale numeric inputs and a continuous response inside. Results keep your units."
+    )
+    keeps_effects: bool = option(True, check_flag, "Keep the conditional effects once computed.", "ce")
+    seed: int = option(
+        None,
+        lambda _, value: check_seed(value),
+        "Makes the fit repeatable. Global random state is neither read nor changed.",
+    )
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any]) -> Options:
-        return cls(
-            NetworkOptions.from_arguments(arguments),
-            _group(RowOptions, arguments),
-            _group(StepOptions, arguments),
-            _group(RunOptions, arguments),
-            check_flag("standardize", arguments["standardize"]),
-            check_flag("ce", arguments["ce"]),
-            check_seed(arguments["seed"]),
-        )
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        groups = {name: group.from_arguments(arguments) for name, group in _GROUPS.items()}
+        return cls(**groups, **cls.pick(arguments))
 
     @property
     def automatic(self) -> bool:
         return self.steps.optimizer is None
 
-    def with_settings(self, settings: Mapping[str, Any]) -> Options:
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """These options with some keywords changed. A new `lr` also replaces the optimiser's own."""
-        settings, optimizer = dict(settings), self.steps.optimizer
-        if "lr" in settings and optimizer:
-            settings.setdefault("optimizer", replace(optimizer, lr=None))
-        changed = {}
-        for name in ("network", "rows", "steps", "run"):
-            group = getattr(self, name)
-            changed[name] = replace(
-                group, **{f.name: settings[f.name] for f in fields(group) if f.name in settings}
-            )
-        return replace(self, **changed)
+        if "lr" in settings and self.steps.optimizer:
+            settings = {"optimizer": replace(self.steps.optimizer, lr=None), **settings}
+        groups = {name: replace(getattr(self, name), **kind.pick(settings)) for name, kind in _GROUPS.items()}
+        return replace(self, **groups)

@@ -1,7 +1,5 @@
 """Arguments in the plain form in which a fit keeps them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,7 +15,7 @@ PER_ROW = ("weights", "bootstrap_blocking_variable")
 
 
 def is_per_row(value: Any) -> bool:
-    """As opposed to a column's name."""
+    """Whether it holds a value per row, and not a column's name."""
     return value is not None and not np.isscalar(value)
 
 
@@ -54,8 +52,8 @@ def plain_row_options(rows: RowOptions) -> RowOptions:
 def as_lists(value: Any, withheld: list[str]) -> Any:
     """A copy with lists for arrays. Entries that are withheld are left out, and added to `withheld`."""
     if isinstance(value, dict):
-        withheld += [name for name, entry in value.items() if isinstance(entry, Withheld)]
-        return {name: as_lists(own, withheld) for name, own in value.items() if not isinstance(own, Withheld)}
+        withheld += (lacking := [name for name, entry in value.items() if isinstance(entry, Withheld)])
+        return {name: as_lists(entry, withheld) for name, entry in value.items() if name not in lacking}
     if isinstance(value, list):
         return [as_lists(entry, withheld) for entry in value]
     return value.tolist() if isinstance(value, np.ndarray) else value

@@ -1,41 +1,56 @@
-"""What every fitted model has: predictions, coefficients, its history, and more training."""
+"""The model itself: its predictions, weights and history, more training, and saving."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
+import inspect
+import os
+import textwrap
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+import torch
 
-from pycito.checks import check_choice, check_count, check_flag, suggest
+from pycito.checks import check_choice, check_count, check_flag, check_path, check_seed, suggest
 from pycito.control.checkpoints import claim_for_new_run
-from pycito.control.options import CONTROL_ARGUMENTS, Control
+from pycito.control.options import Control
 from pycito.control.rescue import Rescue
 from pycito.control.running import finish
-from pycito.errors import ArgumentError, ArgumentTypeError, TrainingError
-from pycito.fitting.continuation import continue_fit
+from pycito.errors import ArgumentError, ArgumentTypeError, TrainingError, warn
+from pycito.explain.estimability.estimable import Estimability
+from pycito.explain.explainer import Explainer
+from pycito.explain.population import explainer_of
+from pycito.families import Joint
+from pycito.fitting.continuation import CHANGEABLE, continue_fit
 from pycito.fitting.fit import Fit
+from pycito.fitting.options import NetworkOptions
+from pycito.fitting.plain_arguments import as_lists
 from pycito.fitting.start import basis_entries
 from pycito.fitting.terms import channel_entries
 from pycito.formula import Columns
 from pycito.models.predictions import predict_features, predict_outputs
+from pycito.nets.export import as_module
 from pycito.nets.predictor import Predictor
+from pycito.report.advice import advice, with_advice
+from pycito.report.front import ParetoFront
 from pycito.report.history import checks_table, history_table, hooks_table
 from pycito.report.history_figure import history_figure
-from pycito.report.overview import overview
+from pycito.report.overview import html_overview, overview
 from pycito.report.statuses import statuses
+from pycito.storage.model_file import save_model
 from pycito.storage.pickles import from_pickle, to_pickle
 from pycito.threads import with_own_threads
+from pycito.training.dataset import Dataset
 from pycito.training.member import DIVERGED
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+Cached = TypeVar("Cached")
+
 
 class MissingAttributeError(ArgumentError, AttributeError):
-    """Also an AttributeError, so that `hasattr` and tools that list a model's attributes work."""
+    """An attribute that this model lacks. It is an AttributeError too, so that `hasattr` works."""
 
 
 class Model:
@@ -48,6 +63,9 @@ class Model:
 
     def __repr__(self) -> str:
         return overview(type(self).__name__, self._fit, self._uses_best)
+
+    def _repr_html_(self) -> str:
+        return html_overview(type(self).__name__, self._fit, self._uses_best)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_fit": to_pickle(self._fit), "_cache": {}}
@@ -69,17 +87,46 @@ class Model:
     def _uses_best(self) -> bool:
         return self.use_model_epoch == "best"
 
+    def _cached(self, key: Any, make: Callable[[], Cached]) -> Cached:
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]
+
     @property
     def _predictor(self) -> Predictor:
-        if "predictor" not in self._cache:
-            self._cache["predictor"] = self._fit.predictor(self._uses_best)
-        return self._cache["predictor"]
+        return self._cached("predictor", lambda: self._fit.predictor(self._uses_best))
+
+    @property
+    def _explainer(self) -> Explainer:
+        return self._cached("explainer", lambda: explainer_of(self._fit, self._predictor))
+
+    @property
+    def _estimability(self) -> Estimability:
+        return self._cached("estimability", lambda: Estimability(self._fit, self._explainer))
 
     def _columns(self, data: Any, unseen: str = "error") -> Columns:
+        """The inputs of new rows, or else of those that the model was fitted to."""
         check_choice("unseen", unseen, ("error", "average"))
-        return (
-            self._fit.dataset.sample.columns if data is None else self._fit.encoder.read(data, unseen=unseen)
-        )
+        if data is None:
+            return self._fit.dataset.sample.columns
+        self._check_ranges(columns := self._fit.encoder.read(data, unseen=unseen))
+        return columns
+
+    def _dataset(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Dataset:
+        """New rows with their response."""
+        fit = self._fit
+        dataset = Dataset.of_new_rows(fit.encoder, fit.family, fit.options.rows, data, Y, weights, unseen)
+        self._check_ranges(dataset.sample.columns)
+        return dataset
+
+    def _check_ranges(self, columns: Columns) -> None:
+        sources = [columns.arrays[name] for name in self._fit.encoder.arrays]
+        for tower, _ in self._fit.net.on_arrays:
+            tower.check_range(sources[tower.array])
+
+    def _seed(self, seed: Any) -> int:
+        """By default the fit's, so that repeated calls agree."""
+        return self._fit.options.seed if seed is None else check_seed(seed)
 
     def _member(self, member: Any) -> Predictor:
         member = check_count("member", member, 0, len(self._fit.members) - 1)
@@ -123,7 +170,8 @@ class Model:
         """One row per candidate of a tuned fit: ``train`` and ``test`` loss, ``status``, and its settings."""
         if self._fit.tuning is None:
             return None
-        table = self._fit.tuning.copy()
+        prefix = self._fit.options.network.prefix
+        table = self._fit.tuning.rename(columns={name: prefix + name for name in NetworkOptions.declared()})
         if "models" in table:
             table["models"] = [[type(self)(fit) for fit in fits] for fits in table["models"]]
         return table
@@ -133,6 +181,71 @@ class Model:
         """Each member as a model of its own."""
         fit = self._fit
         return [type(self)(replace(fit, members=[member]), self._chosen_epoch) for member in fit.members]
+
+    @property
+    def pareto_front(self) -> ParetoFront:
+        """The best trade-offs between the objectives, with ``to_frame()``, ``plot()`` and ``[entry]``."""
+        if not isinstance(self._fit.family, Joint):
+            raise MissingAttributeError(
+                f"A Pareto front needs several objectives, and this model has the one loss "
+                f"{self._fit.family.name!r}. Fit with loss=objectives({{...}})."
+            )
+        return ParetoFront(self._fit, type(self))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The fit's arguments and seed, for JSON or YAML: ``dnn(data=df, **settings)`` repeats the fit.
+
+        Functions and modules of yours stay in it as they are. After ``continue_training``, these are still
+        the settings of the first fit.
+
+        Examples
+        --------
+        >>> import plotly.data, pycito
+        >>> tips = plotly.data.tips()
+        >>> model = pycito.dnn("tip ~ .", tips, epochs=2, verbose=False)
+        >>> pycito.dnn(data=tips, **model.settings).predict().equals(model.predict())
+        True
+        """
+        if not self._fit.call:
+            raise MissingAttributeError(
+                "This model has no record of its arguments, as it is a candidate of a tuned fit. "
+                "print(model) shows what was used."
+            )
+        withheld: list[str] = []
+        settings = as_lists(self._fit.call, withheld)
+        if withheld:
+            warn(f"The settings lack {' and '.join(withheld)}, given as data. Add that to repeat the fit.")
+        return settings
+
+    @property
+    def net(self) -> torch.nn.Module:
+        """The model as a plain torch module in evaluation mode. Each access makes a new copy.
+
+        Its output is on the link scale, as float64 shaped (row, output), and the inverse link of it is
+        ``predict()``. For one member or an identity link, it equals ``predict(type="link")``. Otherwise it is
+        the link of the members' mean response, where ``predict(type="link")`` is the mean of their links.
+
+        It takes those of these arguments that the model has, in this order:
+
+        x
+            ``model_matrix()``, shaped (row, column).
+        codes
+            Integers shaped (row, embedding): positions in ``embeddings(column).index``, or -1 for the
+            average level.
+        offset
+            The sum of the formula's offsets, shaped (row,).
+        array_0, array_1, ...
+            The samples of each array input, shaped (row, channel, *spatial), after any transform of yours.
+
+        Examples
+        --------
+        >>> import plotly.data, pycito
+        >>> model = pycito.dnn("tip ~ total_bill + day", plotly.data.tips(), epochs=5, verbose=False)
+        >>> model.net(torch.tensor(model.model_matrix().to_numpy())).shape
+        torch.Size([244, 1])
+        """
+        return as_module(self._predictor)
 
     @with_own_threads
     def predict(
@@ -173,9 +286,8 @@ class Model:
         check_choice("reduce", reduce, ("mean", "median", "none"))
         columns = self._columns(newdata, unseen)
         if check_flag("return_embeddings", return_embeddings):
-            return predict_features(
-                self._predictor, columns, reduce == "none", layer, self._fit.kind == "cnn"
-            )
+            flattened = self._fit.kind == "cnn"
+            return predict_features(self._predictor, columns, reduce == "none", layer, flattened)
         if layer is not None:
             raise ArgumentError(
                 "layer chooses the embeddings to return. Pass return_embeddings=True as well."
@@ -218,22 +330,20 @@ class Model:
         net = self._fit.net
         embedded = [embedding.column for embedding in net.embeddings]
         if column not in embedded:
-            known = (
-                f"The embedded columns are {embedded}."
-                if embedded
-                else "Embed a factor with e() in the formula."
-            )
-            raise ArgumentError(
-                f"The model has no embedding of {column!r}.{suggest(column, embedded)} {known}"
-            )
+            how = "Embed a factor with e() in the formula."
+            fix = f"The embedded columns are {embedded}." if embedded else how
+            raise ArgumentError(f"The model has no embedding of {column!r}.{suggest(column, embedded)} {fix}")
         position = embedded.index(column)
         vectors = net.tables[position].of(self._member(member).weights[0].numpy())[:-1]
         levels = pd.Index(net.embeddings[position].levels, name=column)
         return pd.DataFrame(vectors.astype(float), levels, [f"dim_{k + 1}" for k in range(vectors.shape[1])])
 
-    def analyze_training(self) -> Figure:
-        """Training and validation loss by epoch, beside the baseline, and below them the metrics."""
-        return history_figure(self._fit)
+    def analyze_training(self) -> "Figure":
+        """Training and validation loss by epoch, beside the baseline, and below them the metrics.
+
+        If the fit ended above its baseline, was still improving or overfitted, a note says what to try.
+        """
+        return with_advice(history_figure(self._fit), advice(self._fit, self._uses_best))
 
     def continue_training(
         self,
@@ -260,10 +370,9 @@ class Model:
             "error", or "average" to train on rows with new levels too. Those levels get no effect of their
             own: they have the average effect, as in ``predict``.
         changed_params, **changes
-            New values for ``optimizer``, ``lr``, ``lr_scheduler``, ``batchsize``, ``shuffle``, ``lambda_``,
-            ``alpha``, ``dropout``, ``drop_last``, ``early_stopping``, ``burnin``, ``baseloss``,
-            ``validation_every``, ``validation_batchsize``, ``device``, ``verbose``, ``plot`` and
-            ``bootstrap_parallel``; with new rows, also for ``validation``, ``weights``, ``class_weights`` and
+            New values for ``dropout`` and for
+            {changeable}.
+            With new rows, also for ``validation``, ``weights``, ``class_weights`` and
             ``bootstrap_blocking_variable``. ``callbacks``, ``hooks`` and ``checkpoint`` hold for one call.
             A cnn takes ``data_augmentation`` in place of ``dropout``, and an mmn ``fusion_dropout`` too.
         init_optimizer
@@ -281,14 +390,43 @@ class Model:
             raise ArgumentError("Give the new rows either as data, or as X and Y, or as dataList.")
         check_choice("unseen", unseen, ("error", "average"))
         with Rescue(self) as rescue:
-            new_rows = None
+            encoder, new_rows = self._fit.encoder, None
             if tables:
-                new_rows = (
-                    self._fit.encoder.read(tables[0], unseen=unseen, response=True, Y=Y),
-                    self._fit.encoder.lookup_frame(tables[0], Y),
-                )
-            control = Control.from_arguments({name: changes.pop(name, None) for name in CONTROL_ARGUMENTS})
+                columns = encoder.read(tables[0], unseen=unseen, response=True, Y=Y)
+                new_rows = columns, encoder.lookup_frame(tables[0], Y)
+            control = Control(**{name: changes.pop(name) for name in Control.pick(changes)})
             job = continue_fit(self._fit, changes, new_rows, check_flag("init_optimizer", init_optimizer))
             with claim_for_new_run(control.checkpoint):
                 rescue.model = finish(job, control, type(self), self._chosen_epoch)
         return rescue.model
+
+    continue_training.__doc__ = (inspect.getdoc(continue_training) or "").replace(
+        "{changeable}", "\n    ".join(textwrap.wrap(", ".join(f"``{name}``" for name in CHANGEABLE), 100))
+    )
+
+    @with_own_threads
+    def save(self, path: str | os.PathLike, keep_data: bool = False) -> None:
+        """Write the model to one file, from which ``pycito.load`` reads it in this or any later release.
+
+        The file holds no code. An earlier file at ``path`` is replaced only once the new one is whole.
+
+        Parameters
+        ----------
+        path
+            A file in an existing folder, by custom with the suffix ".pycito".
+        keep_data
+            Also write the rows that the model was fitted to, images included. Explanations, residuals and
+            further training need them; without this, pass them to ``load``.
+
+        Examples
+        --------
+        >>> import tempfile, plotly.data, pycito
+        >>> tips = plotly.data.tips()
+        >>> model = pycito.dnn("tip ~ .", tips, epochs=2, verbose=False)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/tips.pycito")
+        ...     pycito.load(f"{folder}/tips.pycito").predict(tips).equals(model.predict(tips))
+        True
+        """
+        path = check_path("path", path).resolve()  # a link stays, and its target is replaced
+        save_model(path, self._fit, self._chosen_epoch, check_flag("keep_data", keep_data))

@@ -1,6 +1,4 @@
-"""How well a model fits: scores, residuals and simulated responses."""
-
-from __future__ import annotations
+"""How well a model fits: scores, residuals, simulated responses and intervals."""
 
 from typing import Any
 
@@ -9,25 +7,29 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pycito.checks import check_choice, check_count, check_flag, check_seed
-from pycito.data.weights import read_weights
-from pycito.errors import ArgumentError, DataError
-from pycito.families import Head, Joint, Parameters, heads_of
+from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed
+from pycito.errors import ArgumentError
+from pycito.explain.population import uncertainty_of
+from pycito.families import Family, Joint, Parameters
 from pycito.families.numerics import to_tensor
-from pycito.families.responses import are_whole
-from pycito.families.trials import TRIALS
 from pycito.formula import Columns
+from pycito.inference.intervals import confidence_intervals, prediction_intervals
+from pycito.inference.parameters import parameter_table
+from pycito.memory import CACHE_CELLS, runs
 from pycito.models.base import Model
+from pycito.models.predictions import require_held_out
+from pycito.models.trials import observed_counts, trials_of_shares
+from pycito.report.notes import uncertainty_note
+from pycito.report.results import Result
 from pycito.threads import with_own_threads
 from pycito.training.dataset import Dataset
 from pycito.training.metrics import objective_columns
 
 MOST_SIMULATED = 2 * 10**9
-_SIMULATED_AT_ONCE = 2**20
 
 
 class Diagnostics(Model):
-    """Several members act as one model here: the one whose mean is the average of theirs."""
+    """The methods that compare a model with data. Its members act as one, whose mean is their average."""
 
     @with_own_threads
     def _pooled(self, columns: Columns) -> tuple[Tensor, Parameters]:
@@ -45,37 +47,7 @@ class Diagnostics(Model):
         dataset = self._fit.dataset
         (eta, parameters), y = self._pooled(dataset.sample.columns), torch.from_numpy(dataset.y)[None]
         parameters |= self._fit.family.residual_parameters(eta, y, dataset.weights)
-        return eta, y, parameters | self._weights_as_trials(dataset.sample.weights)
-
-    @property
-    def _shares_of_trials(self) -> list[Head]:
-        """The responses that are shares, with their numbers of trials as the fit's weights."""
-        y, weights = self._fit.dataset.y, self._fit.dataset.sample.weights
-        if weights is None:
-            return []
-        heads = heads_of(self._fit.family)
-        return [h for h in heads if h.family.weights_are_trials(y[:, h.targets], h.weights(weights))]
-
-    def _weights_as_trials(self, weights: Any) -> Parameters:
-        found: Parameters = {}
-        for head in self._shares_of_trials:
-            trials = np.nan_to_num(head.weights(weights))
-            if not are_whole(trials):
-                raise DataError("The response is a share, so weights must be whole numbers of trials.")
-            found |= head.qualified({TRIALS: torch.from_numpy(trials.round())[None]})
-        return found
-
-    def _counts(self, newdata: Any, Y: Any, unseen: str) -> np.ndarray | None:
-        """The targets of these rows if the loss takes their numbers of trials from them, else None."""
-        fit = self._fit
-        if newdata is None and Y is not None:
-            raise ArgumentError("Y is the response of the rows of newdata. Pass newdata as well.")
-        if not fit.family.needs_trials:
-            return None
-        if newdata is None:
-            return fit.dataset.y
-        response = fit.encoder.response(fit.encoder.read(newdata, unseen=unseen, response=True, Y=Y))
-        return None if response is None else fit.family.encode(response)
+        return eta, y, parameters | trials_of_shares(self._fit)
 
     def score(
         self,
@@ -123,11 +95,6 @@ class Diagnostics(Model):
         metrics = fit.family.metrics(fit.family.mean(eta, parameters), dataset.y, dataset.weights)
         return pd.Series(losses | metrics, name="score")
 
-    def _dataset(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Dataset:
-        """New rows with their response."""
-        fit = self._fit
-        return Dataset.of_new_rows(fit.encoder, fit.family, fit.options.rows, data, Y, weights, unseen)
-
     def residuals(self, type: str = "response", seed: int | None = None) -> pd.DataFrame:
         """Residuals of the rows that the model was fitted to, one column per response.
 
@@ -145,7 +112,7 @@ class Diagnostics(Model):
         family, names = fit.family, fit.family.response_names
         if type == "quantile":
             below, at = family.cdf(eta, y, parameters)
-            rng = np.random.default_rng(fit.options.seed if seed is None else check_seed(seed))
+            rng = np.random.default_rng(self._seed(seed))
             tiny = np.finfo(float).eps
             levels = (below + rng.random(at.shape) * (at - below)).clip(tiny, 1 - tiny)
             values = torch.special.ndtri(torch.from_numpy(levels)).numpy()
@@ -191,54 +158,96 @@ class Diagnostics(Model):
         """
         fit, nsim = self._fit, check_count("nsim", nsim, 1)
         family, rng = fit.family, np.random.default_rng(check_seed(seed))
-        (eta, _, parameters), counts = self._fitted(), self._counts(newdata, Y, unseen)
+        (eta, _, parameters), counts = self._fitted(), observed_counts(fit, newdata, Y, unseen)
         columns, trials = self._columns(newdata, unseen), None if counts is None else to_tensor(counts)[None]
-        parameters |= self._trials_of_shares(newdata, Y, weights)
+        parameters |= trials_of_shares(fit, newdata, Y, weights)
         eta = eta if newdata is None else self._pooled(columns)[0]
         if nsim * eta.numel() > MOST_SIMULATED:
             raise ArgumentError(
                 f"nsim={nsim} asks for more than {MOST_SIMULATED:,} values. Simulate in parts."
             )
 
-        step = max(1, _SIMULATED_AT_ONCE // max(eta.numel(), 1))
-        sizes = [min(step, nsim - start) for start in range(0, nsim, step)]
-        draws = np.concatenate(
-            [family.sample(eta.expand(size, -1, -1), trials, parameters, rng) for size in sizes]
-        )
-        labels = [f"sim_{k + 1}" for k in range(nsim)]
-        several = len(family.sample_names) > 1
-        names = pd.MultiIndex.from_product([labels, family.sample_names]) if several else labels
-        values = draws.swapaxes(0, 1).reshape(len(columns), len(names))
-        if not any(family.sample_classes):
-            return pd.DataFrame(values, columns.index, names)
-        kinds = [classes and pd.CategoricalDtype(classes) for classes in family.sample_classes] * nsim
-        drawn = {
-            k: pd.Categorical.from_codes(np.nan_to_num(own, nan=-1).astype(int), dtype=kind) if kind else own
-            for k, (own, kind) in enumerate(zip(values.T, kinds, strict=True))
-        }
-        return pd.DataFrame(drawn, columns.index).set_axis(names, axis=1)
+        etas = eta.expand(nsim, -1, -1)
+        parts = runs(nsim, CACHE_CELLS // max(eta.numel(), 1))
+        draws = np.concatenate([family.sample(etas[part], trials, parameters, rng) for part in parts])
+        return _simulated_table(draws, family, columns.index)
 
-    def _trials_of_shares(self, newdata: Any, Y: Any, weights: Any) -> Parameters:
-        """The trials of these rows, for the responses that were fitted with theirs as weights."""
-        if newdata is not None and self._shares_of_trials:
-            return self._weights_as_trials(self._new_trials(newdata, Y, weights))
-        if weights is not None:
+    @with_own_threads
+    def predict_interval(
+        self,
+        newdata: Any = None,
+        kind: str = "confidence",
+        level: float = 0.95,
+        unseen: str = "error",
+        *,
+        Y: Any = None,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """Predictions on the response scale, with intervals.
+
+        Parameters
+        ----------
+        newdata, unseen
+            As in ``predict``. Prediction intervals for counts of successes also need the response's columns,
+            for each row's number of trials.
+        Y
+            Those columns, for a model fitted with ``X=`` and ``Y=``.
+        weights
+            The trials of the rows of ``newdata``, as in ``simulate``.
+        kind
+            "confidence" covers the mean response, and needs a bootstrap. "prediction" covers a new
+            observation, and is calibrated on the rows that members did not train on.
+        level
+            The share of cases that an interval is to cover.
+
+        Returns
+        -------
+        ``response, estimate, se, lower, upper`` on the index of ``newdata``, one response after another.
+        ``se`` is always that of the estimate.
+        """
+        check_choice("kind", kind, ("confidence", "prediction"))
+        level, fit = check_number("level", level, 0, 1, ends="()"), self._fit
+        family, uncertainty, columns = fit.family, uncertainty_of(fit), self._columns(newdata, unseen)
+        if kind == "confidence":
+            if uncertainty.df is None:
+                raise ArgumentError(
+                    "Confidence intervals come from the spread of bootstrap replicates, and this model has "
+                    "fewer than two. Fit with bootstrap=30 or more."
+                )
+            widened = self._estimability.bounds.widened if isinstance(fit.data, Dataset) else None
+            return confidence_intervals(self._predictor, uncertainty, columns, level, widened)
+        if family.classes is not None and len(family.response_names) > 1 and not family.needs_trials:
             raise ArgumentError(
-                "weights gives the trials of the rows of newdata, for shares that were fitted with their "
-                "trials as weights. Leave it out."
+                "kind='prediction' needs a response on a scale, and this one is a class. Use "
+                "predict(type='response') for the chance of each class, or kind='confidence'."
             )
-        return self._weights_as_trials(self._fit.dataset.sample.weights)
+        counts, shares = observed_counts(fit, newdata, Y, unseen), trials_of_shares(fit, newdata, Y, weights)
+        predictor, dataset = self._predictor, fit.dataset.validation or fit.dataset
+        if dataset is fit.dataset:
+            held = require_held_out(fit, "A prediction interval", shared=True)
+        else:
+            held = np.ones((len(predictor), len(dataset.y)), bool)
+        return prediction_intervals(predictor, uncertainty, dataset, held, columns, counts, shares, level)
 
-    def _new_trials(self, newdata: Any, Y: Any, weights: Any) -> np.ndarray:
-        fit = self._fit
-        frame = fit.encoder.lookup_frame(newdata, Y)
-        weights = fit.options.rows.for_scoring(frame, weights).weights
-        if weights is None:
-            raise DataError(
-                "The response is a share of the trials in the fit's weights, and newdata has no such "
-                "column. Pass each row's number of trials as weights."
-            )
-        trials = read_weights(weights, frame)
-        if trials.shape[1] not in (1, fit.family.n_terms):
-            raise DataError(f"weights has {trials.shape[1]} columns. Give one, with each row's trials.")
-        return trials
+    @property
+    def loss_parameters(self) -> Result:
+        """The loss's own parameters, such as ``sigma`` or ``theta``: the members' medians, as a result."""
+        uncertainty = uncertainty_of(self._fit)
+        table = parameter_table(self._predictor, uncertainty)
+        return Result("Loss parameters", table, [uncertainty_note(uncertainty)])
+
+
+def _simulated_table(draws: np.ndarray, family: Family, index: pd.Index) -> pd.DataFrame:
+    """From draws shaped (simulation, row, response), in which classes are codes."""
+    labels = [f"sim_{k + 1}" for k in range(len(draws))]
+    several = len(family.sample_names) > 1
+    names = pd.MultiIndex.from_product([labels, family.sample_names]) if several else labels
+    values = draws.swapaxes(0, 1).reshape(len(index), len(names))
+    if not any(family.sample_classes):
+        return pd.DataFrame(values, index, names)
+    kinds = [classes and pd.CategoricalDtype(classes) for classes in family.sample_classes] * len(draws)
+    columns = [
+        pd.Categorical.from_codes(np.nan_to_num(column, nan=-1).astype(int), dtype=kind) if kind else column
+        for column, kind in zip(values.T, kinds, strict=True)
+    ]
+    return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)

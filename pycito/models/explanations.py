@@ -1,41 +1,64 @@
-"""Each variable's effect and importance, and their summary."""
+"""What a model has learnt about each variable: its effect, its importance and its curves."""
 
-from __future__ import annotations
-
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed
+from pycito.checks import check_choice, check_count, check_flag, check_number
 from pycito.errors import ArgumentError
 from pycito.explain.components import predicted_by_arrays
+from pycito.explain.curves.ale import Binning, accumulate, mean_prediction
+from pycito.explain.curves.cito_ale import integrated
+from pycito.explain.curves.curve import Curve, curve_table, rug
+from pycito.explain.curves.pair_ale import accumulate_pair
+from pycito.explain.curves.pdp import individual_curves, partial_dependence
 from pycito.explain.effects.bias import effect_bias
 from pycito.explain.effects.query import EffectQuery
+from pycito.explain.effects.secants import Secant, needed_secants
 from pycito.explain.effects.slopes import finite_steps
 from pycito.explain.importance import permutation as measures
 from pycito.explain.importance import variances
 from pycito.explain.importance.conditional import ConditionalShuffle, affordable_repeats
 from pycito.explain.population import held_out, new_rows, training_rows, uncertainty_of
 from pycito.explain.rows import Rows
-from pycito.explain.selection import blocks_in, read_groups, read_rows
-from pycito.models.explaining import MOST_POINTS, SCALES, Explaining
-from pycito.report.notes import (
-    IMPORTANCE_TITLES,
-    ONE_SIDED,
-    SEPARATED_CURVES,
-    effect_notes,
-    estimability_notes,
-    secant_notes,
-    uncertainty_note,
-)
-from pycito.report.results import Effects, Importance, Result
+from pycito.explain.selection import blocks_in, read_groups, read_rows, read_variables
+from pycito.inference.ranges import UNBOUNDED, Range, mean_range
+from pycito.models.base import Model
+from pycito.models.predictions import require_held_out
+from pycito.report import notes
+from pycito.report.results import Curves, Effects, Importance, Result
 from pycito.report.summary import Summary
+from pycito.report.units import units_of
 from pycito.threads import with_own_threads
 
+SCALES = ("response", "link")
+MOST_POINTS = 1000  # for K, resolution_ice and n_permute
 _TINY_STEP = 1e-4  # standard deviations; stands for a derivative beside a contrast
 
 
-class Explanations(Explaining):
+class Explanations(Model):
+    """The methods that explain a model. Each explains every member in use, and then pools them."""
+
+    @property
+    def _has_only_arrays(self) -> bool:
+        return bool(self._fit.encoder.arrays) and not self._fit.encoder.variables
+
+    def _need_variables(self, method: str) -> None:
+        if self._has_only_arrays:
+            raise ArgumentError(
+                f"{method}() describes the variables of a table, and this model has only array inputs. "
+                "See gradient_maps() for what matters within a sample."
+            )
+
+    def _secants(self, scale: str) -> list[dict[str, Secant]]:
+        fit, explainer = self._fit, self._explainer
+        return self._cached(("secants", scale), lambda: needed_secants(explainer, training_rows(fit), scale))
+
+    def _rows(self, data: Any, unseen: str) -> Rows:
+        return read_rows(self._fit, self._predictor, data, unseen)[0]
+
     def summary(self, importance: str | None = None, type: str = "response", n_permute: int = 10) -> Summary:
         """Each variable's importance and average effect, under a header that describes the fit.
 
@@ -54,18 +77,16 @@ class Explanations(Explaining):
         That of an mmn also has ``inputs``, from ``input_importance``. That of a cnn lists its layers instead.
         """
         if importance is not None:
-            check_choice("importance", importance, IMPORTANCE_TITLES)
+            check_choice("importance", importance, notes.IMPORTANCE_TITLES)
         check_choice("type", type, SCALES)
         return self._summary(importance, type, n_permute)
 
     def _summary(self, importance: str | None, scale: str, n_permute: int) -> Summary:
-        return Summary(self._fit, self._uses_best, **self._summarised(importance, scale, n_permute))
+        return Summary(self._fit, self._uses_best, **self._summary_tables(importance, scale, n_permute))
 
-    def _summarised(self, importance: str | None, scale: str, n_permute: int) -> dict[str, Result]:
-        return {
-            "importance": self.importance(importance, type=scale, n_permute=n_permute),
-            "effects": self.conditional_effects(type=scale),
-        }
+    def _summary_tables(self, importance: str | None, scale: str, n_permute: int) -> dict[str, Result]:
+        importances = self.importance(importance, type=scale, n_permute=n_permute)
+        return {"importance": importances, "effects": self.conditional_effects(type=scale)}
 
     @with_own_threads
     def conditional_effects(
@@ -119,27 +140,18 @@ class Explanations(Explaining):
         steps = finite_steps(rows.columns, fit.dataset.sample.columns, explainer.numbers, step)
         secants = [] if finite else self._secants(scale)
         query = EffectQuery(explainer, rows, scale, interactions, steps, finite, secants)
-        checks_bias = explainer.uncertainty.df and fit.net.linear_path and fit.members[0].history
-        corrections, determined = (
-            effect_bias(explainer, training_rows(fit), fit.dataset, scale) if checks_bias else (None, [])
-        )
-        untested = (
-            predicted_by_arrays(explainer, fit.dataset.sample.columns) if explainer.uncertainty.df else []
-        )
-        table = query.averages(self._estimability, corrections, untested)
+        estimability, has_errors = self._estimability, bool(explainer.uncertainty.df)
+        corrections, determined = None, list[str]()
+        if has_errors and fit.net.linear_path and fit.members[0].history:
+            corrections, determined = effect_bias(explainer, training_rows(fit), fit.dataset, scale)
+        untested = predicted_by_arrays(explainer, fit.dataset.sample.columns) if has_errors else []
+        table = query.averages(estimability, corrections, untested)
         if by is not None:
             table.insert(0, "group" if name in table else name, labels.repeat(len(table) // len(labels)))
-        notes = [
-            *estimability_notes(explainer, self._estimability, scale),
-            *secant_notes(secants),
-            *effect_notes(
-                explainer,
-                len(rows),
-                [n for n in determined if not self._estimability.aliased[n].all()],
-                untested,
-            ),
-        ]
-        result = Effects(f"Average effects on the {scale} scale", table, notes, query)
+        determined = [name for name in determined if not estimability.aliased[name].all()]
+        footnotes = [*notes.estimability_notes(explainer, estimability, scale), *notes.secant_notes(secants)]
+        footnotes += notes.effect_notes(explainer, len(rows), determined, untested)
+        result = Effects(f"Average effects on the {scale} scale", table, footnotes, query)
         if key and fit.options.keeps_effects:
             self._cache[key] = result
         return result
@@ -182,19 +194,22 @@ class Explanations(Explaining):
         fit, scale = self._fit, check_choice("type", type, SCALES)
         if method is None:
             method = "conditional" if uncertainty_of(fit).df and held_out(fit, shared=False).any() else "ale"
-        check_choice("method", method, IMPORTANCE_TITLES)
+        check_choice("method", method, notes.IMPORTANCE_TITLES)
         repeats = check_count("n_permute", n_permute, 1, MOST_POINTS)
-        seed = fit.options.seed if seed is None else check_seed(seed)
+        seed = self._seed(seed)
         if Y is not None and data is None:
             raise ArgumentError("Y is the response of the rows of data. Pass data as well.")
         explainer = self._explainer
         if method in ("ale", "ce"):
             table = self._variances(method == "ale", self._rows(data, unseen), scale)
-            notes = [SEPARATED_CURVES] * bool(method == "ale" and explainer.separated_on(scale).any())
+            footnotes = (
+                [notes.SEPARATED_CURVES] if method == "ale" and explainer.separated_on(scale).any() else []
+            )
         else:
             table = self._shuffled(method == "conditional", data, Y, unseen, repeats, seed)
-            notes = [ONE_SIDED] * bool(table["p_value"].notna().any())
-        return Importance(IMPORTANCE_TITLES[method], table, [*notes, uncertainty_note(explainer.uncertainty)])
+            footnotes = [notes.ONE_SIDED] if table["p_value"].notna().any() else []
+        footnotes.append(notes.uncertainty_note(explainer.uncertainty))
+        return Importance(notes.IMPORTANCE_TITLES[method], table, footnotes)
 
     def _variances(self, of_ale: bool, rows: Rows, scale: str) -> pd.DataFrame:
         fit, explainer = self._fit, self._explainer
@@ -202,9 +217,8 @@ class Explanations(Explaining):
         if of_ale:
             centers = draws = variances.by_ale(explainer, rows, scale, as_cito=not fit.options.automatic)
             return variances.variance_table(explainer, responses, centers, draws)
-        both = variances.by_effects(
-            explainer, rows, scale, {name for own in self._secants(scale) for name in own}
-        )
+        by_secant = {name for secants in self._secants(scale) for name in secants}
+        both = variances.by_effects(explainer, rows, scale, by_secant)
         if fit.family.name == "cross-entropy":
             responses, both = (fit.dataset.sample.response.label,), both.sum(-1, keepdims=True)
         return variances.variance_table(explainer, responses, *both)
@@ -220,12 +234,135 @@ class Explanations(Explaining):
             blocks = blocks_in(fit, fit.encoder.lookup_frame(data, Y), dataset.sample.kept)
             rows = new_rows(fit, dataset.sample.columns, dataset.sample.weights, blocks)
         if not conditional:
-            return measures.by_permutation(
-                explainer, rows, dataset, measures.plain_shuffle(rows, repeats, seed), repeats
-            )
-        held = self._held_out("The conditional importance", shared=False) if rows.trained_on else None
-        repeats = affordable_repeats(
-            explainer, explainer.members * len(rows) if held is None else held.sum(), repeats
-        )
+            plain = measures.plain_shuffle(rows, repeats, seed)
+            return measures.by_permutation(explainer, rows, dataset, plain, repeats)
+        held = require_held_out(fit, "The conditional importance", shared=False) if rows.trained_on else None
+        predictions = explainer.members * len(rows) if held is None else held.sum()
+        repeats = affordable_repeats(explainer, predictions, repeats)
         shuffle = ConditionalShuffle(explainer, rows, blocks, repeats, seed)
         return measures.by_conditional_permutation(explainer, rows, dataset, shuffle, repeats, held)
+
+    @with_own_threads
+    def ale(
+        self,
+        variable: Any = None,
+        data: Any = None,
+        type: str = "response",
+        analytical: bool = True,
+        center: bool = False,
+        K: int = 10,
+        ALE_type: str = "quantile",
+        unseen: str = "error",
+    ) -> Curves:
+        """Accumulated local effects: response curves that stay valid when variables are correlated.
+
+        Parameters
+        ----------
+        variable
+            A name or a list of names; by default all. ``"a:b"`` or ``("a", "b")`` gives what a pair does
+            beyond its two curves, always from bins and centred.
+        data
+            The rows to use. By default those that the model was fitted to.
+        type
+            The scale: "response" or "link".
+        analytical, center
+            Follow the change from each observed value to the next and, unless ``center``, add the mean
+            prediction. Otherwise add up the differences across bins; such curves are always centred.
+        K, ALE_type
+            The most bins, and whether they are "quantile" or "equidistant".
+        unseen
+            As in ``predict``.
+
+        Returns
+        -------
+        A result with the columns ``variable, response, x, estimate, se, lower, upper``; a pair adds ``x2``.
+        """
+        self._need_variables("ale")
+        scale = check_choice("type", type, SCALES)
+        binned = not check_flag("analytical", analytical)
+        lifted = not check_flag("center", center) and not binned
+        bins = check_count("K", K, 1, MOST_POINTS)
+        binning = Binning(bins, check_choice("ALE_type", ALE_type, ("quantile", "equidistant")))
+        chosen = read_variables(variable, self._fit, pairs=True)
+        explainer, rows = self._explainer, self._rows(data, unseen)
+        singles = [names[0] for names in chosen if len(names) == 1]
+        height = mean_prediction(explainer, rows, scale) if lifted and singles else None
+        found = accumulate(explainer.precise, rows, singles, scale, binning if binned else None, height)
+        if analytical and not self._fit.options.automatic:
+            found = integrated(explainer, rows, found, scale, height)
+        curves = [
+            found[names[0]] if len(names) == 1 else accumulate_pair(explainer, rows, names, scale, binning)
+            for names in chosen
+        ]
+        separated = explainer.separated_on(scale) & bool(singles)
+        title = "Partial dependence in place of ALE" if separated.all() else "Accumulated local effects"
+        are_chances = separated & (lifted and len(singles) == len(chosen))
+        bounds = Range(np.where(are_chances, 0, -np.inf), np.where(are_chances, 1, np.inf))
+        footnotes, limits = [notes.SEPARATED_CURVES] if separated.any() else [], mean_range(self._fit.family)
+        heights = [curve.draws for curve in found.values()] if lifted and scale == "response" else []
+        if any(((draws < limits.low) | (draws > limits.high)).any() for draws in heights):
+            footnotes.append(notes.OUT_OF_RANGE)
+        return self._curves(title, scale, curves, rows, footnotes, bounds)
+
+    @with_own_threads
+    def pdp(
+        self,
+        variable: Any = None,
+        data: Any = None,
+        type: str = "response",
+        ice: bool = False,
+        resolution_ice: int = 20,
+        unseen: str = "error",
+    ) -> Curves:
+        """Partial dependence: the mean prediction with a variable set to one value in all rows.
+
+        Parameters
+        ----------
+        variable
+            A name or a list of names; by default all.
+        data
+            The rows to use. By default those that the model was fitted to. Of more than 10,000, a sample.
+        type
+            The scale: "response" or "link".
+        ice, resolution_ice
+            Also keep each row's own curve, in that many steps, as the result's ``ice``.
+        unseen
+            As in ``predict``.
+
+        Returns
+        -------
+        A result with the columns ``variable, response, x, estimate, se, lower, upper``.
+        """
+        self._need_variables("pdp")
+        scale, ice = check_choice("type", type, SCALES), check_flag("ice", ice)
+        resolution = check_count("resolution_ice", resolution_ice, 1, MOST_POINTS)
+        names = [name for (name,) in read_variables(variable, self._fit, pairs=False)]
+        explainer, rows = self._explainer, self._rows(data, unseen)
+        individual = individual_curves(explainer, rows, names, scale, resolution) if ice else None
+        curves = partial_dependence(explainer, rows, names, scale)
+        bounds = mean_range(self._fit.family) if scale == "response" else UNBOUNDED
+        return self._curves("Partial dependence", scale, curves, rows, [], bounds, individual)
+
+    def _curves(
+        self,
+        title: str,
+        scale: str,
+        curves: list[Curve],
+        rows: Rows,
+        footnotes: list[str],
+        bounds: Range,
+        ice: pd.DataFrame | None = None,
+    ) -> Curves:
+        explainer = self._explainer
+        numbers = [name for curve in curves for name in explainer.smooth(list(curve.x))]
+        rugs = {name: rug(explainer, rows, name) for name in numbers}
+        pairs = {":".join(curve.x): curve.tiles for curve in curves if curve.tiles}
+        uncertain = partial(self._estimability.uncertain_points, scale) if explainer.uncertainty.df else None
+        are_means = uncertain and scale == "response" and np.isfinite(bounds.low).any()
+        widened = self._estimability.bounds.widened if are_means else None
+        table = curve_table(explainer, curves, scale, uncertain, bounds, widened)
+        if uncertain and table["se"][table["estimate"].notna()].isna().any():
+            footnotes.append(notes.NO_BAND)
+        footnotes.append(notes.uncertainty_note(explainer.uncertainty))
+        units = units_of(self._fit.family, scale)
+        return Curves(f"{title} on the {scale} scale", table, footnotes, rugs, pairs, units, ice)

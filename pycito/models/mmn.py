@@ -3,13 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from pycito.checks import check_count, check_seed
+from pycito.checks import check_count
 from pycito.explain.importance.inputs import by_input
 from pycito.explain.population import held_out, new_rows
 from pycito.explain.selection import blocks_in
-from pycito.models.explaining import MOST_POINTS
+from pycito.models.explanations import MOST_POINTS
 from pycito.models.on_arrays import OnArrays
 from pycito.report.notes import SEEN_ROWS, uncertainty_note
 from pycito.report.results import Importance
@@ -20,25 +19,17 @@ from pycito.threads import with_own_threads
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-_FUSION_NAMES = {name: f"fusion_{name}" for name in ("hidden", "activation", "bias", "dropout")}
-
 
 class CitoMMN(OnArrays):
     """Networks fitted to tables and arrays together, as ``mmn`` returns them."""
-
-    @property
-    def tuning(self) -> pd.DataFrame | None:
-        """One row per candidate of a tuned fit: ``train`` and ``test`` loss, ``status``, and its settings."""
-        table = super().tuning
-        return None if table is None else table.rename(columns=_FUSION_NAMES)
 
     def _architecture_figure(self) -> "Figure":
         return towers_figure(self._fit.net)
 
     def _summary(self, importance: str | None, scale: str, n_permute: int) -> Summary:
-        of_tables = self._summarised(importance, scale, n_permute) if self._fit.encoder.variables else {}
+        tables = self._summary_tables(importance, scale, n_permute) if self._fit.encoder.variables else {}
         inputs = self.input_importance(n_permute=n_permute)
-        return Summary(self._fit, self._uses_best, inputs=inputs, **of_tables)
+        return Summary(self._fit, self._uses_best, inputs=inputs, **tables)
 
     @with_own_threads
     def input_importance(
@@ -62,9 +53,9 @@ class CitoMMN(OnArrays):
         """
         fit, explainer = self._fit, self._explainer
         repeats = check_count("n_permute", n_permute, 1, MOST_POINTS)
-        seed = fit.options.seed if seed is None else check_seed(seed)
+        seed = self._seed(seed)
         dataset = (
-            (fit.dataset.validation or fit.dataset) if data is None else self._dataset(data, unseen=unseen)
+            fit.dataset.validation or fit.dataset if data is None else self._dataset(data, unseen=unseen)
         )
         wanted = np.ones((explainer.members, len(dataset.y)), bool)
         counts, seen = None, False
@@ -77,5 +68,6 @@ class CitoMMN(OnArrays):
             blocks = None if data is None else blocks_in(fit, fit.encoder.lookup_frame(data), kept)
             counts = new_rows(fit, dataset.sample.columns, dataset.sample.weights, blocks).counts
         table = by_input(explainer, dataset, wanted, wanted if counts is None else counts, repeats, seed)
-        notes = [*[SEEN_ROWS] * bool(seen), uncertainty_note(explainer.uncertainty)]
+        notes = [SEEN_ROWS] if seen else []
+        notes.append(uncertainty_note(explainer.uncertainty))
         return Importance("Importance of inputs: rise of the loss when shuffled", table, notes)

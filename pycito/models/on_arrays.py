@@ -1,7 +1,5 @@
 """What the models with array inputs have in common."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -16,32 +14,13 @@ from pycito.models.predictions import predict_outputs
 from pycito.nets.towers import ArrayTower
 from pycito.report.maps import GradientMaps
 from pycito.threads import with_own_threads
-from pycito.training.dataset import Dataset
 
 _FIRST_SAMPLES = 8
 MOST_MAPPED = 2**29  # values
 
 
 class OnArrays(Fitted):
-    @property
-    def _array_towers(self) -> list[ArrayTower]:
-        return [tower for tower, _ in self._fit.net.on_arrays]
-
-    def _columns(self, data: Any, unseen: str = "error") -> Columns:
-        columns = super()._columns(data, unseen)
-        if data is not None:
-            self._check_ranges(columns)
-        return columns
-
-    def _dataset(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Dataset:
-        dataset = super()._dataset(data, Y, weights, unseen)
-        self._check_ranges(dataset.sample.columns)
-        return dataset
-
-    def _check_ranges(self, columns: Columns) -> None:
-        sources = [columns.arrays[name] for name in self._fit.encoder.arrays]
-        for tower in self._array_towers:
-            tower.check_range(sources[tower.array])
+    """A model with array inputs, whose predictions can be mapped onto the samples."""
 
     @with_own_threads
     def gradient_maps(
@@ -90,7 +69,7 @@ class OnArrays(Fitted):
         (2, 1, 12, 12)
         """
         scale, predictor = check_choice("type", type, ("response", "link")), self._predictor
-        towers = self._array_towers
+        towers = [tower for tower, _ in self._fit.net.on_arrays]
         if not towers:
             raise ArgumentError("Gradient maps are for the arrays of cnn() terms. See conditional_effects().")
         inputs = [tower.name or "X" for tower in towers]
@@ -108,16 +87,16 @@ class OnArrays(Fitted):
         else:
             responses = np.full(len(columns), _response(response, names))
         maps = integrated_gradients(predictor, design, position, _baseline(baseline, tower), scale, responses)
-        of_input = f" of {tower.name}" * bool(tower.name)
+        of_input = f" of {tower.name}" if tower.name else ""
         labels = pd.DataFrame({"sample": list(columns.index), "response": np.array(names, object)[responses]})
         return GradientMaps(f"Gradient maps{of_input} on the {scale} scale", labels, maps)
 
 
-def _chosen(columns: Columns, samples: Any, own_rows: bool, tower: ArrayTower) -> Columns:
+def _chosen(columns: Columns, samples: Any, fitted_rows: bool, tower: ArrayTower) -> Columns:
     if samples is None:
-        samples = range(min(len(columns), _FIRST_SAMPLES) if own_rows else len(columns))
+        samples = range(min(len(columns), _FIRST_SAMPLES) if fitted_rows else len(columns))
     listed = list(samples) if pd.api.types.is_list_like(samples) else [samples]
-    if len(listed) == len(columns) and all(isinstance(each, bool | np.bool_) for each in listed):
+    if len(listed) == len(columns) and all(isinstance(flag, bool | np.bool_) for flag in listed):
         listed = np.flatnonzero(listed).tolist()
     most = max(1, MOST_MAPPED // int(np.prod(tower.body.input_shape)))
     if not 0 < len(listed) <= most:
@@ -125,7 +104,7 @@ def _chosen(columns: Columns, samples: Any, own_rows: bool, tower: ArrayTower) -
             f"gradient_maps() takes 1 to {most:,} samples of this size at a time, not {len(listed):,}. "
             "Choose some with samples=."
         )
-    return columns.take(np.array([check_count("samples", each, 0, len(columns) - 1) for each in listed]))
+    return columns.take(np.array([check_count("samples", row, 0, len(columns) - 1) for row in listed]))
 
 
 def _response(given: Any, names: tuple[str, ...]) -> int:

@@ -7,7 +7,9 @@ import pandas as pd
 
 from pycito.checks import check_count
 from pycito.errors import ArgumentError, warn
+from pycito.explain.population import held_out
 from pycito.families import Family, heads_of
+from pycito.fitting.fit import Fit
 from pycito.formula import Columns
 from pycito.nets.predictor import Predictor
 
@@ -20,9 +22,9 @@ def predict_outputs(predictor: Predictor, columns: Columns, kind: str, reduce: s
     values = np.empty((len(predictor) if reduce == "none" else 1, len(columns), len(names)))
     overflowed = 0
     for rows, design in predictor.chunks(columns):
-        each = predictor.on_scale(predictor.eta(design), scale).numpy()
+        by_member = predictor.on_scale(predictor.eta(design), scale).numpy()
         with np.errstate(invalid="ignore", over="ignore"):
-            reduced = each if reduce == "none" else getattr(np, reduce)(each, axis=0, keepdims=True)
+            reduced = by_member if reduce == "none" else getattr(np, reduce)(by_member, axis=0, keepdims=True)
         overflowed += int((design.complete & ~np.isfinite(reduced).all((0, 2))).sum())
         reduced[:, ~design.complete] = np.nan
         values[:, rows] = reduced
@@ -47,9 +49,8 @@ def _classes(family: Family, means: np.ndarray, index: pd.Index, reduce: str) ->
         for head in [head for head in heads if head.family.classes is not None] or heads
     }
     if reduce == "none":
-        return np.stack(
-            [np.array([*classes, np.nan], object)[codes] for codes, classes in found.values()], -1
-        )
+        named = [np.array([*classes, np.nan], object)[codes] for codes, classes in found.values()]
+        return np.stack(named, -1)
     labels = {name: pd.Categorical.from_codes(codes[0], classes) for name, (codes, classes) in found.items()}
     if len(heads) == 1:
         return pd.Series(labels[heads[0].name], index, name="class")
@@ -69,8 +70,17 @@ def predict_features(
     width = predictor.net.dense.widths[depth]
     values = np.empty((len(predictor), len(columns), width))
     for rows, design in predictor.chunks(columns, width):
-        values[:, rows] = np.where(
-            design.complete[:, None], predictor.features(design, depth).numpy(), np.nan
-        )
+        features = predictor.features(design, depth).numpy()
+        values[:, rows] = np.where(design.complete[:, None], features, np.nan)
     names = pd.Index([f"unit_{k + 1}" for k in range(width)], name="embedding")
     return values if every_member else pd.DataFrame(values[0], columns.index, names, copy=False)
+
+
+def require_held_out(fit: Fit, purpose: str, shared: bool) -> np.ndarray:
+    """The rows that each member predicts without having trained on them, shaped (member, row)."""
+    if not (held := held_out(fit, shared)).any():
+        raise ArgumentError(
+            f"{purpose} needs rows that a member was not trained on, and this fit has none. "
+            "Fit with bootstrap=30, or with validation=0.2."
+        )
+    return held

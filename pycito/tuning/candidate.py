@@ -1,8 +1,7 @@
 """One choice of settings, trained once per fold."""
 
-from __future__ import annotations
-
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,7 +16,9 @@ CANCELLED = "cancelled"
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    table: EncodedData  # learnt without the rows `test`
+    """The data as encoded without the rows `test`, and those rows."""
+
+    data: EncodedData
     test: np.ndarray
 
 
@@ -35,19 +36,16 @@ class Trial:
 
     @property
     def epochs_to_come(self) -> int:
-        return (self.member.settings.epochs - len(self.member.history)) * (self.member.status == FINISHED)
+        return self.member.settings.epochs - len(self.member.history) if self.member.status == FINISHED else 0
 
     def losses(self) -> list[float]:
         """On the training and on the test rows, of the model as it would predict."""
-        fit, design = self.fit, self.fold.table.design
+        fit, design = self.fit, self.fold.data.design
         fit.complete(fit.members, fit.has_validation, self.tensors)
         predictor = fit.predictor(fit.has_validation)
-        return [
-            fit.dataset.loss(
-                fit.family, predictor.eta(design.take(rows))[0].numpy(), predictor.parameters, rows
-            )
-            for rows in (self.member.split.train, self.fold.test)
-        ]
+        both = self.member.split.train, self.fold.test
+        etas = [(predictor.eta(design.take(rows))[0].numpy(), rows) for rows in both]
+        return [fit.dataset.loss(fit.family, eta, predictor.parameters, rows) for eta, rows in etas]
 
     def on_its_own(self) -> Fit:
         return replace(self.fit, members=[replace(self.member, part=0)])
@@ -55,6 +53,8 @@ class Trial:
 
 @dataclass(eq=False)
 class Candidate:
+    """One choice of settings, with its network on each fold and its mean losses."""
+
     trials: list[Trial]
     cancelled: bool = False
     interim: np.ndarray | None = None  # each fold's test loss after the latest stage
@@ -75,3 +75,7 @@ class Candidate:
                 train, test = np.array([trial.losses() for trial in self.trials]).T
                 means = train.mean(), np.average(test, weights=fold_weights)
             self.train, self.test = (float(mean) if np.isfinite(mean) else math.inf for mean in means)
+
+
+def trials_of(candidates: Iterable[Candidate]) -> list[Trial]:
+    return [trial for candidate in candidates for trial in candidate.trials]

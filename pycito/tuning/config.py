@@ -1,70 +1,52 @@
 """`config_tuning()`: how the candidates are compared, and how the winner is refitted."""
 
+# ruff: noqa: RUF009
+
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pycito.checks import check_count, check_flag
 from pycito.fitting.options import check_parallel
+from pycito.option import OptionGroup, option, optional, takes_options
 
 MOST_STEPS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Tuning:
-    CV: int
-    steps: int
-    parallel: int | None
-    NGPU: int
-    cancel: bool
-    bootstrap_final: int | None
-    bootstrap_parallel: int | None
-    blocking: Any
-    return_models: bool
+class Tuning(OptionGroup):
+    """The options of a search, as `config_tuning` returns them."""
+
+    CV: int = option(5, partial(check_count, low=2), "The number of folds.")
+    steps: int = option(10, partial(check_count, low=1, high=MOST_STEPS), "The number of candidates.")
+    parallel: int | None = option(
+        None, check_parallel, "As the call's ``bootstrap_parallel``, which is the default, for candidates."
+    )
+    NGPU: int = option(1, check_count, "How many GPUs, from ``device`` on, share candidates and final fit.")
+    cancel: bool = option(True, check_flag, "Stop candidates that cannot catch up with the best.")
+    bootstrap_final: int | None = option(
+        None,
+        optional(lambda name, value: 0 if value is False else check_count(name, value)),
+        "The bootstrap replicates of the final fit, 0 for none; by default the call's ``bootstrap``.",
+    )
+    bootstrap_parallel: int | None = option(None, check_parallel, "As ``parallel``, for the final fit.")
+    blocking: Any = option(
+        None,
+        None,
+        "A column name or one label per row; rows with the same label share a fold. By default the "
+        "``bootstrap_blocking_variable`` of the call.",
+    )
+    return_models: bool = option(
+        False, check_flag, "Keep each candidate's model of each fold, in ``model.tuning['models']``."
+    )
 
 
-def config_tuning(
-    CV: int = 5,
-    steps: int = 10,
-    parallel: bool | int | None = None,
-    NGPU: int = 1,
-    cancel: bool = True,
-    bootstrap_final: int | None = None,
-    bootstrap_parallel: bool | int | None = None,
-    blocking: Any = None,
-    return_models: bool = False,
-) -> Tuning:
+@takes_options(Tuning.declared(), positional=True)
+def config_tuning(**options: Any) -> Tuning:
     """Options for ``dnn(tuning=...)``, where some settings are given as ``tune()``.
 
     Parameters
     ----------
-    CV, steps
-        The number of folds, and of candidates.
-    parallel, bootstrap_parallel
-        The number of threads for the candidates, and for the final fit; inside
-        ``joblib.parallel_config(...)``, of that backend's workers. By default the
-        ``bootstrap_parallel`` of the call.
-    NGPU
-        How many cards, from the call's ``device`` on, share the candidates and the final fit.
-    cancel
-        Stop candidates that cannot catch up with the best.
-    bootstrap_final
-        The number of bootstrap replicates of the final fit, 0 for none; by default the ``bootstrap`` of the
-        call.
-    blocking
-        A column name or one label per row; rows with the same label share a fold. By default the
-        ``bootstrap_blocking_variable`` of the call.
-    return_models
-        Keep each candidate's model of each fold, in the column ``models`` of ``model.tuning``.
+    **options
     """
-    final = 0 if bootstrap_final is False else bootstrap_final
-    return Tuning(
-        CV=check_count("CV", CV, 2),
-        steps=check_count("steps", steps, 1, MOST_STEPS),
-        parallel=check_parallel("parallel", parallel),
-        NGPU=check_count("NGPU", NGPU),
-        cancel=check_flag("cancel", cancel),
-        bootstrap_final=None if final is None else check_count("bootstrap_final", final),
-        bootstrap_parallel=check_parallel("bootstrap_parallel", bootstrap_parallel),
-        blocking=blocking,
-        return_models=check_flag("return_models", return_models),
-    )
+    return Tuning(**options)

@@ -1,29 +1,34 @@
 """`tune()`: which values of a setting to try, and the candidates drawn from several of them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pycito.checks import check_choice, check_count, check_number
 from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.fitting.options import MOST_LAYERS
+from pycito.option import optional
 
 
 @dataclass(frozen=True)
 class Tune:
+    """The values of one setting to search, as `tune` returns them."""
+
     lower: Any = None
     upper: Any = None
     fixed: str | None = None
     additional: int | None = None
     values: tuple | None = None
 
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
     def __repr__(self) -> str:
-        given = [f"{name}={value!r}" for name, value in vars(self).items() if value is not None]
-        return f"tune({', '.join(given)})"
+        return f"tune({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"
 
 
 def tune(
@@ -61,29 +66,22 @@ def tune(
 
 
 class Range(NamedTuple):
+    """An interval to draw from. A default `upper` may rise as far as `ceiling`."""
+
     lower: float
     upper: float
     logarithmic: bool = True
     whole: bool = False
     ceiling: float = math.inf
 
-    def within(self, name: str, lower: Any, upper: Any) -> Range:
+    def within(self, name: str, lower: Any, upper: Any) -> Self:
         """This range with the user's bounds. One that they left out gives way to the other."""
-        check = check_count if self.whole else check_number
-        lower, upper = (
-            bound if bound is None else check(f"{side} of {name}", bound, int(self.whole))
-            for side, bound in (("lower", lower), ("upper", upper))
-        )
-        low = (
-            lower if lower is not None else self.lower if upper is None or self.lower < upper else upper / 10
-        )
-        high = (
-            upper
-            if upper is not None
-            else self.upper
-            if low < self.upper
-            else max(low, min(10 * low, self.ceiling))
-        )
+        check = optional(check_count if self.whole else check_number, int(self.whole))
+        low, high = check(f"lower of {name}", lower), check(f"upper of {name}", upper)
+        if low is None:
+            low = self.lower if high is None or self.lower < high else high / 10
+        if high is None:
+            high = self.upper if low < self.upper else max(low, min(10 * low, self.ceiling))
         if low > high:
             raise ArgumentError(f"tune() for {name} has lower={low:g} above upper={high:g}. Swap them.")
         return self._replace(lower=max(low, self.whole), upper=high)
@@ -95,9 +93,8 @@ class Range(NamedTuple):
             value = low * (high / low) ** share
         else:
             value = low + (high - low) * share
-        return (
-            min(math.floor(value), int(self.upper)) if self.whole else float(np.clip(value, self.lower, high))
-        )
+        value = float(np.clip(value, self.lower, high))
+        return min(math.floor(value), int(self.upper)) if self.whole else value
 
 
 CHOICES = {
@@ -121,18 +118,14 @@ def draw_candidates(
     """A Latin hypercube, so that few candidates still cover each range. Listed values take turns, and
     every combination of them comes up before any is repeated."""
     listed = {name: values for name, spec in tuned.items() if (values := _listed(name, spec))}
-    sizes = [len(values) for values in listed.values()]
-    picks = _combinations(sizes, count, rng)
-    columns = {
-        name: [values[k] for k in own] for (name, values), own in zip(listed.items(), picks, strict=True)
-    }
+    picks = _combinations([len(values) for values in listed.values()], count, rng)
+    columns = {name: [listed[name][k] for k in picked] for name, picked in zip(listed, picks, strict=True)}
 
     def spread(within: Range) -> list:
         return [within.at(share) for share in ((rng.permutation(count) + rng.random(count)) / count).tolist()]
 
-    usual = RANGES | {
-        "batchsize": Range(max(min(8, n_rows // 4), n_rows // 200, 1), max(n_rows // 2, 2), whole=True)
-    }
+    batchsizes = Range(max(min(8, n_rows // 4), n_rows // 200, 1), max(n_rows // 2, 2), whole=True)
+    usual = RANGES | {"batchsize": batchsizes}
     for name, spec in tuned.items():
         if name in listed:
             continue
@@ -170,13 +163,10 @@ def _pair(spec: Tune, value: Any) -> tuple[Any, Any]:
             "hold the other with fixed and additional, as in tune(10, 50, fixed='depth', additional=2)."
         )
     width, depth = (value, value) if single else value
-    return (
-        spec.additional if spec.fixed == "width" else width,
-        spec.additional if spec.fixed == "depth" else depth,
-    )
+    held = spec.additional
+    return held if spec.fixed == "width" else width, held if spec.fixed == "depth" else depth
 
 
 def _layers(width: Any, depth: Any) -> tuple[int, ...]:
-    return (check_count("the width of hidden", width, 1),) * check_count(
-        "the depth of hidden", depth, 0, 1000
-    )
+    width = check_count("the width of hidden", width, 1)
+    return (width,) * check_count("the depth of hidden", depth, 0, MOST_LAYERS)

@@ -79,7 +79,7 @@ def test_the_last_checkpoint_does_not_cost_the_model(fail, tmp_path, name, error
 
 @pytest.mark.parametrize(
     "phase",
-    ["pycito.fitting.fit.fit_linear_paths", "pycito.models.saving.save_model", "filelock.FileLock.release"],
+    ["pycito.fitting.fit.fit_linear_paths", "pycito.models.base.save_model", "filelock.FileLock.release"],
 )
 def test_ctrl_c_after_the_last_epoch(fail, monkeypatch, tmp_path, phase):
     answer = pycito.stop_and_save(tmp_path / "model.pycito")

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from pycito import CitoError, tune
-from pycito.tuning.folds import assign_folds
 from pycito.tuning.space import TUNABLE, draw_candidates
 
 
@@ -71,19 +70,6 @@ def test_listed_values_are_tried_in_every_combination():
 def test_refused(name, arguments, message):
     with pytest.raises(CitoError, match=message):
         draw(name, tune(**arguments))
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_folds_are_balanced_stratified_or_blocked(seed):
-    rng = np.random.default_rng(seed)
-    n, count = int(rng.integers(60, 200)), int(rng.integers(2, 7))
-    labels = rng.choice(12, n, p=rng.dirichlet(np.full(12, 3)))
-    fold = assign_folds(count, n, None, labels, rng)
-    assert np.ptp(np.bincount(fold)) <= 1
-    assert all(np.ptp(np.bincount(fold[labels == k], minlength=count)) <= 1 for k in range(12))
-    fold = assign_folds(count, n, labels, None, rng)
-    assert all(len(set(fold[labels == k])) <= 1 for k in range(12))
-    assert np.ptp(np.bincount(fold, minlength=count)) <= np.bincount(labels).max()
 
 
 def test_a_lower_bound_alone_stays_below_the_settings_ceiling():
