@@ -78,10 +78,7 @@ def check_count(argument: str, value: Any, low: float = 0, high: float = math.in
 
 def check_seed(seed: Any) -> int:
     """The seed given, or a fresh one that leaves the global random state alone."""
-    if seed is None:
-        return secrets.randbits(32)
-    check_count("seed", seed)
-    return int(seed)
+    return secrets.randbits(32) if seed is None else check_count("seed", seed)
 
 
 def read_path(argument: str, value: Any) -> Path:

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast
 from pycito.checks import check_names
 
 Check = Callable[[str, Any], Any]  # from an argument's name and value to the value that is kept
-Function = TypeVar("Function", bound=Callable[..., Any])
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 
 def option(default: Any, check: Check | None, help: str, keyword: str | None = None) -> Any:
@@ -51,7 +51,7 @@ class OptionGroup:
         return cls(**cls.pick(arguments))
 
 
-def takes_options(options: Mapping[str, Field], positional: bool = False) -> Callable[[Function], Function]:
+def takes_options(options: Mapping[str, Field], positional: bool = False) -> Callable[[Decorated], Decorated]:
     """Spell out a function's `**options` in its signature, and in place of that line of its docstring.
 
     The function gets every option, given or not. A keyword that it does not know is refused.
@@ -63,9 +63,12 @@ def takes_options(options: Mapping[str, Field], positional: bool = False) -> Cal
         for name, item in options.items()
     )
 
-    def decorate(function: Function) -> Function:
+    def decorate(function: Decorated) -> Decorated:
         written = inspect.signature(function)
         signature = written.replace(parameters=[*list(written.parameters.values())[:-1], *added])
+        # These go on the function itself, as the docs' tools look through wrappers.
+        function.__signature__ = signature  # type: ignore[attr-defined]
+        function.__doc__ = f"{inspect.getdoc(function)}\n".replace("**options\n", described)
 
         @functools.wraps(function)
         def checked(*args: Any, **keywords: Any) -> Any:
@@ -74,8 +77,6 @@ def takes_options(options: Mapping[str, Field], positional: bool = False) -> Cal
             bound.apply_defaults()
             return function(**bound.arguments)
 
-        checked.__signature__ = signature  # type: ignore[attr-defined]
-        checked.__doc__ = f"{inspect.getdoc(function)}\n".replace("**options\n", described)
-        return cast(Function, checked)
+        return cast(Decorated, checked)
 
     return decorate

@@ -8,7 +8,7 @@ from pycito.api.settings import describe_call, read_tuning
 from pycito.control.checkpoints import claim_for_new_run
 from pycito.control.options import Control
 from pycito.control.rescue import Rescue
-from pycito.control.running import Model, finish
+from pycito.control.running import AnyModel, finish
 from pycito.errors import ArgumentError, ArgumentTypeError, warn
 from pycito.fitting.encoded_data import EncodedData, ModelInputs
 from pycito.fitting.fit import Fit
@@ -20,8 +20,8 @@ from pycito.tuning.space import TUNABLE, Tune
 
 
 def fit_model(
-    kind: type[Model], inputs: ModelInputs, given: dict[str, Any], others: dict[str, Any], **fixed: Any
-) -> Model:
+    kind: type[AnyModel], inputs: ModelInputs, given: dict[str, Any], others: dict[str, Any], **fixed: Any
+) -> AnyModel:
     """Train with the options `given`. `others` are the further arguments that `model.settings` repeats.
 
     `fixed` are fields of the network's options that are not the user's to choose.

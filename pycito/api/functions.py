@@ -8,12 +8,12 @@ from typing import Any, cast
 from pycito.errors import ArgumentTypeError
 from pycito.models.fitted import Fitted
 from pycito.nets.vision import avg_pool, max_pool
-from pycito.option import Function
+from pycito.option import Decorated
 
 
 def _as_function(
-    name: str, method: Function, *ignored: str, defaults: Mapping[str, Any] | None = None, **refused: str
-) -> Function:
+    name: str, method: Decorated, *ignored: str, defaults: Mapping[str, Any] | None = None, **refused: str
+) -> Decorated:
     """The method as a function of the model, with cito's `defaults` where they differ from the method's.
 
     `ignored` keywords change no result. Those `refused` would, and come with what to write instead.
@@ -39,7 +39,7 @@ def _as_function(
     signature = signature.replace(parameters=[first.replace(name="model"), *others])
     function.__signature__ = signature  # type: ignore[attr-defined]
     function.__module__, function.__name__, function.__qualname__ = "pycito", name, name
-    return cast(Function, function)
+    return cast(Decorated, function)
 
 
 predict = _as_function("predict", Fitted.predict, "device", "batchsize", defaults={"type": "link"})

@@ -17,11 +17,14 @@ from pycito.fitting.terms import ArrayTerm, TableTerm, Term, by_input
 from pycito.formula import Branch, Encoder, has_intercept, read_multimodal
 from pycito.models.mmn import CitoMMN
 from pycito.nets.vision import read_architecture
-from pycito.option import takes_options
+from pycito.option import option, takes_options
+
+_FUSION_HELP = 'For the layers that join the terms, as ``dnn`` takes it. cito\'s activation is "relu" here.'
+_FUSION = {f"fusion_{name}": option(item.default, None, _FUSION_HELP) for name, item in NETWORK.items()}
 
 
 @rescued
-@takes_options({f"fusion_{name}": declared for name, declared in NETWORK.items()} | TRAINING)
+@takes_options(_FUSION | TRAINING)
 def mmn(
     formula: str | None = None,
     dataList: Mapping[str, Any] | None = None,
@@ -35,7 +38,6 @@ def mmn(
 
     With the default ``optimizer="auto"``, an automatic recipe chooses every setting left unnamed. Naming
     another optimiser trains one plain network as cito does, with cito's defaults, given in brackets below.
-    The ``fusion_`` options describe the layers that join the terms, for which cito's activation is "relu".
 
     Parameters
     ----------

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Self, cast
 
-from pycito.option import Function
+from pycito.option import Decorated
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Rescue:
             attach_model(error, lambda: self.model)
 
 
-def rescued(function: Function) -> Function:
+def rescued(function: Decorated) -> Decorated:
     """Give Ctrl-C a `model` anywhere in the function: None, until something is trained."""
 
     @wraps(function)
@@ -31,7 +31,7 @@ def rescued(function: Function) -> Function:
         with Rescue():
             return function(*args, **keywords)
 
-    return cast(Function, call)
+    return cast(Decorated, call)
 
 
 def attach_model(error: Any, make_model: Callable[[], Any]) -> None:

@@ -19,17 +19,17 @@ from pycito.report.live import meter_for, scene_of
 from pycito.training.progress import Meter
 from pycito.training.runs import RoundHook, Steering
 
-Model = TypeVar("Model", bound=Any)
+AnyModel = TypeVar("AnyModel", bound=Any)
 
 
 def finish(
     job: Job,
     control: Control,
-    kind: type[Model],
+    kind: type[AnyModel],
     epoch: str | None = None,
     writer: Checkpointer | None = None,
     meter: Meter | None = None,
-) -> Model:
+) -> AnyModel:
     """Train, and return a model of class `kind` that uses the best or last `epoch`.
 
     The caller has claimed any checkpoint folder. A resumed job comes with its `writer`.

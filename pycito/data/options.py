@@ -54,6 +54,8 @@ def _check_replicates(name: str, value: Any) -> int:
 class RowOptions(OptionGroup):
     """Which rows are used and held out, their weights, and how many members draw from them."""
 
+    weights: Any = option(None, None, "A column name, one weight per row, or one per row and response.")
+    class_weights: Any = option(None, None, '"balanced", a dict by class, or one weight per class.')
     validation: float | np.ndarray | str | None = option(
         None,
         optional(_check_validation),
@@ -72,8 +74,6 @@ class RowOptions(OptionGroup):
     bootstrap_blocking_variable: Any = option(
         None, None, "A column name or a label per row. Rows of one label are resampled and held out together."
     )
-    weights: Any = option(None, None, "A column name, one weight per row, or one per row and response.")
-    class_weights: Any = option(None, None, '"balanced", a dict by class, or one weight per class.')
     na_action: str = option(
         "drop",
         partial(check_choice, choices=("drop", "impute", "raise")),

@@ -47,7 +47,7 @@ class Trial:
         etas = [(predictor.eta(design.take(rows))[0].numpy(), rows) for rows in both]
         return [fit.dataset.loss(fit.family, eta, predictor.parameters, rows) for eta, rows in etas]
 
-    def on_its_own(self) -> Fit:
+    def as_single_fit(self) -> Fit:
         return replace(self.fit, members=[replace(self.member, part=0)])
 
 

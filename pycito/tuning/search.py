@@ -67,7 +67,7 @@ def tuned_job(
                 )
     except KeyboardInterrupt:
         if trial := leader(distinct):
-            keep(Job(trial.on_its_own()).standing())
+            keep(Job(trial.as_single_fit()).standing())
         raise
 
     tuning = pd.DataFrame(
@@ -75,7 +75,7 @@ def tuned_job(
         for candidate, settings in zip(candidates, drawn, strict=True)
     )
     if config.return_models:
-        tuning["models"] = [[trial.on_its_own() for trial in candidate.trials] for candidate in candidates]
+        tuning["models"] = [[trial.as_single_fit() for trial in candidate.trials] for candidate in candidates]
     job = data.job(final.with_settings(drawn[candidates.index(best)]))
     return replace(job, fit=replace(job.fit, tuning=tuning.rename_axis("candidate")))
 

@@ -65,7 +65,7 @@ def tune(
     return Tune(lower, upper, fixed, additional, values)
 
 
-class Range(NamedTuple):
+class Span(NamedTuple):
     """An interval to draw from. A default `upper` may rise as far as `ceiling`."""
 
     lower: float
@@ -101,13 +101,13 @@ CHOICES = {
     "activation": ("relu", "leaky_relu", "elu", "selu", "gelu", "silu", "tanh", "softplus"),
     "bias": (True, False),
 }
-WIDTHS, DEPTHS = Range(8, 128, whole=True), Range(1, 4, logarithmic=False, whole=True)
+WIDTHS, DEPTHS = Span(8, 128, whole=True), Span(1, 4, logarithmic=False, whole=True)
 RANGES = {
-    "lr": Range(1e-3, 1e-1),
-    "lambda_": Range(1e-5, 1e-1),
-    "alpha": Range(0, 1, logarithmic=False, ceiling=1),
-    "dropout": Range(0, 0.5, logarithmic=False, ceiling=0.9),
-    "epochs": Range(20, 300, whole=True),
+    "lr": Span(1e-3, 1e-1),
+    "lambda_": Span(1e-5, 1e-1),
+    "alpha": Span(0, 1, logarithmic=False, ceiling=1),
+    "dropout": Span(0, 0.5, logarithmic=False, ceiling=0.9),
+    "epochs": Span(20, 300, whole=True),
 }
 TUNABLE = ("hidden", *CHOICES, *RANGES, "batchsize")
 
@@ -121,10 +121,10 @@ def draw_candidates(
     picks = _combinations([len(values) for values in listed.values()], count, rng)
     columns = {name: [listed[name][k] for k in picked] for name, picked in zip(listed, picks, strict=True)}
 
-    def spread(within: Range) -> list:
+    def spread(within: Span) -> list:
         return [within.at(share) for share in ((rng.permutation(count) + rng.random(count)) / count).tolist()]
 
-    batchsizes = Range(max(min(8, n_rows // 4), n_rows // 200, 1), max(n_rows // 2, 2), whole=True)
+    batchsizes = Span(max(min(8, n_rows // 4), n_rows // 200, 1), max(n_rows // 2, 2), whole=True)
     usual = RANGES | {"batchsize": batchsizes}
     for name, spec in tuned.items():
         if name in listed:
