@@ -101,10 +101,10 @@ def cross_validation(
         order = order if classes is None else order[np.argsort(classes[order], kind="stable")]
         fold_of_unit[order] = np.arange(blocks.count) % count
     else:  # the largest block that is left goes to the smallest fold
-        filled = [(0, fold) for fold in range(count)]
-        for unit in order[np.argsort(-blocks.sizes[order], kind="stable")].tolist():
-            size, fold_of_unit[unit] = filled[0]
-            heapq.heapreplace(filled, (size + int(blocks.sizes[unit]), filled[0][1]))
+        order = order[np.argsort(-blocks.sizes[order], kind="stable")]
+        filled = list(range(count))  # a heap of each fold's rows * count + its number
+        gains = (blocks.sizes[order] * count).tolist()
+        fold_of_unit[order] = [heapq.heapreplace(filled, filled[0] + gain) % count for gain in gains]
     for fold in range(count):
         held = np.flatnonzero(fold_of_unit == fold)
         yield Split(blocks.rows_outside(held), blocks.rows_of(held))
