@@ -1,26 +1,21 @@
 """Successes and failures: single trials, proportions and counts."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
+import scipy
+from numpy.random import Generator
 from torch import Tensor
 
 from pycito.errors import ArgumentError, DataError
+from pycito.families import trials
 from pycito.families.base import Family, Guess
-from pycito.families.links import PROBABILITY_LINKS, Link, ProbabilityLink
-from pycito.families.metrics import binary_metrics, regression_metrics
-from pycito.families.numerics import Values, constant, precise, scipy_stats, to_numpy
+from pycito.families.links import PROBABILITY_LINKS, ProbabilityLink
+from pycito.families.metrics import BINARY, NUMBERS, Scorers
+from pycito.families.numerics import Values, constant, precise, to_numpy
 from pycito.families.parameters import Parameters
 from pycito.families.responses import Support, are_whole, encode_classes, find_classes, is_boolean
-from pycito.families.trials import (
-    TRIALS,
-    are_shares_of,
-    log_orderings,
-    shares,
-    variance_of_shares,
-    whole_trials,
-)
 from pycito.formula.response import Response
 
 
@@ -28,7 +23,7 @@ class Bernoulli(Family):
     """One trial per row and response, or a proportion. A factor's second level is the success."""
 
     name = "bernoulli"
-    links: ClassVar[Mapping[str, Link]] = PROBABILITY_LINKS
+    links = PROBABILITY_LINKS
     link: ProbabilityLink
     support = Support(
         "0 and 1, or proportions",
@@ -60,10 +55,10 @@ class Bernoulli(Family):
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
         return Guess(self.link.intercept(y, weights, offset), exact=offset is None)
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
         return (y - 1) * self.link.log_complement(eta) - y * self.link.log_mean(eta)
 
-    def slopes(self, eta: Tensor, y: Tensor, *values: Tensor) -> Sequence[Tensor]:
+    def slopes(self, eta: Tensor, y: Tensor) -> list[Tensor]:
         if self.link_name == "logit":
             return [eta.sigmoid().sub_(y)]
         return [self.link.slope(eta, y, constant(1, y.dtype) - y)]
@@ -72,29 +67,29 @@ class Bernoulli(Family):
         return to_numpy((self.link.log_mean(eta) + self.link.log_complement(eta)).exp())
 
     def weights_are_trials(self, y: np.ndarray, weights: np.ndarray) -> bool:
-        return are_shares_of(y, weights)
+        return trials.are_shares_of(y, weights)
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
-        if TRIALS in parameters:
-            trials = to_numpy(parameters[TRIALS]).astype(np.int64)
-            return scipy_stats().binom(trials, to_numpy(self.mean(eta, parameters)))
+        chance = to_numpy(self.mean(eta, parameters))
+        if trials.TRIALS in parameters:
+            return scipy.stats.binom(to_numpy(parameters[trials.TRIALS]).astype(np.int64), chance)
         if self._proportions:
             raise ArgumentError(
                 "Proportions have no distribution without their numbers of trials. Fit with those as "
                 "weights, write the response as cbind(successes, failures) with loss='binomial', or use "
                 "loss='beta' if none is 0 or 1."
             )
-        return scipy_stats().bernoulli(to_numpy(self.mean(eta, parameters)))
+        return scipy.stats.bernoulli(chance)
 
-    def _scores(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        return (regression_metrics if self._proportions else binary_metrics)(mean, y, weights)
+    def scorers(self) -> Scorers:
+        return BINARY._replace(usual=NUMBERS.usual) if self._proportions else BINARY
 
 
 class Binomial(Family):
-    """The columns are successes and failures; the mean is the probability of a success."""
+    """Counts of successes and failures, as two columns. The mean is the probability of a success."""
 
     name = "binomial"
-    links: ClassVar[Mapping[str, Link]] = PROBABILITY_LINKS
+    links = PROBABILITY_LINKS
     link: ProbabilityLink
     support = Support("counts of 0 or more", "Write cbind(successes, failures).", low=0, closed=True)
     discrete = True
@@ -112,37 +107,32 @@ class Binomial(Family):
         self.n_terms = 1
 
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
-        seen, trials = np.nan_to_num(self.observed(y)), y.sum(1, keepdims=True)
-        return Guess(self.link.intercept(seen, weights * trials, offset), exact=offset is None)
+        seen, totals = np.nan_to_num(self.observed(y)), y.sum(1, keepdims=True)
+        return Guess(self.link.intercept(seen, weights * totals, offset), exact=offset is None)
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
         eta, (successes, failures) = precise(eta), precise(y).chunk(2, -1)
         log_chance = successes * self.link.log_mean(eta) + failures * self.link.log_complement(eta)
-        return -log_chance - log_orderings(y)
+        return -log_chance - trials.log_orderings(y)
 
-    def slopes(self, eta: Tensor, y: Tensor, *values: Tensor) -> Sequence[Tensor]:
+    def slopes(self, eta: Tensor, y: Tensor) -> list[Tensor]:
         return [self.link.slope(eta, *y.chunk(2, -1))]
 
     def observed(self, y: Values) -> np.ndarray:
-        return shares(to_numpy(y))[..., :1]
+        return trials.shares(to_numpy(y))[..., :1]
 
     def variance(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> np.ndarray:
-        return variance_of_shares(to_numpy(self.mean(eta, parameters)), y)
+        return trials.variance_of_shares(to_numpy(self.mean(eta, parameters)), y)
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
-        return scipy_stats().binom(whole_trials(y), to_numpy(self.mean(eta, parameters)))
+        return scipy.stats.binom(trials.whole_trials(y), to_numpy(self.mean(eta, parameters)))
 
-    def _outcomes(self, y: Tensor) -> np.ndarray:
-        return to_numpy(y)[..., :1]
+    def draw(self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: Generator) -> np.ndarray:
+        successes = super().draw(eta, y, parameters, rng)
+        return np.concatenate([successes, trials.whole_trials(y) - successes], axis=-1)
 
-    def _draw(
-        self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: np.random.Generator
-    ) -> np.ndarray:
-        successes = super()._draw(eta, y, parameters, rng)
-        return np.concatenate([successes, whole_trials(y) - successes], axis=-1)
-
-    def _scores(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        return binary_metrics(mean, np.nan_to_num(self.observed(y)), weights * y.sum(1, keepdims=True))
+    def scorers(self) -> Scorers:
+        return BINARY
 
 
 def _two_levels(response: Response, loss: str) -> tuple[Hashable, ...]:

@@ -1,42 +1,44 @@
 """Losses on the softmax of the outputs: one class per row, counts of classes, and choices."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from pycito.errors import ArgumentError, DataError
+from pycito.families import trials
 from pycito.families.base import Family, Guess
-from pycito.families.links import Link, Log
-from pycito.families.metrics import auc, class_metrics
-from pycito.families.numerics import Values, average, constant, log_average, precise, scipy_stats, to_numpy
+from pycito.families.links import Log
+from pycito.families.metrics import CLASSES, Scorers
+from pycito.families.numerics import (
+    Values,
+    average,
+    constant,
+    log_average,
+    per_term,
+    precise,
+    to_numpy,
+)
 from pycito.families.parameters import Parameters
 from pycito.families.responses import Support, are_whole, encode_classes, find_classes, one_hot
-from pycito.families.trials import (
-    TRIALS,
-    are_shares_of,
-    log_orderings,
-    shares,
-    variance_of_shares,
-    whole_trials,
-)
 from pycito.formula.response import Response
 
 
 class Softmax(Family):
-    """One output per class.
+    """The base of the losses with one output per class.
 
     The arithmetic runs over the middle axis of (member, output, row): that is how training lays its tensors
     out, and torch is slow along a short last axis.
     """
 
-    links: ClassVar[Mapping[str, Link]] = {"softmax": Log()}
+    links: ClassVar = {"softmax": Log()}
     discrete = True
 
-    def _name_classes(self, response: Response) -> None:
+    def bind(self, response: Response) -> None:
         self._labelled = len(response.names) == 1
         self.classes = find_classes(response, self.name) if self._labelled else response.names
         self.link_names = self.response_names = tuple(map(str, self.classes))
@@ -53,30 +55,29 @@ class Softmax(Family):
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return eta.mT.softmax(-2).mT
 
-    def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
+    def pool_several(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return log_average(eta.log_softmax(-1))
 
     def class_codes(self, y: np.ndarray) -> np.ndarray | None:
         return y.argmax(1) if are_whole(y) and (y.sum(1) == 1).all() else None
 
     def variance(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> np.ndarray:
-        return variance_of_shares(to_numpy(self.mean(eta, parameters)), y if self.needs_trials else None)
+        counts = y if self.needs_trials else None
+        return trials.variance_of_shares(to_numpy(self.mean(eta, parameters)), counts)
 
     def _trials(self, y: Tensor | None, parameters: Parameters) -> np.ndarray:
-        return whole_trials(y if self.needs_trials else parameters.get(TRIALS))
+        return trials.whole_trials(y if self.needs_trials else parameters.get(trials.TRIALS))
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
-        """Each column's count on its own."""
-        return scipy_stats().binom(self._trials(y, parameters), to_numpy(self.mean(eta, parameters)))
+        """The marginal distribution of each column's count."""
+        return scipy.stats.binom(self._trials(y, parameters), to_numpy(self.mean(eta, parameters)))
 
-    def _draw(
-        self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: np.random.Generator
-    ) -> np.ndarray:
-        trials = self._trials(y, parameters)[..., 0]
-        return rng.multinomial(trials, shares(to_numpy(self.mean(eta, parameters))))
+    def draw(self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: Generator) -> np.ndarray:
+        chances = trials.shares(to_numpy(self.mean(eta, parameters)))
+        return rng.multinomial(self._trials(y, parameters)[..., 0], chances)
 
-    def _scores(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        return class_metrics(mean, self.observed(y), weights)
+    def scorers(self) -> Scorers:
+        return CLASSES
 
 
 class CrossEntropy(Softmax):
@@ -84,9 +85,6 @@ class CrossEntropy(Softmax):
 
     name = "cross-entropy"
     sample_is_class = True
-
-    def bind(self, response: Response) -> None:
-        self._name_classes(response)
 
     def encode(self, response: Response) -> np.ndarray:
         return encode_classes(response, self.classes or ())
@@ -97,7 +95,7 @@ class CrossEntropy(Softmax):
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
         return self._guess_from(np.bincount(self.class_codes(y), weights[:, 0], len(self.link_names)), offset)
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
         return -_of_class(eta.mT.log_softmax(-2).mT, y)
 
     def backward(
@@ -119,10 +117,8 @@ class CrossEntropy(Softmax):
         at = _of_class(probability.cumsum(-1), y)
         return to_numpy(at - _of_class(probability, y)).clip(0, 1), to_numpy(at).clip(0, 1)
 
-    def _draw(
-        self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: np.random.Generator
-    ) -> np.ndarray:
-        return super()._draw(eta, y, parameters, rng).argmax(-1, keepdims=True)
+    def draw(self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: Generator) -> np.ndarray:
+        return super().draw(eta, y, parameters, rng).argmax(-1, keepdims=True)
 
 
 class Multinomial(Softmax):
@@ -133,15 +129,15 @@ class Multinomial(Softmax):
     needs_trials = True
 
     def bind(self, response: Response) -> None:
-        self._name_classes(response)
+        super().bind(response)
         self.encode(response)
         self.n_terms = 1
 
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
         return self._guess_from(average(y, weights), offset)
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
-        return _cross_entropy(precise(eta), y) - log_orderings(y)
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
+        return _cross_entropy(precise(eta), y) - trials.log_orderings(y)
 
     def backward(
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
@@ -149,10 +145,7 @@ class Multinomial(Softmax):
         torch.mul(eta.mT.softmax(-2).mT, y.sum(-1, keepdim=True), out=out).sub_(y).mul_(share)
 
     def observed(self, y: Values) -> np.ndarray:
-        return shares(to_numpy(y))
-
-    def _scores(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        return class_metrics(mean, np.nan_to_num(self.observed(y)), weights * y.sum(1, keepdims=True))
+        return trials.shares(to_numpy(y))
 
 
 class SoftCrossEntropy(Multinomial):
@@ -173,11 +166,11 @@ class SoftCrossEntropy(Multinomial):
             )
         return y
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
         return _cross_entropy(eta, y)
 
     def weights_are_trials(self, y: np.ndarray, weights: np.ndarray) -> bool:
-        return are_shares_of(y, weights)
+        return trials.are_shares_of(y, weights)
 
 
 class ConditionalLogit(Softmax):
@@ -190,7 +183,7 @@ class ConditionalLogit(Softmax):
     _DOMINANT = 0.75
 
     def bind(self, response: Response) -> None:
-        self._name_classes(response)
+        super().bind(response)
         self.sample_names, self.n_terms = self.link_names, len(self.link_names)
         self._one_choice = self.class_codes(self.encode(response)) is not None
 
@@ -203,7 +196,7 @@ class ConditionalLogit(Softmax):
         frequency = average(y, weights)
         return self._guess_from(frequency, offset, exact=math.isclose(frequency.sum(), 1))
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
         log_p = eta.mT.log_softmax(-2)
         dominant = log_p > math.log(self._DOMINANT)
         others = log_p.masked_fill(dominant, -math.inf)
@@ -213,7 +206,7 @@ class ConditionalLogit(Softmax):
     def backward(
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
     ) -> None:
-        eta, share = eta.mT, self._per_term(share).mT
+        eta, share = eta.mT, per_term(share, self.n_terms).mT
         p, chosen = eta.softmax(-2), y.mT * share
         dominant, passed = p > constant(self._DOMINANT, p.dtype), share - chosen
         # A dominant alternative that was passed over pulls p towards the softmax of the others.
@@ -222,18 +215,16 @@ class ConditionalLogit(Softmax):
         gradient = torch.addcmul(by_log_p, p, pull - by_log_p.sum(-2, keepdim=True))
         torch.addcmul(gradient, eta.masked_fill(dominant, -math.inf).softmax(-2), pull, value=-1, out=out.mT)
 
-    def _draw(
-        self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: np.random.Generator
-    ) -> np.ndarray:
+    def draw(self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: Generator) -> np.ndarray:
         if not self._one_choice:
             raise ArgumentError(
                 "The loss 'clogit' can simulate only if each row chooses exactly one alternative. Use "
                 "loss='bernoulli' or loss='mvp' for rows with several."
             )
-        return super()._draw(eta, y, parameters, rng)
+        return super().draw(eta, y, parameters, rng)
 
-    def _scores(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        return class_metrics(mean, y, weights) if self._one_choice else {"auc": auc(mean, y, weights)}
+    def scorers(self) -> Scorers:
+        return CLASSES if self._one_choice else CLASSES._replace(usual=("auc",))
 
 
 def _cross_entropy(eta: Tensor, y: Tensor) -> Tensor:

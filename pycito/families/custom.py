@@ -8,15 +8,25 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
+from torch.nn import Module
 
 from pycito.checks import check_names, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError, CitoError, warn
 from pycito.families.base import Baseline, Guess, Units
 from pycito.families.function_loss import FunctionLoss
-from pycito.families.metrics import class_metrics
-from pycito.families.numerics import Values, average, robust_spread, to_numpy, to_tensor
-from pycito.families.parameters import Parameters, check_values
+from pycito.families.metrics import NUMBERS, RANKS, Scorers
+from pycito.families.numerics import (
+    Values,
+    average,
+    evenly_spaced,
+    one_member,
+    robust_spread,
+    to_numpy,
+    to_tensor,
+)
+from pycito.families.parameters import Parameters, as_member, check_values
 from pycito.families.responses import encode_classes, find_classes, one_hot
 from pycito.formula.response import Response
 
@@ -27,9 +37,7 @@ _FAR_OFF = 1.0  # a first value that costs more than this per row is taken to be
 
 def _arguments(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
-        return inspect.signature(
-            function.forward if isinstance(function, torch.nn.Module) else function
-        ).parameters
+        return inspect.signature(function.forward if isinstance(function, Module) else function).parameters
     except (TypeError, ValueError):
         return {}
 
@@ -40,7 +48,7 @@ def wants_weights(loss: object) -> bool:
 
 
 class Custom(FunctionLoss):
-    """A function that returns one value for a batch has that value as the term of every row.
+    """A user's function as a loss. If it returns one value for a batch, that is the term of every row.
 
     The function always sees the user's units. For the automatic recipe, whose steps suit values near 1, a
     function of `pred - true` still gets a standardised output: the targets then have a further column per
@@ -62,11 +70,9 @@ class Custom(FunctionLoss):
         self._n_factors = 0
         self._on_log_scale: tuple[str, ...] = ()
         self._from_baseline: tuple[str, ...] = ()
-        super().__init__(
-            response, as_cito=as_cito, name=getattr(function, "__name__", type(function).__name__)
-        )
-        self.function = function
-        self.wants_weights = wants_weights(function)
+        name = getattr(function, "__name__", type(function).__name__)
+        super().__init__(response, as_cito=as_cito, name=name)
+        self.function, self.wants_weights = function, wants_weights(function)
         self._start = _read_parameters(custom_parameters)
         self.n_parameters = sum(value.size for value in self._start.values())
         self._passed = self._named_parameters()
@@ -74,7 +80,7 @@ class Custom(FunctionLoss):
         y = np.hstack([y, *(extra or {}).values(), np.ones((len(y), n_weights if self.wants_weights else 0))])
         self._probe(y)
         if not as_cito:
-            self._adapt(y[np.linspace(0, len(y) - 1, min(len(y), _TRIAL_ROWS)).astype(np.intp)])
+            self._adapt(y[evenly_spaced(len(y), min(len(y), _TRIAL_ROWS))])
 
     def bind(self, response: Response) -> None:
         if response.levels is not None:
@@ -102,7 +108,7 @@ class Custom(FunctionLoss):
     # Finding out what the function does
 
     def _probe(self, y: np.ndarray) -> None:
-        batches = [y[np.linspace(0, len(y) - 1, rows).astype(np.intp)] for rows in _PROBE_ROWS]
+        batches = [y[evenly_spaced(len(y), rows)] for rows in _PROBE_ROWS]
         working, errors = [], []
         for dtype in (torch.float32, torch.float64):
             try:
@@ -175,9 +181,9 @@ class Custom(FunctionLoss):
 
     def _value(self, pred: np.ndarray, y: np.ndarray, values: Mapping[str, np.ndarray]) -> float:
         """The mean loss, or NaN if the function refuses these arguments."""
-        parameters = {name: to_tensor(value)[None] for name, value in values.items()}
+        eta, targets = one_member(pred, y)
         try:
-            return float(self.nll(to_tensor(pred)[None], to_tensor(y)[None], parameters).mean())
+            return float(self.nll(eta, targets, as_member(values)).mean())
         except CitoError:
             return math.nan
 
@@ -205,7 +211,10 @@ class Custom(FunctionLoss):
 
     # Parameters and the baseline
 
-    def initial_raw(self, baseline: Baseline, units: Units, rng: np.random.Generator) -> np.ndarray:
+    def given_parameters(self) -> Parameters:
+        return as_member({name: value.copy() for name, value in self._start.items()})
+
+    def initial_raw(self, baseline: Baseline, units: Units, rng: Generator) -> np.ndarray:
         fitted = {name: to_numpy(baseline.parameters[name])[0] for name in self._from_baseline}
         return self.raw_from(self._start | fitted, np.zeros(self.n_parameters), units)
 
@@ -239,26 +248,16 @@ class Custom(FunctionLoss):
         mean = average(self.observed(y), weights.mean(1, keepdims=True))
         offset = np.zeros((len(y), len(mean))) if offset is None else offset
         candidates = np.array([mean, np.log(np.where(mean > 0, mean, 1)), 0 * mean]) - offset.mean(0)
-        values = {name: to_tensor(value)[None] for name, value in self._start.items()}
-        targets, share = to_tensor(y)[None], to_tensor(weights / len(y))[None]
-        losses = [float(self.loss(to_tensor(offset + at)[None], targets, share, values)) for at in candidates]
+        share, values = weights / len(y), self.given_parameters()
+        losses = [self.loss_of_arrays(offset + intercept, y, share, values) for intercept in candidates]
         return Guess(candidates[np.nan_to_num(losses, nan=math.inf).argmin()], self._start)
-
-    def _rows_to_search(
-        self, y: np.ndarray, share: np.ndarray, offset: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        # The function may compare rows, so equal ones cannot be merged.
-        return y, share, offset
 
     def observed(self, y: Values) -> np.ndarray:
         return to_numpy(y)[..., : len(self.link_names)]
 
-    def _scores(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        weights = weights.mean(1, keepdims=True)
-        if self.classes is None:
-            return super()._scores(mean, y, weights)
+    def scorers(self) -> Scorers:
         # Without the link, a class's outputs cannot be compared between rows, as an AUC would.
-        return {"accuracy": class_metrics(mean, self.observed(y), weights)["accuracy"]}
+        return NUMBERS if self.classes is None else RANKS
 
 
 def _read_parameters(given: Mapping[str, Any] | None) -> dict[str, np.ndarray]:

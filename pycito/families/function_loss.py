@@ -12,15 +12,17 @@ import torch
 from torch import Tensor
 
 from pycito.errors import ArgumentError, CitoError
+from pycito.families import gradients
 from pycito.families.base import Family
-from pycito.families.parameters import Parameters
+from pycito.families.numerics import per_term
+from pycito.families.parameters import Parameters, of_members
 
 _VMAP_FILTER = ("ignore", re.compile("There is a performance drop because"), UserWarning, None, 0)
 _VMAP_FROM_MEMBERS = 3
 
 
 class FunctionLoss(Family):
-    """`Custom` finds out these attributes by trying the function."""
+    """A loss that calls a function. `Custom` finds out these attributes by trying it."""
 
     runs_user_code = costly = True
 
@@ -37,8 +39,7 @@ class FunctionLoss(Family):
         values = values | {name: y[:, k : k + 1].clone() for k, name in enumerate(self._extra, n_outputs)}
         if self.wants_weights:
             given = y[:, n_outputs + len(self._extra) :]
-            weights = given.clone() if given.shape[1] else torch.ones_like(y[:, :1])
-            values = {**values, "weights": weights}
+            values["weights"] = given.clone() if given.shape[1] else torch.ones_like(y[:, :1])
         # Copies, because the function may work in place or call view().
         pred, true = (x.clone(memory_format=torch.contiguous_format) for x in (pred, y[:, :n_outputs]))
         return self.function(pred, true, **values, **self.arguments)
@@ -71,8 +72,8 @@ class FunctionLoss(Family):
         pred, y = eta.to(dtype), y.to(dtype)
         values = {name: parameters[name].to(dtype) for name in self._passed}
         if n_members == 1:
-            own = {name: value.squeeze(0) for name, value in values.items()}
-            return self._terms_or_nan(pred.squeeze(0), y[0], own).unsqueeze(0).to(eta.dtype)
+            values = {name: value.squeeze(0) for name, value in values.items()}
+            return self._terms_or_nan(pred.squeeze(0), y[0], values).unsqueeze(0).to(eta.dtype)
         y = y.expand(n_members, -1, -1)
         values = {name: value.expand(n_members, *value.shape[1:]) for name, value in values.items()}
         if n_members >= _VMAP_FROM_MEMBERS:
@@ -80,8 +81,8 @@ class FunctionLoss(Family):
             with suppress(Exception), _without_vmap_warning():
                 return torch.func.vmap(self._terms_of_member)(pred, y, values).to(eta.dtype)
         terms = [
-            self._terms_or_nan(own, y[member], {name: value[member] for name, value in values.items()})
-            for member, own in enumerate(pred.unbind())
+            self._terms_or_nan(outputs, y[k], {name: value[k] for name, value in values.items()})
+            for k, outputs in enumerate(pred.unbind())
         ]
         return torch.stack(terms).to(eta.dtype)
 
@@ -102,11 +103,9 @@ class FunctionLoss(Family):
         for count in counts[counts > 0].unique().tolist():
             members = counts == count
             rows = real & members.unsqueeze(1)
-            eta_, y_, share_ = (
-                x.expand(len(eta), -1, -1)[rows].unflatten(0, (-1, count)) for x in (eta, y, share)
-            )
-            own = {name: x.expand(len(eta), *x.shape[1:])[members] for name, x in parameters.items()}
-            losses = losses.index_put((members,), super().loss(eta_, y_, share_, own))
+            batch = [x.expand(len(eta), -1, -1)[rows].unflatten(0, (-1, count)) for x in (eta, y, share)]
+            loss = super().loss(batch[0], batch[1], batch[2], of_members(parameters, members))
+            losses = losses.index_put((members,), loss)
         return losses
 
     def backward(
@@ -115,11 +114,11 @@ class FunctionLoss(Family):
         """At a few rows a step, each operation that autograd records counts, so the sum stays out of it."""
         width = _common_width(share)
         if not width:
-            loss = self.backward_by_autograd(eta, y, share, raw, out, out_raw)
+            loss = gradients.by_autograd(self, eta, y, share, raw, out, out_raw)
         else:
-            shares = self._per_term(share[:, :width])
+            shares = per_term(share[:, :width], self.n_terms)
             with torch.inference_mode(False), torch.enable_grad():
-                leaves = [each.clone().requires_grad_() for each in (eta[:, :width], raw) if each.numel()]
+                leaves = [x.clone().requires_grad_() for x in (eta[:, :width], raw) if x.numel()]
                 terms = self.nll(leaves[0], y[:, :width], self.parameters(leaves[-1]))
                 known = terms.requires_grad and torch.autograd.grad(
                     terms, leaves, shares.expand_as(terms), materialize_grads=True
@@ -134,7 +133,12 @@ class FunctionLoss(Family):
     def _failure(self, error: Exception, n_rows: int) -> CitoError:
         if isinstance(error, CitoError):
             return error
-        keywords = [*self._passed, *self._extra, *self.arguments, *["weights"] * self.wants_weights]
+        keywords = [
+            *self._passed,
+            *self._extra,
+            *self.arguments,
+            *(["weights"] if self.wants_weights else []),
+        ]
         return ArgumentError(
             f"The loss {self.name!r} failed with {type(error).__name__}: {error}\nIt was called as "
             f"loss({', '.join(['pred', 'true', *(f'{name}=...' for name in keywords)])}) with torch tensors "
@@ -153,7 +157,7 @@ def _common_width(share: Tensor) -> int:
 def _without_vmap_warning() -> Iterator[None]:
     """vmap loops over what it cannot batch, as we would, and its warning gives the user nothing to act on.
 
-    Each thread adds and removes an entry of its own: `catch_warnings` would restore another's stale list.
+    Each thread adds and removes one entry: `catch_warnings` would restore another's stale list.
     """
     filters = cast(list[object], warnings.filters)
     filters.insert(0, _VMAP_FILTER)

@@ -1,9 +1,7 @@
 """A family's place among the outputs, targets and parameters of a network with several objectives."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,71 +13,49 @@ from pycito.families.parameters import Parameters
 Array = TypeVar("Array", np.ndarray, Tensor)
 
 
-def _all() -> slice:
-    return slice(None)
-
-
 @dataclass(frozen=True, eq=False)
 class Head:
-    """Without a name, it is a fit's only loss and has everything."""
+    """One loss, and the columns that belong to it. A fit's only loss has all of them, and no name."""
 
     family: Family
-    name: str = ""
-    outputs: slice = field(default_factory=_all)
-    responses: slice = field(default_factory=_all)
-    targets: slice = field(default_factory=_all)
-    raw: slice = field(default_factory=_all)
-    terms: slice = field(default_factory=_all)
+    name: str
+    outputs: slice
+    responses: slice
+    targets: slice
+    raw: slice
+    terms: slice
 
     def parameters(self, parameters: dict[str, Array]) -> dict[str, Array]:
-        """Its own, from those named "objective.parameter"."""
+        """Its part of those named "objective.parameter"."""
         if not self.name:
             return parameters
         split = ((name.rpartition("."), value) for name, value in parameters.items())
         return {name: value for (owner, _, name), value in split if owner == self.name}
 
     def qualified(self, parameters: Parameters) -> Parameters:
-        if not self.name:
-            return parameters
-        return {f"{self.name}.{name}": value for name, value in parameters.items()}
-
-    def units(self, units: Units) -> Units:
-        return Units(
-            units.shift[..., self.outputs],
-            units.scale[..., self.outputs],
-            units.target_shift[..., self.targets],
-            units.target_scale[..., self.targets],
-        )
+        """The reverse of `parameters`."""
+        return {f"{self.name}.{name}" if self.name else name: value for name, value in parameters.items()}
 
     def weights(self, weights: Array) -> Array:
-        """Its own, from weights or shares shaped (..., 1 or term)."""
+        """Its part of weights or shares shaped (..., 1 or term)."""
         return weights if weights.shape[-1] == 1 else weights[..., self.terms]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BoundObjective(Head):
-    """One objective. Constant columns after its targets let the same code serve both kinds of units.
+    """One of several objectives. Constant columns after its targets let one code serve both kinds of units.
 
-    Attributes
-    ----------
-    factors
-        The columns by which its terms are normalised.
-    to_user
-        If it judges another's outputs, the columns of their scales and then their shifts. Its family
-        always works in the user's units.
-    at_baseline
-        Its normalised loss for the intercept-only fit.
+    One that is `on` another's outputs always works in the user's units.
     """
 
-    factors: slice
-    to_user: slice | None
-    at_baseline: float
+    factors: slice  # the columns by which its terms are normalised
+    to_user: slice | None  # with `on`, the columns of those outputs' scales and then their shifts
+    at_baseline: float  # its normalised loss for the intercept-only fit
 
     def units(self, units: Units) -> Units:
-        own = super().units(units)
-        if self.to_user is None:
-            return own
-        return Units(0 * own.shift, np.ones_like(own.scale), own.target_shift, own.target_scale)
+        outputs = units.shift[..., self.outputs], units.scale[..., self.outputs]
+        part = Units(*outputs, units.target_shift[..., self.targets], units.target_scale[..., self.targets])
+        return replace(part, shift=0 * part.shift, scale=np.ones_like(part.scale)) if self.to_user else part
 
     def eta(self, eta: Tensor, y: Tensor) -> Tensor:
         if self.to_user is None:
@@ -87,11 +63,19 @@ class BoundObjective(Head):
         scale, shift = y[..., self.to_user].chunk(2, -1)
         return torch.addcmul(shift, eta[..., self.outputs], scale)
 
+    def select(self, eta: Tensor, y: Any, parameters: Parameters) -> tuple[Tensor, Any, Parameters]:
+        """The outputs, targets (or None) and parameters that its family takes."""
+        return self.eta(eta, y), None if y is None else y[..., self.targets], self.parameters(parameters)
+
     def rows(self, y: Tensor, share: Tensor, normalized: bool = True) -> tuple[Tensor, Tensor]:
         """The targets and shares that its family takes."""
-        own, share = y[..., self.targets], self.weights(share)
+        targets, share = y[..., self.targets], self.weights(share)
         if self.family.wants_weights:
             real = (share > 0).to(share.dtype)
             count = real.sum(1, keepdim=True).clamp(min=1)
-            own, share = torch.cat([own, (share * count).expand(len(own), -1, -1)], -1), real / count
-        return own, share * y[..., self.factors] if normalized else share
+            targets, share = torch.cat([targets, (share * count).expand(len(y), -1, -1)], -1), real / count
+        return targets, share * y[..., self.factors] if normalized else share
+
+    def loss(self, eta: Tensor, y: Tensor, share: Tensor, parameters: Parameters, normalized: bool) -> Tensor:
+        targets, share = self.rows(y, share, normalized)
+        return self.family.loss(self.eta(eta, y), targets, share, self.parameters(parameters))

@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import scipy
 import torch
 from torch import Tensor
 
-from pycito.families.numerics import average, constant, finite_exp, log_average, softplus
+from pycito.families.numerics import average, constant, finite_exp, log_average, softplus, to_tensor
 
 _NEAR_EDGE = 1e-6  # stands in for a mean of exactly 0 or 1, whose link is infinite
 
 
 class Link:
-    """The identity, and what every link offers."""
+    """The identity link, and the interface of all others."""
 
     def mean(self, eta: Tensor) -> Tensor:
         return eta
@@ -45,6 +44,8 @@ class Link:
 
 
 class Log(Link):
+    """`eta = log(mean)`."""
+
     def mean(self, eta: Tensor) -> Tensor:
         return eta.exp()
 
@@ -110,7 +111,7 @@ class Power(Link):
 
 
 class ProbabilityLink(Link):
-    """A mean between 0 and 1. The defaults for its complement hold for a symmetric link."""
+    """A link for a mean between 0 and 1. The defaults for its complement hold for a symmetric link."""
 
     def mean(self, eta: Tensor) -> Tensor:
         return self.log_mean(eta).exp()
@@ -130,11 +131,9 @@ class ProbabilityLink(Link):
         """The derivative of the binomial loss by `eta`."""
         return (failures * self.fall(eta)).addcmul_(successes, self.rise(eta), value=-1)
 
-    def quantile(self, probability: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
     def eta(self, mean: np.ndarray) -> np.ndarray:
-        return self.quantile(np.where(mean <= 0, _NEAR_EDGE, np.where(mean >= 1, 1 - _NEAR_EDGE, mean)))
+        inside = to_tensor(np.where(mean <= 0, _NEAR_EDGE, np.where(mean >= 1, 1 - _NEAR_EDGE, mean)))
+        return self.from_logs(inside.log(), torch.log1p(-inside)).numpy()
 
     def pool(self, eta: Tensor) -> Tensor:
         pooled = self.from_logs(log_average(self.log_mean(eta)), log_average(self.log_complement(eta)))
@@ -147,11 +146,13 @@ class ProbabilityLink(Link):
         return torch.where(log_mean < log_complement, lower, -lower)
 
     def lower_quantile(self, probability: Tensor) -> Tensor:
-        """`quantile` in torch, for probabilities up to one half."""
+        """The output whose mean is `probability`, for one up to one half."""
         raise NotImplementedError
 
 
 class Logit(ProbabilityLink):
+    """The log odds."""
+
     def mean(self, eta: Tensor) -> Tensor:
         return eta.sigmoid()
 
@@ -164,14 +165,13 @@ class Logit(ProbabilityLink):
     def fall(self, eta: Tensor) -> Tensor:
         return eta.sigmoid()
 
-    def quantile(self, probability: np.ndarray) -> np.ndarray:
-        return scipy.special.logit(probability)
-
     def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
         return log_mean - log_complement
 
 
 class Probit(ProbabilityLink):
+    """The quantile function of the normal distribution."""
+
     def mean(self, eta: Tensor) -> Tensor:
         return torch.erfc(eta * -math.sqrt(0.5)) / 2
 
@@ -182,14 +182,13 @@ class Probit(ProbabilityLink):
         scaled_tail = torch.special.erfcx(eta * constant(-math.sqrt(0.5), eta.dtype))
         return constant(math.sqrt(2 / math.pi), eta.dtype) / scaled_tail
 
-    def quantile(self, probability: np.ndarray) -> np.ndarray:
-        return scipy.special.ndtri(probability)
-
     def lower_quantile(self, probability: Tensor) -> Tensor:
         return torch.special.ndtri(probability)
 
 
 class Cauchit(ProbabilityLink):
+    """The quantile function of the Cauchy distribution."""
+
     def mean(self, eta: Tensor) -> Tensor:
         return torch.atan2(torch.ones_like(eta), -eta) / math.pi
 
@@ -199,14 +198,13 @@ class Cauchit(ProbabilityLink):
     def rise(self, eta: Tensor) -> Tensor:
         return ((eta.square() + 1) * self.mean(eta) * math.pi).reciprocal_()
 
-    def quantile(self, probability: np.ndarray) -> np.ndarray:
-        return np.tan(np.pi * (probability - 0.5))
-
     def lower_quantile(self, probability: Tensor) -> Tensor:
         return -(probability * math.pi).tan().reciprocal()
 
 
 class CLogLog(ProbabilityLink):
+    """The complementary log-log link, `eta = log(-log(1 - mean))`."""
+
     def log_mean(self, eta: Tensor) -> Tensor:
         return torch.where(eta < -40, eta, torch.log(-torch.expm1(-eta.clamp(-40, 5).exp())))
 
@@ -219,9 +217,6 @@ class CLogLog(ProbabilityLink):
 
     def fall(self, eta: Tensor) -> Tensor:
         return finite_exp(eta)
-
-    def quantile(self, probability: np.ndarray) -> np.ndarray:
-        return np.log(-np.log1p(-probability))
 
     def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
         from_mean = torch.log1p(-log_mean.exp().clamp(max=0.5))
@@ -244,9 +239,6 @@ class LogProbability(ProbabilityLink):
 
     def fall(self, eta: Tensor) -> Tensor:
         return self.rise(eta) / torch.expm1(-self.log_mean(eta))
-
-    def quantile(self, probability: np.ndarray) -> np.ndarray:
-        return np.log(probability)
 
     def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
         from_complement = torch.log1p(-log_complement.exp().clamp(max=0.5))
@@ -271,9 +263,6 @@ class Mirrored(ProbabilityLink):
 
     def fall(self, eta: Tensor) -> Tensor:
         return self.link.rise(-eta)
-
-    def quantile(self, probability: np.ndarray) -> np.ndarray:
-        return -self.link.quantile(1 - probability)
 
     def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
         return -self.link.from_logs(log_complement, log_mean)

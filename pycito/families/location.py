@@ -1,27 +1,27 @@
 """Losses for the centre or the quantiles of a measurement."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
 from pycito.checks import check_number
 from pycito.errors import ArgumentError, DataError
 from pycito.families.base import Family, Guess, Units
-from pycito.families.links import IDENTITY, POSITIVE_LINKS, Link
+from pycito.families.links import IDENTITY, POSITIVE_LINKS
+from pycito.families.metrics import NUMBERS, Scorers, arrays_to_score
 from pycito.families.numerics import (
     LOG_TWO_PI,
     Values,
     average,
     constant,
     log_average,
+    per_term,
     robust_spread,
-    scipy_stats,
     spread,
     to_numpy,
 )
@@ -55,6 +55,8 @@ class Location(Family):
 
 
 class SquaredError(Location):
+    """The mean squared error, whose residuals count as normal."""
+
     name = "mse"
 
     def loss_unit(self, units: Units) -> np.ndarray:
@@ -63,13 +65,13 @@ class SquaredError(Location):
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
         return Guess(self.link.intercept(y, weights, offset), exact=True)
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
         return (eta - y).square()
 
     def backward(
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
     ) -> None:
-        torch.sub(eta, y, out=out).mul_(self._per_term(share)).add_(out)
+        torch.sub(eta, y, out=out).mul_(per_term(share, self.n_terms)).add_(out)
 
     def bound_backward(self, *tensors: Tensor) -> Callable[[], Any]:
         """NumPy's calls cost a third of torch's, which tells in a fit of one small network."""
@@ -82,10 +84,12 @@ class SquaredError(Location):
         return {"sigma": self._mean_term(eta, y, weights).sqrt().clamp(min=torch.finfo(eta.dtype).tiny)}
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
-        return scipy_stats().norm(to_numpy(eta), to_numpy(parameters["sigma"])[:, None])
+        return scipy.stats.norm(to_numpy(eta), to_numpy(parameters["sigma"])[:, None])
 
 
 class AbsoluteError(Location):
+    """The mean absolute error, whose residuals count as Laplace."""
+
     name = "mae"
     smooth = False
 
@@ -95,24 +99,24 @@ class AbsoluteError(Location):
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
         return Guess(_quantiles(self._without_offset(y, offset), weights, (0.5,)), exact=True)
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
         return (eta - y).abs()
 
-    def slopes(self, eta: Tensor, y: Tensor, *values: Tensor) -> Sequence[Tensor]:
+    def slopes(self, eta: Tensor, y: Tensor) -> list[Tensor]:
         return [(eta - y).sign_()]
 
     def residual_parameters(self, eta: Tensor, y: Tensor, weights: Values | None) -> Parameters:
         return {"scale": self._mean_term(eta, y, weights).clamp(min=torch.finfo(eta.dtype).tiny)}
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
-        return scipy_stats().laplace(to_numpy(eta), to_numpy(parameters["scale"])[:, None])
+        return scipy.stats.laplace(to_numpy(eta), to_numpy(parameters["scale"])[:, None])
 
 
 class Gaussian(Location):
+    """The normal likelihood, with one standard deviation per response."""
+
     name = "gaussian"
-    links: ClassVar[Mapping[str, Link]] = IDENTITY | {
-        name: link for name, link in POSITIVE_LINKS.items() if name not in IDENTITY
-    }
+    links = IDENTITY | POSITIVE_LINKS | IDENTITY  # the identity comes first, and is the unbounded one
     scale_free = True
 
     def bind(self, response: Response) -> None:
@@ -131,19 +135,18 @@ class Gaussian(Location):
         sigma = _sigma(self._without_offset(y, offset) if identity else y, weights)
         return Guess(self.link.intercept(y, weights, offset), {"sigma": sigma}, identity or offset is None)
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
-        (sigma,) = values
+    def terms(self, eta: Tensor, y: Tensor, sigma: Tensor) -> Tensor:
         return ((self.link.mean(eta) - y) / sigma).square() / 2 + (sigma.log() + LOG_TWO_PI / 2)
 
-    def slopes(self, eta: Tensor, y: Tensor, *values: Tensor) -> Sequence[Tensor]:
-        precision, mean = values[0].reciprocal(), self.link.mean(eta)
+    def slopes(self, eta: Tensor, y: Tensor, sigma: Tensor) -> list[Tensor]:
+        precision, mean = sigma.reciprocal(), self.link.mean(eta)
         z = (mean - y).mul_(precision)
         by_mean = z * precision
         by_eta = by_mean if self.link_name == "identity" else self.link.chain(eta, by_mean * mean)
-        return by_eta, torch.addcmul(precision, by_mean, z, value=-1)
+        return [by_eta, torch.addcmul(precision, by_mean, z, value=-1)]
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
-        return scipy_stats().norm(to_numpy(self.mean(eta, parameters)), *self._arrays(parameters))
+        return scipy.stats.norm(*self.arrays(eta, parameters))
 
 
 class Heteroscedastic(Location):
@@ -172,11 +175,11 @@ class Heteroscedastic(Location):
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return eta[..., : self.n_terms]
 
-    def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
+    def pool_several(self, eta: Tensor, parameters: Parameters) -> Tensor:
         mean, log_sigma = eta.chunk(2, -1)
         return torch.cat([mean.mean(0, keepdim=True), log_average(2 * log_sigma) / 2], -1)
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
         mean, log_sigma = eta.chunk(2, -1)
         return ((mean - y) * log_sigma.neg().exp()).square() / 2 + log_sigma + LOG_TWO_PI / 2
 
@@ -184,7 +187,7 @@ class Heteroscedastic(Location):
         self, eta: Tensor, y: Tensor, share: Tensor, raw: Tensor, out: Tensor, out_raw: Tensor
     ) -> None:
         (mean, log_sigma), (by_mean, by_log_sigma) = eta.chunk(2, -1), out.chunk(2, -1)
-        share, precision = self._per_term(share), log_sigma.neg().exp_()
+        share, precision = per_term(share, self.n_terms), log_sigma.neg().exp_()
         z = (mean - y).mul_(precision)
         torch.mul(z, share, out=by_mean)
         torch.addcmul(share, by_mean, z, value=-1, out=by_log_sigma)
@@ -192,12 +195,12 @@ class Heteroscedastic(Location):
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
         mean, log_sigma = eta.chunk(2, -1)
-        return scipy_stats().norm(to_numpy(mean), to_numpy(log_sigma.exp()))
+        return scipy.stats.norm(to_numpy(mean), to_numpy(log_sigma.exp()))
 
 
 @dataclass(frozen=True)
 class QuantileLoss:
-    """What `quantile` returns, to be passed as `loss`."""
+    """The levels of a pinball loss, as `quantile` returns them."""
 
     levels: tuple[float, ...]
 
@@ -226,7 +229,7 @@ def quantile(levels: float | Iterable[float]) -> QuantileLoss:
 
 
 class Quantiles(Location):
-    """Outputs run through the responses for each level in turn.
+    """The pinball loss. Its outputs run through the responses for each level in turn.
 
     They are trained as they come and sorted for prediction, which can only lower the pinball loss.
     """
@@ -248,7 +251,7 @@ class Quantiles(Location):
     def _by_level(self, eta: Tensor) -> Tensor:
         return eta.unflatten(-1, (len(self.levels), self.n_terms))
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
+    def terms(self, eta: Tensor, y: Tensor) -> Tensor:
         excess = self._by_level(eta) - y.unsqueeze(-2)
         return (excess.relu() - excess * eta.new_tensor(self.levels).unsqueeze(-1)).mean(-2)
 
@@ -268,18 +271,22 @@ class Quantiles(Location):
     def mean(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return self.link_scale(eta)
 
-    def _pool(self, eta: Tensor, parameters: Parameters) -> Tensor:
+    def pool_several(self, eta: Tensor, parameters: Parameters) -> Tensor:
         return self.link_scale(eta).mean(0, keepdim=True)
 
     def observed(self, y: Values) -> np.ndarray:
         return np.tile(to_numpy(y), len(self.levels))
 
-    def _scores(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-        covered = y[:, None] <= mean.reshape(len(y), len(self.levels), -1)
-        return {
-            f"coverage_q{level:.12g}": float(average(covered[:, index], weights).mean())
-            for index, level in enumerate(self.levels)
-        }
+    def scorers(self) -> Scorers:
+        return NUMBERS if len(self.levels) == 1 else Scorers("numbers", {})
+
+    def metrics(self, mean: Values, y: Values, weights: Values | None) -> dict[str, float]:
+        """For each level, the share of the responses that are at most its quantile."""
+        if weights is not None and np.shape(weights)[1:] == (self.n_terms,):
+            weights = np.tile(to_numpy(weights), len(self.levels))
+        mean, observed, weights = arrays_to_score(self, mean, y, weights)
+        covered = average(observed <= mean, weights).reshape(len(self.levels), -1).mean(1).tolist()
+        return {f"coverage_q{level:.12g}": share for level, share in zip(self.levels, covered, strict=True)}
 
 
 def _sigma(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,12 +1,9 @@
 """The `loss` argument in its several forms, and to and from the plain one that JSON and YAML can hold."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
-
-import numpy as np
 
 from pycito.checks import check_names, check_number
 from pycito.errors import ArgumentError, ArgumentTypeError
@@ -14,10 +11,7 @@ from pycito.families.from_statsmodels import is_statsmodels_family, read_statsmo
 from pycito.families.location import QuantileLoss, quantile
 from pycito.families.objectives.specs import Annealed, Objective, Objectives, objectives
 
-_FIXABLE: dict[str, dict[str, tuple[float, float]]] = {
-    "nbinom": {"theta": (0, np.inf)},
-    "tweedie": {"power": (1, 2)},
-}
+_FIXABLE = {"nbinom": {"theta": (0.0, math.inf)}, "tweedie": {"power": (1.0, 2.0)}}
 
 
 @dataclass(frozen=True)
@@ -72,7 +66,7 @@ def loss_to_plain(loss: Any) -> Any:
     if isinstance(loss, QuantileLoss):
         return {"type": "quantile", "levels": list(loss.levels)}
     if isinstance(loss, Objectives):
-        losses = {name: _plain_objective(own) for name, own in loss.each.items()}
+        losses = {name: _plain_objective(spec) for name, spec in loss.each.items()}
         options = {"combine": loss.combine, "normalize": loss.normalize, "keep": loss.keep}
         return {"type": "objectives", "losses": losses} | options
     if callable(loss):
@@ -90,14 +84,14 @@ def not_a_loss(loss: Any) -> ArgumentTypeError:
     )
 
 
-def _plain_objective(own: Objective) -> Any:
-    options: dict[str, Any] = {"columns": list(own.columns), "on": own.on}
+def _plain_objective(spec: Objective) -> Any:
+    options: dict[str, Any] = {"columns": list(spec.columns), "on": spec.on}
     options = {name: value for name, value in options.items() if value}
-    if own.weight != 1:
-        options["weight"] = asdict(own.weight) if isinstance(own.weight, Annealed) else own.weight
-    if not own.offset:
+    if spec.weight != 1:
+        options["weight"] = asdict(spec.weight) if isinstance(spec.weight, Annealed) else spec.weight
+    if not spec.offset:
         options["offset"] = False
-    return {"loss": loss_to_plain(own.loss)} | options if options else loss_to_plain(own.loss)
+    return {"loss": loss_to_plain(spec.loss)} | options if options else loss_to_plain(spec.loss)
 
 
 def default_response(loss: Any) -> tuple[str, ...]:

@@ -1,25 +1,25 @@
-"""The usual scores of predictions. Arrays are (row, column), and `weights` is (row, 1 or column)."""
+"""Scores of predictions, and which suit a response. Arrays are (row, column), `weights` also (row, 1)."""
 
 import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pycito.families.numerics import average
+from pycito.families.numerics import Values, average, to_numpy
+
+if TYPE_CHECKING:
+    from pycito.families.base import Family
 
 
-def regression_metrics(mean: np.ndarray, observed: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-    return {score.__name__: score(mean, observed, weights) for score in (rmse, mae, r2)}
-
-
-def binary_metrics(mean: np.ndarray, observed: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-    """Accuracy, AUC and Brier score, where `observed` is a row's share of successes."""
-    scores = {"accuracy": binary_accuracy, "auc": auc, "brier": brier}
-    return {name: score(mean, observed, weights) for name, score in scores.items()}
-
-
-def class_metrics(mean: np.ndarray, observed: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-    """Accuracy, and the AUC of each class against the rest; `observed` is a row's share in each class."""
-    return {"accuracy": class_accuracy(mean, observed, weights), "auc": auc(mean, observed, weights)}
+def arrays_to_score(family: "Family", mean: Values, y: Values, weights: Values | None) -> list[np.ndarray]:
+    """What a score takes: one prediction, the observed values on its scale, and their weights."""
+    mean, y = (to_numpy(values).reshape(np.shape(values)[-2:]) for values in (mean, y))
+    observed = family.observed(y)
+    weights = np.ones((len(y), 1)) if weights is None else to_numpy(weights).reshape(len(y), -1)
+    if family.needs_trials:  # each trial counts
+        observed, weights = np.nan_to_num(observed), weights * y.sum(1, keepdims=True)
+    return [mean, observed, weights if weights.shape[1] == mean.shape[1] else weights.mean(1, keepdims=True)]
 
 
 def rmse(mean: np.ndarray, observed: np.ndarray, weights: np.ndarray) -> float:
@@ -93,3 +93,25 @@ def _top(score: np.ndarray, k: int) -> np.ndarray:
 
 def _ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole > 0 else math.nan
+
+
+class Scorers(NamedTuple):
+    """The metrics that suit a kind of response."""
+
+    kind: str  # what is predicted: "numbers", "binary" outcomes, or the "probabilities" or "ranks" of classes
+    by_name: dict[str, Callable[..., float]]
+    usual: tuple[str, ...] = ()  # those that `model.score()` shows
+
+
+_NUMBERS = {"rmse": rmse, "mae": mae, "r2": r2}
+_TOP = {"precision@k": precision_at, "recall@k": recall_at}
+_BINARY = {"accuracy": binary_accuracy, "auc": auc, "brier": brier}
+
+NUMBERS = Scorers("numbers", {**_NUMBERS}, tuple(_NUMBERS))
+BINARY = Scorers("binary", {**_BINARY, **_TOP, **_NUMBERS}, tuple(_BINARY))
+RANKS = Scorers("ranks", {"accuracy": class_accuracy, **_TOP}, ("accuracy",))
+CLASSES = Scorers("probabilities", {**RANKS.by_name, "auc": auc, "brier": class_brier}, ("accuracy", "auc"))
+HIGHER_IS_BETTER = {
+    **dict.fromkeys(("accuracy", "auc", "r2", *_TOP), True),
+    **dict.fromkeys(("rmse", "mae", "brier"), False),
+}

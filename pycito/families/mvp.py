@@ -1,13 +1,13 @@
 """The multivariate probit model: 0/1 responses that share latent factors."""
 
 import math
-from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import scipy
 import torch
+from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -15,7 +15,7 @@ from pycito.checks import check_names
 from pycito.errors import ArgumentError, DataError
 from pycito.families.base import Baseline, Guess, Units
 from pycito.families.binary import Bernoulli
-from pycito.families.links import Link, Logit
+from pycito.families.links import Logit
 from pycito.families.numerics import average, in_row_chunks, to_numpy, to_tensor
 from pycito.families.parameters import Parameters, check_values
 from pycito.families.responses import Support
@@ -27,21 +27,20 @@ _LONGEST_LOADINGS = 4.0  # allows correlations up to 16 / 17
 
 
 class _LogisticProbit(Logit):
+    """The logistic curve, made as steep as the normal one."""
+
     def mean(self, eta: Tensor) -> Tensor:
         return super().mean(eta * _STEEPNESS)
 
     def log_mean(self, eta: Tensor) -> Tensor:
         return super().log_mean(eta * _STEEPNESS)
 
-    def quantile(self, probability: np.ndarray) -> np.ndarray:
-        return super().quantile(probability) / _STEEPNESS
-
     def from_logs(self, log_mean: Tensor, log_complement: Tensor) -> Tensor:
         return super().from_logs(log_mean, log_complement) / _STEEPNESS
 
 
 class MultivariateProbit(Bernoulli):
-    """The latent covariance is `loadings @ loadings.T` plus the identity.
+    """A probit for each response, whose latent covariance is `loadings @ loadings.T` plus the identity.
 
     All rows and members integrate over the same fixed quasi-random draws of the factors, so the loss is a
     smooth and deterministic function. In cito, the output is the probit of a response when the factors are 0.
@@ -51,7 +50,7 @@ class MultivariateProbit(Bernoulli):
     """
 
     name = "mvp"
-    links: ClassVar[Mapping[str, Link]] = {"probit": _LogisticProbit()}
+    links: ClassVar = {"probit": _LogisticProbit()}
     support = Support("0 and 1", "Recode it as presence and absence.", 0, 1, closed=True, whole=True)
     costly = True
     baseline_rows = 2000
@@ -82,7 +81,7 @@ class MultivariateProbit(Bernoulli):
         values, vectors = np.linalg.eigh(matrix)
         return (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, : self.n_factors]
 
-    def initial_raw(self, baseline: Baseline, units: Units, rng: np.random.Generator) -> np.ndarray:
+    def initial_raw(self, baseline: Baseline, units: Units, rng: Generator) -> np.ndarray:
         jitter = rng.uniform(-1e-3, 1e-3, self.n_parameters)
         if self.as_cito:
             return jitter
@@ -183,9 +182,7 @@ class MultivariateProbit(Bernoulli):
         out_raw.copy_(by_loadings.flatten(1))
         return loss
 
-    def _draw(
-        self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: np.random.Generator
-    ) -> np.ndarray:
+    def draw(self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: Generator) -> np.ndarray:
         loadings = parameters["loadings"]
         factors = eta.new_tensor(rng.standard_normal((*eta.shape[:2], self.n_factors)))
         chance = to_numpy(self.link.mean(eta * self._stretch(loadings).mT + factors @ loadings.mT))

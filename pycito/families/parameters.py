@@ -1,6 +1,7 @@
 """Loss parameters, and the maps from the free values that are trained to the values that they stand for."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pycito.errors import ArgumentError
-from pycito.families.numerics import constant, softplus, to_numpy
+from pycito.families.numerics import constant, softplus, to_numpy, to_tensor
 
 Parameters = dict[str, Tensor]
 """Loss parameters under their statistical names, each with a leading member axis."""
@@ -19,6 +20,8 @@ _TINY = 1e-30
 
 
 class Transform(Protocol):
+    """A map from a free raw value to a parameter's range."""
+
     def value_and_slope(self, raw: Tensor) -> tuple[Tensor, Tensor]:
         """The value, and its derivative by `raw`."""
 
@@ -69,7 +72,7 @@ class Concentration:
 
 
 class InverseSoftplus:
-    """cito's size of the negative binomial: 1 / (softplus(raw) + constant(1e-4, raw.dtype))."""
+    """cito's size of the negative binomial: 1 / (softplus(raw) + 1e-4)."""
 
     def value_and_slope(self, raw: Tensor) -> tuple[Tensor, Tensor]:
         value = (softplus(raw) + constant(1e-4, raw.dtype)).reciprocal()
@@ -82,6 +85,8 @@ class InverseSoftplus:
 
 @dataclass(frozen=True)
 class Between:
+    """The logistic curve between two bounds."""
+
     low: float
     high: float
 
@@ -96,6 +101,8 @@ class Between:
 
 @dataclass(frozen=True)
 class Fixed:
+    """A value that is given, and so not trained."""
+
     value: float
 
     def value_and_slope(self, raw: Tensor) -> tuple[Tensor, Tensor]:
@@ -107,23 +114,49 @@ class Fixed:
 
 @dataclass(frozen=True)
 class Parameter:
-    """A loss parameter with one value per response.
-
-    Attributes
-    ----------
-    dimension
-        The power of the response's unit that it is measured in: 1 for a standard deviation.
-    start_within
-        Limits the first raw value, because the gradient vanishes towards the ends of some ranges.
-    cito
-        The transform and the first raw value when training as cito does.
-    """
+    """A loss parameter with one value per response. `scale` is the size of the responses' unit."""
 
     name: str
     transform: Transform = Positive()
-    dimension: int = 0
-    start_within: float = math.inf
-    cito: tuple[Transform, float] | None = None
+    dimension: int = 0  # the power of the response's unit that it is measured in: 1 for a standard deviation
+    start_within: float = math.inf  # limits the first raw value, as the gradient vanishes towards some bounds
+    cito: tuple[Transform, float] | None = None  # the transform and first raw value when training as cito
+
+    def transform_for(self, as_cito: bool) -> Transform:
+        return self.cito[0] if as_cito and self.cito else self.transform
+
+    def value(self, raw: Tensor, scale: np.ndarray | None, as_cito: bool) -> Tensor:
+        """In the user's units, or without `scale` in standardised ones."""
+        value = self.transform_for(as_cito).value_and_slope(raw)[0]
+        return value if scale is None else value * raw.new_tensor(scale**self.dimension)
+
+    def first_raw(self, at_baseline: Tensor, scale: np.ndarray, as_cito: bool) -> np.ndarray:
+        if as_cito and self.cito:
+            return np.full(len(scale), self.cito[1])
+        raw = self.transform.raw(to_numpy(at_baseline)[0] / scale**self.dimension)
+        return raw.clip(-self.start_within, self.start_within)
+
+    def raw(self, given: Any, scale: np.ndarray, as_cito: bool, loss: str) -> np.ndarray:
+        """The inverse of `value`. Refuses values that it cannot reach."""
+        wanted = check_values(self.name, given, scale.shape)
+        raw = self.transform_for(as_cito).raw(wanted / scale**self.dimension)
+        reached = self.value(to_tensor(raw), scale, as_cito).numpy()
+        if not np.allclose(reached, wanted, rtol=1e-5, atol=0):
+            raise ArgumentError(
+                f"The loss parameter {self.name!r} cannot be {wanted.tolist()}. The nearest "
+                f"that the loss {loss!r} allows is {[float(f'{x:.10g}') for x in reached]}."
+            )
+        return raw
+
+
+def as_member(values: Mapping[str, np.ndarray]) -> Parameters:
+    """The parameters of a single member with these values."""
+    return {name: to_tensor(value)[None] for name, value in values.items()}
+
+
+def of_members(parameters: Parameters, mask: Tensor) -> Parameters:
+    """Those of the members in `mask`."""
+    return {name: value.expand(len(mask), *value.shape[1:])[mask] for name, value in parameters.items()}
 
 
 def check_values(name: str, given: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:

@@ -5,61 +5,44 @@ from typing import Any
 
 from pycito.checks import check_choice
 from pycito.errors import ArgumentError
+from pycito.families import binary, categorical, continuous, counts, location, mvp, tweedie
 from pycito.families.base import Family
-from pycito.families.binary import Bernoulli, Binomial
-from pycito.families.categorical import ConditionalLogit, CrossEntropy, Multinomial, SoftCrossEntropy
-from pycito.families.continuous import Beta, Gamma, InverseGaussian
-from pycito.families.counts import (
-    NegativeBinomial,
-    Poisson,
-    ZeroInflatedNegativeBinomial,
-    ZeroInflatedPoisson,
-)
 from pycito.families.custom import Custom
-from pycito.families.location import (
-    AbsoluteError,
-    Gaussian,
-    Heteroscedastic,
-    QuantileLoss,
-    Quantiles,
-    SquaredError,
-    quantile,
-)
+from pycito.families.location import QuantileLoss, Quantiles, quantile
 from pycito.families.loss_spec import NamedLoss, loss_to_plain, mixes_responses, not_a_loss, read_loss
-from pycito.families.mvp import MultivariateProbit
 from pycito.families.objectives.joint import Joint
 from pycito.families.objectives.specs import Objectives
-from pycito.families.tweedie import Tweedie
 from pycito.formula.response import Response
 
+# The losses that `loss=` takes by name. A new family needs only a line here.
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (
-        SquaredError,
-        AbsoluteError,
-        Gaussian,
-        Binomial,
-        Bernoulli,
-        Poisson,
-        NegativeBinomial,
-        SoftCrossEntropy,
-        Multinomial,
-        ConditionalLogit,
-        MultivariateProbit,
-        Gamma,
-        InverseGaussian,
-        Tweedie,
-        Beta,
-        ZeroInflatedPoisson,
-        ZeroInflatedNegativeBinomial,
-        Heteroscedastic,
+        location.SquaredError,
+        location.AbsoluteError,
+        location.Gaussian,
+        binary.Binomial,
+        binary.Bernoulli,
+        counts.Poisson,
+        counts.NegativeBinomial,
+        categorical.SoftCrossEntropy,
+        categorical.Multinomial,
+        categorical.ConditionalLogit,
+        mvp.MultivariateProbit,
+        continuous.Gamma,
+        continuous.InverseGaussian,
+        tweedie.Tweedie,
+        continuous.Beta,
+        counts.ZeroInflatedPoisson,
+        counts.ZeroInflatedNegativeBinomial,
+        location.Heteroscedastic,
     )
 }
 _ALIASES = {"softmax": "cross-entropy"}
 _FOR_ONE_COLUMN: dict[str, type[Family]] = {
-    "binomial": Bernoulli,
-    "cross-entropy": CrossEntropy,
-    "multinomial": CrossEntropy,
+    "binomial": binary.Bernoulli,
+    "cross-entropy": categorical.CrossEntropy,
+    "multinomial": categorical.CrossEntropy,
 }
 
 

@@ -5,17 +5,18 @@ and each amount has the shape `a / b` and the scale `dispersion * b * mean ** b`
 total is a series over the number of amounts, whose terms have one peak.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from pycito.families.base import Family, Guess
-from pycito.families.links import POSITIVE_LINKS, Link
+from pycito.families.links import POSITIVE_LINKS
 from pycito.families.numerics import average, in_row_chunks, to_numpy
 from pycito.families.parameters import Between, Parameter, Parameters
 from pycito.families.responses import Support
@@ -28,7 +29,7 @@ class Tweedie(Family):
     """Positive amounts and exact zeros. The variance is `dispersion * mean ** power`."""
 
     name = "tweedie"
-    links: ClassVar[Mapping[str, Link]] = POSITIVE_LINKS
+    links = POSITIVE_LINKS
     support = Support("numbers of 0 or more", "Use loss='mse' for negative values.", low=0, closed=True)
     # Towards a power of 1 the density becomes a row of spikes, which rounded data can sit on.
     estimated = (Parameter("dispersion"), Parameter("power", Between(1.01, 1.99), start_within=2))
@@ -42,8 +43,7 @@ class Tweedie(Family):
         power = float(self.parameters(torch.zeros(1, self.n_parameters))["power"][0, 0])
         return Guess(self.link.intercept(y, weights, offset), {"dispersion": variation * mean ** (2 - power)})
 
-    def terms(self, eta: Tensor, y: Tensor, *values: Tensor) -> Tensor:
-        dispersion, power = values
+    def terms(self, eta: Tensor, y: Tensor, dispersion: Tensor, power: Tensor) -> Tensor:
         number, scale = _number_and_scale(self.link.log_mean(eta), dispersion, power)
 
         def log_series(y: Tensor) -> Tensor:
@@ -52,8 +52,7 @@ class Tweedie(Family):
 
         return number + y / scale - torch.where(y == 0, 0.0, in_row_chunks(log_series, len(eta) * _TERMS, y))
 
-    def slopes(self, eta: Tensor, y: Tensor, *values: Tensor) -> Sequence[Tensor]:
-        dispersion, power = values
+    def slopes(self, eta: Tensor, y: Tensor, dispersion: Tensor, power: Tensor) -> list[Tensor]:
         log_mean = self.link.log_mean(eta)
         number, scale = _number_and_scale(log_mean, dispersion, power)
         series, amount = _Series(y, dispersion, power), y / scale
@@ -65,7 +64,7 @@ class Tweedie(Family):
         total = number + amount
         by_shape = expected * (series.log_amount + a) - expected_digamma
         by_power = (number - expected) / a - amount / b - total * log_mean + by_shape / b.square()
-        return self.link.chain(eta, a * number - b * amount), (expected / b - total) / dispersion, by_power
+        return [self.link.chain(eta, a * number - b * amount), (expected / b - total) / dispersion, by_power]
 
     def distribution(self, eta: Tensor, y: Tensor | None, parameters: Parameters) -> Any:
         dispersion, power = self._values(parameters)
@@ -83,7 +82,7 @@ def _number_and_scale(log_mean: Tensor, dispersion: Tensor, power: Tensor) -> tu
 
 
 class _Series:
-    """The terms around the peak, along a new first axis.
+    """The terms of the density's series around its peak, along a new first axis.
 
     A wide peak is as smooth as a Gaussian, so every `stride`-th term gives its sum to about seven digits.
     """
@@ -118,6 +117,8 @@ class _Series:
 
 @dataclass(frozen=True)
 class _CompoundPoisson:
+    """The distribution of the sum of a Poisson number of gamma amounts."""
+
     number: np.ndarray
     shape: np.ndarray
     scale: np.ndarray
@@ -131,14 +132,13 @@ class _CompoundPoisson:
         total = np.exp(-self.number) + 0 * values
         for step in range(_CDF_TERMS):
             n = first + step * stride
-            chance = stride * np.exp(
-                scipy.special.xlogy(n, self.number) - self.number - scipy.special.gammaln(n + 1)
-            )
+            log_chance = scipy.special.xlogy(n, self.number) - self.number - scipy.special.gammaln(n + 1)
+            chance = stride * np.exp(log_chance)
             if not ((chance > 1e-17) | (n < self.number)).any():
                 break
             total += chance * scipy.special.gammainc(n * self.shape, values / self.scale)
         return np.minimum(total, 1)
 
-    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> np.ndarray:
+    def rvs(self, size: tuple[int, ...], random_state: Generator) -> np.ndarray:
         number = random_state.poisson(np.minimum(self.number, 1e18), size)
         return random_state.gamma(number * self.shape, self.scale)

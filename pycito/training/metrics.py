@@ -1,7 +1,5 @@
 """Scores that are recorded after each epoch, and that a schedule can watch."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import re
@@ -16,32 +14,11 @@ import numpy as np
 from pycito.checks import check_choice, check_flag, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families import Family, Head, Joint, heads_of
-from pycito.families import metrics as scores
-from pycito.families.binary import Bernoulli, Binomial
-from pycito.families.categorical import Softmax
-from pycito.families.location import Quantiles
-from pycito.families.numerics import to_numpy
+from pycito.families.metrics import HIGHER_IS_BETTER, arrays_to_score
 from pycito.families.responses import are_whole
 
-_HIGHER_IS_BETTER = {
-    **dict.fromkeys(("accuracy", "auc", "r2", "precision@k", "recall@k"), True),
-    **dict.fromkeys(("rmse", "mae", "brier"), False),
-}
 _AT_K = re.compile(r"(precision|recall)@([1-9][0-9]{0,17})")
 _TAKEN = ("member", "epoch", "train_l", "valid_l", "lr", "step")
-
-Scorers = Mapping[str, Callable[..., float]]
-_NUMBERS: Scorers = {"rmse": scores.rmse, "mae": scores.mae, "r2": scores.r2}
-_TOP: Scorers = {"precision@k": scores.precision_at, "recall@k": scores.recall_at}
-_BINARY: Scorers = {
-    "accuracy": scores.binary_accuracy,
-    "auc": scores.auc,
-    "brier": scores.brier,
-    **_TOP,
-    **_NUMBERS,
-}
-_RANKED_CLASSES: Scorers = {"accuracy": scores.class_accuracy, **_TOP}
-_CLASSES: Scorers = {**_RANKED_CLASSES, "auc": scores.auc, "brier": scores.class_brier}
 
 
 @dataclass(frozen=True)
@@ -65,41 +42,21 @@ class Metric:
 
     def __call__(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray | None, family: Family) -> float:
         """The score of `mean` (row, response) against the targets `y`; NaN if a prediction is not finite."""
-        mean, y = to_numpy(mean), to_numpy(y)
         if not len(y) or not np.isfinite(mean).all():
             return math.nan
-        observed = family.observed(y)
-        weights = None if weights is None else to_numpy(weights).reshape(len(y), -1)
-        if family.needs_trials:  # each trial counts, as in `score`
-            trials = y.sum(1, keepdims=True)
-            observed, weights = np.nan_to_num(observed), trials if weights is None else weights * trials
-        if self.function is not None:
-            return self._call_function(self.function, mean, observed, weights, family)
-        if weights is None:
-            weights = np.ones((len(y), 1))
-        elif weights.shape[1] != mean.shape[1]:
-            weights = weights.mean(1, keepdims=True)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return _scorer(self.name, family)(mean, observed, weights)
-
-    def _call_function(
-        self,
-        function: Callable[..., Any],
-        mean: np.ndarray,
-        observed: np.ndarray,
-        weights: np.ndarray | None,
-        family: Family,
-    ) -> float:
+        weighted = self.weighted and (weights is not None or family.needs_trials)
+        mean, observed, weights = arrays_to_score(family, mean, y, weights)
+        if self.function is None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return _scorer(self.name, family)(mean, observed, weights)
         true, pred = _as_scikit_learn(mean, observed, family, labels=self.type == "class")
-        keywords = {"sample_weight": weights.mean(1)} if self.weighted and weights is not None else {}
         try:
-            value = function(true, pred, **keywords)
+            value = self.function(true, pred, **({"sample_weight": weights.mean(1)} if weighted else {}))
         except Exception as error:
-            wants_labels = self.type == "response" and _has_outcomes(family)
-            error.add_note(
-                f"The metric {self.name!r} got true with the shape {true.shape} and pred with {pred.shape}."
-                + " If it needs predicted classes, pass it as metric(function, type='class')." * wants_labels
-            )
+            note = f"The metric {self.name!r} got true shaped {true.shape} and pred shaped {pred.shape}."
+            if self.type == "response" and family.scorers().kind != "numbers":
+                note += " If it needs predicted classes, pass it as metric(function, type='class')."
+            error.add_note(note)
             raise
         number = np.asarray(value)
         if number.size != 1 or not isinstance(number.item(), Real):
@@ -159,34 +116,29 @@ def read_metrics(value: Any) -> tuple[Metric, ...]:
 
 @dataclass(frozen=True)
 class Measure:
-    """A metric on one head's outputs, under its name in `losses`."""
+    """A metric on the outputs of one loss, under its name in `losses`."""
 
     name: str
     metric: Metric
     head: Head
 
     def __call__(self, mean: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
-        head = self.head
-        weights = None if weights is None else head.weights(weights)
-        return self.metric(mean[:, head.responses], y[:, head.targets], weights, head.family)
+        weights = None if weights is None else self.head.weights(weights)
+        return self.metric(mean[:, self.head.responses], y[:, self.head.targets], weights, self.head.family)
 
 
 def measures(metrics: Sequence[Metric], family: Family) -> list[Measure]:
     """With several responses, a metric is taken for each that it suits."""
     heads = heads_of(family)
     if len(heads) == 1:
-        return [Measure(each.name, each, heads[0]) for each in metrics]
-    return [
-        Measure(f"{head.name}_{each.name}", each, head)
-        for each in metrics
-        for head in heads
-        if _suits(each, head.family)
-    ]
+        return [Measure(metric.name, metric, heads[0]) for metric in metrics]
+    pairs = [(metric, head) for metric in metrics for head in heads if _suits(metric, head.family)]
+    return [Measure(f"{head.name}_{metric.name}", metric, head) for metric, head in pairs]
 
 
 def objective_columns(family: Family) -> tuple[list[str], list[str]]:
     """The names in `losses` of the objectives' scores, and of their weights."""
-    names = [aim.name for aim in family.aims] if isinstance(family, Joint) else []
+    names = family.term_names if isinstance(family, Joint) else ()
     return [f"{name}_l" for name in names], [f"{name}_weight" for name in names]
 
 
@@ -198,40 +150,40 @@ def check_metrics(metrics: Sequence[Metric], family: Family) -> None:
             f"An objective's column {clashing[0]!r} clashes with one that losses always has. Rename it, "
             "as in {'name': objective(loss, column)}."
         )
-    for each in metrics:
-        if not any(measure.metric is each for measure in taken):
-            raise ArgumentError(f"The metric {each.name!r} suits none of the objectives. Leave it out.")
-    names, fixed = [each.name for each in taken], (*_TAKEN, *scores, *weights)
+    for metric in metrics:
+        if not any(measure.metric is metric for measure in taken):
+            raise ArgumentError(f"The metric {metric.name!r} suits none of the objectives. Leave it out.")
+    names, fixed = [measure.name for measure in taken], (*_TAKEN, *scores, *weights)
     for measure in taken:
-        name, each, own = measure.name, measure.metric, measure.head.family
+        name, metric, family = measure.name, measure.metric, measure.head.family
         if name in fixed or names.count(name) > 1:
             clash = "a column that losses always has" if name in fixed else "another metric"
             raise ArgumentError(
                 f"The name of the metric {name!r} clashes with {clash}. List a metric once, and name "
                 "a function with metrics={'name': function}."
             )
-        if each.function is None:
-            _scorer(each.name, own)
-        elif not _suits(each, own):
+        if metric.function is None:
+            _scorer(metric.name, family)
+        elif not _suits(metric, family):
             raise ArgumentError(
-                f"The metric {each.name!r} has type='class', but the loss {own.name!r} predicts no "
+                f"The metric {metric.name!r} has type='class', but the loss {family.name!r} predicts no "
                 "classes here. Use type='response'."
             )
 
 
-def _suits(each: Metric, family: Family) -> bool:
-    if each.function is None:
-        return _split(each.name)[0] in _scorers(family)
-    return each.type != "class" or _has_outcomes(family)
+def _suits(metric: Metric, family: Family) -> bool:
+    if metric.function is None:
+        return _split(metric.name)[0] in family.scorers().by_name
+    return metric.type != "class" or family.scorers().kind != "numbers"
 
 
 def direction_of_column(column: str) -> bool | None:
     """Whether higher is better in a column of `losses`; None if its name does not tell."""
-    return False if column.endswith("_l") else _HIGHER_IS_BETTER.get(_split(column)[0])
+    return False if column.endswith("_l") else HIGHER_IS_BETTER.get(_split(column)[0])
 
 
 def is_metric_name(name: Any) -> bool:
-    return _split(str(name).lower())[0] in _HIGHER_IS_BETTER
+    return _split(str(name).lower())[0] in HIGHER_IS_BETTER
 
 
 def _read_one(value: Any) -> Metric:
@@ -244,13 +196,14 @@ def _read_one(value: Any) -> Metric:
             f"metrics must be names such as 'auc', or functions of (true, pred), not {value!r}."
         )
     name = value.lower()
-    kind, k = _split(name)
-    if kind not in _HIGHER_IS_BETTER or (kind in _TOP and not k):
+    kind = _split(name)[0]
+    if kind not in HIGHER_IS_BETTER or name.endswith("@k"):
+        hint = "" if name in HIGHER_IS_BETTER else suggest(name, HIGHER_IS_BETTER)
         raise ArgumentError(
-            f"The metric {value!r} is not offered.{suggest(name, _HIGHER_IS_BETTER) * (name not in _TOP)} "
-            f"Choose from: {', '.join(_HIGHER_IS_BETTER)}, with a number from 1 as k, or pass a function."
+            f"The metric {value!r} is not offered.{hint} "
+            f"Choose from: {', '.join(HIGHER_IS_BETTER)}, with a number from 1 as k, or pass a function."
         )
-    return Metric(name, _HIGHER_IS_BETTER[kind])
+    return Metric(name, HIGHER_IS_BETTER[kind])
 
 
 def _read_named(name: Any, value: Any) -> Metric:
@@ -284,26 +237,13 @@ def _split(name: str) -> tuple[str, int]:
     return (f"{match[1]}@k", int(match[2])) if match else (name, 0)
 
 
-def _scorers(family: Family) -> Scorers:
-    if isinstance(family, Bernoulli | Binomial):
-        return _BINARY
-    if isinstance(family, Softmax):
-        return _CLASSES
-    if family.classes is not None:  # a custom loss, whose outputs need not be probabilities
-        return _RANKED_CLASSES
-    return {} if isinstance(family, Quantiles) and len(family.levels) > 1 else _NUMBERS
-
-
-def _has_outcomes(family: Family) -> bool:
-    return "accuracy" in _scorers(family)
-
-
 def _scorer(name: str, family: Family) -> Callable[..., float]:
-    (kind, k), suitable, outputs = _split(name), _scorers(family), len(family.response_names)
+    (kind, k), suitable, outputs = _split(name), family.scorers().by_name, len(family.response_names)
     if kind not in suitable:
+        others = f"{', '.join(suitable)} or " if suitable else ""
         raise ArgumentError(
             f"The metric {name!r} does not suit this response with the loss {family.name!r}. "
-            f"Use {', '.join(suitable)}{' or ' * bool(suitable)}a function of (true, pred)."
+            f"Use {others}a function of (true, pred)."
         )
     if k > outputs > 1:
         raise ArgumentError(f"The metric {name!r} asks for more than the {outputs} outputs. Lower its k.")
@@ -314,20 +254,16 @@ def _as_scikit_learn(
     mean: np.ndarray, observed: np.ndarray, family: Family, labels: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """`true` and `pred` for a user's function: copies, which it may change."""
-    true, pred = observed, mean
-    if _has_outcomes(family):
-        binary = _scorers(family) is _BINARY
-        true = observed.astype(np.intp) if are_whole(observed) else observed
-        if binary:
-            pred = (mean > 0.5).astype(np.intp) if labels else mean
-        elif family.sample_is_class or (not family.needs_trials and _one_class_each(observed)):
-            true = observed.argmax(1, keepdims=True)
-            if labels:
-                pred = mean.argmax(1, keepdims=True)
-            elif mean.shape[1] == 2 and isinstance(family, Softmax):
-                pred = mean[:, 1:]
-        elif labels:
-            true, pred = observed.argmax(1, keepdims=True), mean.argmax(1, keepdims=True)
+    true, pred, kind = observed, mean, family.scorers().kind
+    if kind != "numbers" and are_whole(observed):
+        true = observed.astype(np.intp)
+    if kind == "binary" and labels:
+        pred = (mean > 0.5).astype(np.intp)
+    elif labels:
+        true, pred = observed.argmax(1, keepdims=True), mean.argmax(1, keepdims=True)
+    elif kind in ("probabilities", "ranks") and not family.needs_trials and _one_class_each(observed):
+        true = observed.argmax(1, keepdims=True)
+        pred = mean[:, 1:] if kind == "probabilities" and mean.shape[1] == 2 else mean
     true, pred = (np.array(values[:, 0] if values.shape[1] == 1 else values) for values in (true, pred))
     return true, pred
 

@@ -1,7 +1,5 @@
 """The columns that each epoch records, and which of them may be monitored."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,18 +12,16 @@ from pycito.training.metrics import Metric, is_metric_name, measures, objective_
 
 @dataclass(frozen=True)
 class Recorded:
+    """The columns of `model.losses`, for these metrics and this loss."""
+
     metrics: tuple[Metric, ...]
     family: Family
 
     @property
     def names(self) -> tuple[str, ...]:
         scores, weights = objective_columns(self.family)
-        return (
-            *LOSS_COLUMNS,
-            *scores,
-            *weights,
-            *(each.name for each in measures(self.metrics, self.family)),
-        )
+        metrics = [measure.name for measure in measures(self.metrics, self.family)]
+        return (*LOSS_COLUMNS, *scores, *weights, *metrics)
 
     @property
     def needs_steps(self) -> bool:
@@ -36,15 +32,14 @@ class Recorded:
         if name is None:
             return None
         known, settings = measures(self.metrics, self.family), ("lr", *objective_columns(self.family)[1])
-        found = next((each for each in known if each.name.casefold() == str(name).casefold()), None)
+        found = next((measure for measure in known if measure.name.casefold() == str(name).casefold()), None)
         if not found and is_metric_name(name):
             raise ArgumentError(
                 f"monitor={name!r} is none of the recorded columns, {', '.join(self.names)}. "
                 f"Fit with metrics={name!r} to record it; with several responses, name one of its columns."
             )
-        name = check_choice(
-            "monitor", found.name if found else name, [n for n in self.names if n not in settings]
-        )
+        choices = [column for column in self.names if column not in settings]
+        name = check_choice("monitor", found.name if found else name, choices)
         return Monitor(self.names.index(name), bool(found and found.metric.direction()))
 
 
@@ -63,7 +58,7 @@ def check_validation_needs(members: Sequence[Member], needs_rows: bool = False) 
     }
     for argument, given in needs.items():
         if given:
-            rows = " together with data" * needs_rows
+            rows = " together with data" if needs_rows else ""
             raise ArgumentError(
                 f"{argument} needs validation rows. Pass validation=0.2{rows}, or leave it out."
             )

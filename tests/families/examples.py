@@ -1,10 +1,13 @@
-"""A small problem for every loss, and helpers that call a family as training does."""
+"""A small response for every loss, and helpers that call a family as training does."""
+
+from functools import partial
 
 import numpy as np
 import torch
 from statsmodels.genmod import families as sm
 
 from pycito.families import make_family, quantile
+from pycito.families.gradients import by_autograd as autograd
 from pycito.formula.response import Response
 
 links = sm.links
@@ -38,14 +41,14 @@ def parameters_of(family, y, **given):
     return family.parameters(tensor(raw)[None])
 
 
-def gradients(family, eta, y, share, raw, method="backward"):
+def gradients(family, eta, y, share, raw, by_autograd=False):
     """On transposed views, under inference mode, into buffers that hold NaN."""
     eta, y, share = (x.mT.contiguous().mT for x in (eta, y, share))
     out = torch.full_like(eta, torch.nan)
     out_raw = raw.new_full((len(raw), raw.shape[1] + 3), torch.nan)[:, 3:]
     before = [x.clone() for x in (eta, y, share, raw)]
     with torch.inference_mode():
-        getattr(family, method)(eta, y, share, raw, out, out_raw)
+        (partial(autograd, family) if by_autograd else family.backward)(eta, y, share, raw, out, out_raw)
     torch.testing.assert_close([eta, y, share, raw], before, rtol=0, atol=0, equal_nan=True)
     return out, out_raw
 

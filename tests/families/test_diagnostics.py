@@ -117,7 +117,8 @@ def test_scores_agree_with_scikit_learn():
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_baseline_has_finite_scores(name):
     family, eta, _, parameters = fitted(name, ROWS)
-    scores = family.metrics(family.mean(eta, parameters), family.encode(EXAMPLES[name][1]), None)
+    mean = family.mean(eta[:, :1], parameters).expand(1, ROWS, -1)  # torch's last bit depends on the row
+    scores = family.metrics(mean, family.encode(EXAMPLES[name][1]), None)
     assert scores
     assert np.isfinite(list(scores.values())).all()
     assert scores.get("auc", 0.5) == pytest.approx(0.5)

@@ -25,7 +25,7 @@ def batch(name, as_cito=False, per_term=False, members=3):
 @pytest.mark.parametrize("variant", [False, True])
 def test_closed_form_equals_autograd(name, variant):
     family, *inputs = batch(name, as_cito=variant, per_term=variant)
-    expected = gradients(family, *inputs, "backward_by_autograd")
+    expected = gradients(family, *inputs, by_autograd=True)
     torch.testing.assert_close(gradients(family, *inputs), expected, rtol=1e-8, atol=1e-10)
     single = gradients(family, *(x.float() for x in inputs))
     torch.testing.assert_close(single, expected, rtol=2e-3, atol=1e-5, check_dtype=False)
@@ -38,7 +38,7 @@ def test_extreme_outputs_stay_finite_and_exact(name):
     reach = 30 if name in ("heteroscedastic", "gaussian-log", "inverse-gaussian") else 70
     inputs = [x.float() for x in ((eta * 40).clamp(-reach, reach), y, share, raw)]
     exact = [x.double() for x in inputs]
-    ours, expected = gradients(family, *inputs), gradients(family, *exact, "backward_by_autograd")
+    ours, expected = gradients(family, *inputs), gradients(family, *exact, by_autograd=True)
     torch.testing.assert_close(ours, expected, rtol=1e-3, atol=1e-5, check_dtype=False)
     terms = [family.nll(x[0], x[1], family.parameters(x[3])) for x in (inputs, exact)]
     assert terms[0].dtype == torch.float32

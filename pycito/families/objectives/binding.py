@@ -1,9 +1,6 @@
 """Binding each of several objectives to its columns of the response."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +9,7 @@ from pycito.errors import ArgumentError, CitoError, DataError
 from pycito.families.base import Family
 from pycito.families.custom import Custom
 from pycito.families.heads import BoundObjective
-from pycito.families.objectives.normalization import Outset, Scale
+from pycito.families.objectives.normalization import InterceptFit
 from pycito.families.objectives.specs import Objectives, annealed
 from pycito.formula.response import Response
 from pycito.formula.syntax.nodes import format_name
@@ -20,12 +17,11 @@ from pycito.formula.syntax.nodes import format_name
 Maker = Callable[[object, Response], Family]
 
 
-class Bound(NamedTuple):
-    aims: tuple[BoundObjective, ...]
-    factors: tuple[np.ndarray, ...]
-
-
-def bind_objectives(given: Objectives, response: Response, make: Maker) -> Bound:
+@np.errstate(over="ignore", invalid="ignore")  # the gradients of a user's function can have any size
+def bind_objectives(
+    given: Objectives, response: Response, make: Maker
+) -> tuple[tuple[BoundObjective, ...], tuple[np.ndarray, ...]]:
+    """The objectives, and the factors that normalise each."""
     _check_columns(given, response)
     families: dict[str, Family] = {}
     for name in sorted(given.each, key=lambda name: given.each[name].on is not None):
@@ -34,51 +30,41 @@ def bind_objectives(given: Objectives, response: Response, make: Maker) -> Bound
         except CitoError as error:
             raise type(error)(f"In the objective {name!r}: {error}") from error.__cause__
     targets = {name: targets_of(given, name, response, families) for name in given.each}
-    owners = [name for name, own in given.each.items() if own.on is None]
+    owners = [name for name, spec in given.each.items() if spec.on is None]
     outputs = dict(zip(owners, _slices([len(families[name].link_names) for name in owners]), strict=True))
     means = dict(zip(owners, _slices([len(families[name].response_names) for name in owners]), strict=True))
     raws = _slices([families[name].n_parameters for name in given.each])
-    outsets = {name: Outset(families[name], targets[name]) for name in owners if given.normalize}
+    fits = {name: InterceptFit(families[name], targets[name]) for name in owners if given.normalize}
 
-    aims, factors, width = [], [], 0
-    for k, (name, own) in enumerate(given.each.items()):
-        family, y, owner = families[name], targets[name], own.on or name
-        if not given.normalize:
-            scale = Scale(np.ones_like(family.loss_unit(family.units(y, None, False, False))), 1.0)
+    objectives, all_factors, width = [], [], 0
+    for k, (name, spec) in enumerate(given.each.items()):
+        family, y, owner = families[name], targets[name], spec.on or name
+        if given.normalize:
+            factors, loss = fits[owner].scale_on(family, y) if spec.on else fits[name].scale()
         else:
-            scale = outsets[owner].scale_of_judge(family, y) if own.on else outsets[name].scale()
-        n_outputs = len(family.link_names)
-        columns = _slices([y.shape[1], len(scale.factors), 2 * n_outputs * bool(own.on)], width)
-        width = columns[-1].stop
-        aim = BoundObjective(
-            family,
-            name,
-            slice(outputs[owner].start, outputs[owner].start + n_outputs),
-            means[owner],
-            columns[0],
-            raws[k],
-            slice(k, k + 1),
-            factors=columns[1],
-            to_user=columns[2] if own.on else None,
-            at_baseline=scale.at_baseline,
-        )
-        aims.append(aim)
-        factors.append(scale.factors)
-    return Bound(tuple(aims), tuple(factors))
+            factors, loss = np.ones_like(family.loss_unit(family.units(y, None, False, False))), 1.0
+        n_outputs, first = len(family.link_names), outputs[owner].start
+        columns, scaling, rest = _slices([y.shape[1], len(factors), 2 * n_outputs if spec.on else 0], width)
+        width, to_user = rest.stop, rest if spec.on else None
+        places = slice(first, first + n_outputs), means[owner], columns, raws[k], slice(k, k + 1)
+        bound = BoundObjective(family, name, *places, factors=scaling, to_user=to_user, at_baseline=loss)
+        objectives.append(bound)
+        all_factors.append(factors)
+    return tuple(objectives), tuple(all_factors)
 
 
 def targets_of(given: Objectives, name: str, response: Response, families: dict[str, Family]) -> np.ndarray:
-    own = given.each[name]
+    spec = given.each[name]
     y = families[name].encode(_response_of(given, name, response, families))
-    return np.hstack([y, *(response.columns(column).values for column in own.extra.values())])
+    return np.hstack([y, *(response.columns(column).values for column in spec.extra.values())])
 
 
 def _response_of(given: Objectives, name: str, response: Response, families: dict[str, Family]) -> Response:
-    """A function that judges another's outputs gets that one's response, on the scale of its mean."""
-    own, columns = given.each[name], response.columns(given.columns_of(name))
-    if own.on is None or not own.is_function:
+    """A function that is `on` another objective gets that one's response, on the scale of its mean."""
+    spec, columns = given.each[name], response.columns(given.columns_of(name))
+    if spec.on is None or not spec.is_function:
         return columns
-    owner = families[own.on]
+    owner = families[spec.on]
     observed = np.nan_to_num(owner.observed(owner.encode(columns)))  # a row may have no trials
     return Response(columns.label, owner.response_names, observed)
 
@@ -86,23 +72,23 @@ def _response_of(given: Objectives, name: str, response: Response, families: dic
 def _family(
     given: Objectives, name: str, response: Response, families: dict[str, Family], make: Maker
 ) -> Family:
-    own, columns = given.each[name], _response_of(given, name, response, families)
-    if own.is_function:
+    spec, columns = given.each[name], _response_of(given, name, response, families)
+    if spec.is_function:
         return Custom(
             columns,
-            own.loss,
-            own.custom_parameters,
+            spec.loss,
+            spec.custom_parameters,
             0,
-            as_cito=own.on is not None,
-            extra={argument: response.columns(column).values for argument, column in own.extra.items()},
-            arguments={argument: annealed(value, None) for argument, value in own.arguments.items()},
+            as_cito=spec.on is not None,
+            extra={argument: response.columns(column).values for argument, column in spec.extra.items()},
+            arguments={argument: annealed(value, None) for argument, value in spec.arguments.items()},
         )
-    family = make(own.loss, columns)
-    owner = families.get(own.on or "", family)
+    family = make(spec.loss, columns)
+    owner = families.get(spec.on or "", family)
     if (owner.link_name, len(owner.link_names)) != (family.link_name, len(family.link_names)):
         raise ArgumentError(
             f"The loss {family.name!r} has {len(family.link_names)} output(s) with the {family.link_name} "
-            f"link, and {own.on!r} has {len(owner.link_names)} with the {owner.link_name} link. Give it "
+            f"link, and {spec.on!r} has {len(owner.link_names)} with the {owner.link_name} link. Give it "
             "outputs of its own with columns=, or write it as a function."
         )
     return family

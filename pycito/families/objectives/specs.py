@@ -1,19 +1,10 @@
 """Several objectives for one network, as users describe them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
-from pycito.checks import (
-    check_choice,
-    check_count,
-    check_flag,
-    check_names,
-    check_number,
-    suggest,
-)
+from pycito.checks import check_choice, check_count, check_flag, check_names, check_number, suggest
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families.from_statsmodels import is_statsmodels_family
 from pycito.families.location import quantile
@@ -24,7 +15,7 @@ _OPTIONS = ("loss", "columns", "on", "extra", "weight", "custom_parameters", "ar
 
 @dataclass(frozen=True)
 class Annealed:
-    """What `anneal` returns."""
+    """A value that moves after each epoch, as `anneal` returns it."""
 
     start: float
     step: float
@@ -60,7 +51,7 @@ def annealed(value: Any, epochs_done: int | None) -> Any:
 
 @dataclass(frozen=True)
 class Objective:
-    """What `objective` returns."""
+    """A loss with its columns and options, as `objective` returns it."""
 
     loss: Any
     columns: tuple[str, ...] = ()
@@ -154,17 +145,17 @@ def objective(
 
 @dataclass(frozen=True)
 class Objectives:
-    """What `objectives` returns, to be passed as `loss`."""
+    """Several losses by name, as `objectives` returns them."""
 
     each: dict[str, Objective]
     combine: str
     normalize: bool
     keep: int
 
-    def without_losses(self) -> Objectives:
+    def without_losses(self) -> Self:
         """What is still needed once each loss is bound to a family. It is plain data."""
-        each = {name: replace(own, loss=None, custom_parameters={}) for name, own in self.each.items()}
-        return replace(self, each=each)
+        specs = {name: replace(spec, loss=None, custom_parameters={}) for name, spec in self.each.items()}
+        return replace(self, each=specs)
 
     def columns_of(self, name: str) -> tuple[str, ...]:
         owner = self.each[name].on or name
@@ -173,8 +164,8 @@ class Objectives:
     @property
     def columns(self) -> tuple[str, ...]:
         """All that the response must hold."""
-        used = ([*self.columns_of(name), *own.extra.values()] for name, own in self.each.items())
-        return tuple(dict.fromkeys(column for own in used for column in own))
+        used = ([*self.columns_of(name), *spec.extra.values()] for name, spec in self.each.items())
+        return tuple(dict.fromkeys(column for columns in used for column in columns))
 
 
 def objectives(
@@ -209,24 +200,23 @@ def objectives(
             f"objectives() takes 2 to {MOST_OBJECTIVES} objectives, not {len(losses)}. A single loss goes "
             "to loss= itself, and many columns can share one objective(loss, columns)."
         )
-    each = {name: _as_objective(name, value) for name, value in losses.items()}
-    owners = [name for name, own in each.items() if own.on is None]
-    for name, own in each.items():
-        if own.on is not None and own.on not in owners:
+    specs = {name: _as_objective(name, value) for name, value in losses.items()}
+    owners = [name for name, spec in specs.items() if spec.on is None]
+    for name, spec in specs.items():
+        if spec.on is not None and spec.on not in owners:
             raise ArgumentError(
-                f"The objective {name!r} is on {own.on!r}, which is no objective with outputs of its own."
-                f"{suggest(own.on, owners)} Those are: {', '.join(owners) or 'none'}."
+                f"The objective {name!r} is on {spec.on!r}, which is no objective with outputs of its own."
+                f"{suggest(spec.on, owners)} Those are: {', '.join(owners) or 'none'}."
             )
-    if check_choice("combine", combine, ("weights", "min_norm")) == "min_norm" and (
-        weighted := [name for name, own in each.items() if own.weight != 1]
-    ):
+    weighted = [name for name, spec in specs.items() if spec.weight != 1]
+    if check_choice("combine", combine, ("weights", "min_norm")) == "min_norm" and weighted:
         raise ArgumentError(
             f"combine='min_norm' finds the weights itself, but {weighted[0]!r} has one. Leave it out, or "
             "use combine='weights'."
         )
-    if not any(annealed(own.weight, None) for own in each.values()):
+    if not any(annealed(spec.weight, None) for spec in specs.values()):
         raise ArgumentError("Every objective has, or ends on, the weight 0. Give one a positive weight.")
-    return Objectives(each, combine, check_flag("normalize", normalize), check_count("keep", keep, 1))
+    return Objectives(specs, combine, check_flag("normalize", normalize), check_count("keep", keep, 1))
 
 
 def _as_objective(name: str, value: Any) -> Objective:
