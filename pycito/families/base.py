@@ -191,6 +191,7 @@ class Family:
     def fit_intercept(
         self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None
     ) -> tuple[np.ndarray, Parameters]:
+        """The baseline's intercept and loss parameters."""
         guess = self.guess(y, weights, offset)
         if guess.exact:
             return guess.intercept, as_member(guess.values)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from pycito.errors import warn
 from pycito.families.numerics import one_member
 from pycito.families.parameters import Parameters
 from pycito.lbfgs import LBFGS, Point
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _MERGE_FROM_ROWS = 1000
 _MOST_EVALUATIONS = 200
+_FLAT = 1e-7  # a gradient that ends the search where the optimum is infinite, as for counts of only 0
 _UNBOUNDED = 1e9  # a loss that sinks this many times as far below 0 as its start has no minimum
 
 
@@ -55,9 +57,13 @@ def search(
         # The loss is a mean over its terms, which divides its curvature by their number.
         lbfgs = LBFGS(evaluate, lambda gradient: gradient * family.n_terms, start, family.tolerance)
         lowest = -_UNBOUNDED * max(abs(lbfgs.point.loss), 1)
-        while evaluations < _MOST_EVALUATIONS and lbfgs.point.loss > lowest and not lbfgs.iterate():
-            pass
-    intercept, raw = np.split(lbfgs.point.position if lbfgs.point.loss > lowest else start, [n_outputs])
+        while evaluations < _MOST_EVALUATIONS and lbfgs.point.loss > lowest:
+            if np.abs(lbfgs.point.gradient).max() < _FLAT or lbfgs.iterate():
+                break
+    unbounded = lbfgs.point.loss <= lowest  # in a built-in loss, only by rounding at a perfect fit
+    if unbounded and family.runs_user_code:
+        warn(f"The loss {family.name!r} falls without end, even for a constant prediction. Check its sign.")
+    intercept, raw = np.split(start if unbounded else lbfgs.point.position, [n_outputs])
     return intercept * units.scale + units.shift, family.parameters(one_member(raw)[0], units)
 
 

@@ -16,17 +16,21 @@ def by_slopes(family: "Family", *tensors: Tensor) -> None:
     eta, y, share, raw, out, out_raw = tensors
     if family.needs_float64:
         eta, y, share, raw = map(precise, (eta, y, share, raw))
-    parts = zip(family.estimated, _by_parameter(raw, len(family.estimated)), strict=True)
-    transformed = [p.transform_for(family.as_cito).value_and_slope(part) for p, part in parts]
-    slopes = family.slopes(eta, y, *[value for value, _ in transformed])
+    values, chains = [], []
+    if family.estimated:
+        for parameter, part in zip(family.estimated, _by_parameter(raw, len(family.estimated)), strict=True):
+            value, chain = parameter.transform_for(family.as_cito).value_and_slope(part)
+            values.append(value)
+            chains.append(chain)
+    slopes = family.slopes(eta, y, *values)
     if slopes is None:
         by_autograd(family, *tensors)
         return
     share = per_term(share, family.n_terms)
     torch.mul(slopes[0], share, out=out)
-    outs = _by_parameter(out_raw, len(transformed))
-    for slope, (_, chain), part in zip(slopes[1:], transformed, outs, strict=True):
-        torch.mul((slope * share).sum(1, keepdim=True), chain, out=part)
+    if chains:
+        for slope, chain, part in zip(slopes[1:], chains, _by_parameter(out_raw, len(chains)), strict=True):
+            torch.mul((slope * share).sum(1, keepdim=True), chain, out=part)
 
 
 def by_autograd(family: "Family", *tensors: Tensor) -> Tensor:
@@ -43,6 +47,4 @@ def by_autograd(family: "Family", *tensors: Tensor) -> Tensor:
 
 
 def _by_parameter(raw: Tensor, count: int) -> tuple[Tensor, ...]:
-    if count == 1:
-        return (raw.unsqueeze(1),)
-    return raw.unsqueeze(1).chunk(count, -1) if count else ()
+    return (raw.unsqueeze(1),) if count == 1 else raw.unsqueeze(1).chunk(count, -1)

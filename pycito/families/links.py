@@ -192,9 +192,6 @@ class Cauchit(ProbabilityLink):
     def mean(self, eta: Tensor) -> Tensor:
         return torch.atan2(torch.ones_like(eta), -eta) / math.pi
 
-    def log_mean(self, eta: Tensor) -> Tensor:
-        return self.mean(eta).log()
-
     def rise(self, eta: Tensor) -> Tensor:
         return ((eta.square() + 1) * self.mean(eta) * math.pi).reciprocal_()
 

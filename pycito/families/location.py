@@ -30,7 +30,10 @@ from pycito.formula.response import Response
 
 
 class Location(Family):
-    """A loss of the difference between response and output, so that both can be standardised."""
+    """A loss of the difference between response and output, so that both can be standardised.
+
+    A parameter in the response's unit, such as a scale, needs `dimension=1`.
+    """
 
     def units(self, y: np.ndarray, offset: np.ndarray | None, standardize: bool, center: bool) -> Units:
         if not standardize or self.link_name != "identity":
@@ -49,8 +52,7 @@ class Location(Family):
         terms = self.terms(eta, y)
         if weights is None:
             return terms.mean(1)
-        weight = terms.new_tensor(to_numpy(weights))
-        weight = weight.unsqueeze(-1) if weight.ndim == 1 else weight
+        weight = terms.new_tensor(to_numpy(weights)).reshape(eta.shape[1], -1)
         return (terms * weight).sum(1) / weight.sum(-2)
 
 

@@ -255,18 +255,14 @@ def _as_scikit_learn(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`true` and `pred` for a user's function: copies, which it may change."""
     true, pred, kind = observed, mean, family.scorers().kind
-    if kind != "numbers" and are_whole(observed):
+    if whole := kind != "numbers" and are_whole(observed):
         true = observed.astype(np.intp)
     if kind == "binary" and labels:
         pred = (mean > 0.5).astype(np.intp)
     elif labels:
         true, pred = observed.argmax(1, keepdims=True), mean.argmax(1, keepdims=True)
-    elif kind in ("probabilities", "ranks") and not family.needs_trials and _one_class_each(observed):
+    elif whole and kind != "binary" and not family.needs_trials and (observed.sum(1) == 1).all():
         true = observed.argmax(1, keepdims=True)
         pred = mean[:, 1:] if kind == "probabilities" and mean.shape[1] == 2 else mean
     true, pred = (np.array(values[:, 0] if values.shape[1] == 1 else values) for values in (true, pred))
     return true, pred
-
-
-def _one_class_each(observed: np.ndarray) -> bool:
-    return are_whole(observed) and bool((observed.sum(1) == 1).all())

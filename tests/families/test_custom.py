@@ -57,11 +57,11 @@ def test_a_member_gets_what_the_function_gives_it_alone(name, real_rows):
     by_eta, by_raw = gradients(family, eta, tensor(y)[None], share, raw)
     assert losses[0].isnan()
     for member, rows in list(enumerate(real_rows))[1:]:
-        pred, own = eta[member].float().requires_grad_(), raw[member].float().requires_grad_()
-        alone = 0 * (pred.sum() + own.sum())
+        pred, values = eta[member].float().requires_grad_(), raw[member].float().requires_grad_()
+        alone = 0 * (pred.sum() + values.sum())
         if rows:
-            alone += function(pred[:rows], tensor(y[:rows]).float(), *[own] * len(start)).mean()
-        expected = [alone.detach(), *torch.autograd.grad(alone, (pred, own))]
+            alone += function(pred[:rows], tensor(y[:rows]).float(), *[values] * len(start)).mean()
+        expected = [alone.detach(), *torch.autograd.grad(alone, (pred, values))]
         ours = [losses[member], by_eta[member], by_raw[member]]
         torch.testing.assert_close(ours, expected, rtol=1e-4, atol=1e-5, check_dtype=False)
 

@@ -86,11 +86,11 @@ def test_standardising_keeps_the_gradients_direction(name):
     units = family.units(y[0].numpy(), None, standardize=True, center=True)
     scaled_y = (y - tensor(units.target_shift)) / tensor(units.target_scale)
     scaled = gradients(family, eta, scaled_y, share, raw)[0]
-    own = (eta * tensor(units.scale) + tensor(units.shift)).requires_grad_()
-    family.loss(own, y, share, family.parameters(raw, units)).sum().backward()
-    factor = (own.grad * scaled).sum((0, 1)) / scaled.square().sum((0, 1))
+    outputs = (eta * tensor(units.scale) + tensor(units.shift)).requires_grad_()
+    family.loss(outputs, y, share, family.parameters(raw, units)).sum().backward()
+    factor = (outputs.grad * scaled).sum((0, 1)) / scaled.square().sum((0, 1))
     assert (factor > 0).all()
-    torch.testing.assert_close(own.grad, scaled * factor, rtol=1e-6, atol=1e-9)
+    torch.testing.assert_close(outputs.grad, scaled * factor, rtol=1e-6, atol=1e-9)
 
 
 @every_example

@@ -4,9 +4,10 @@ import statsmodels.api as sm
 import torch
 from scipy import optimize
 
-from pycito import dnn
+from pycito import CitoWarning, dnn
 from pycito.families import anneal, objective, objectives, quantile
 from pycito.training.objectives.min_norm import min_norm_weights
+from tests.families.examples import REAL, bind
 from tests.fitting import members_of, quick
 from tests.objectives.examples import MIXED, animals, parity, wages
 
@@ -56,9 +57,9 @@ def test_a_step_follows_torch(combine):
     start = [torch.tensor(value, requires_grad=True) for value in before.coef()["net_parameters"].values()]
     x, y = torch.tensor(data[["a", "b"]].to_numpy()), torch.tensor(data[["mass", "count"]].to_numpy())
     out = torch.tanh(x @ start[0].T + start[1]) @ start[2].T + start[3]
-    each = [(out[:, 0] - y[:, 0]).square().mean(), (out[:, 1].exp() - y[:, 1] * out[:, 1]).mean()]
-    slopes = [torch.autograd.grad(loss, start, retain_graph=True) for loss in each]
-    gradients = np.array([np.concatenate([part.ravel() for part in own]) for own in slopes])
+    losses = [(out[:, 0] - y[:, 0]).square().mean(), (out[:, 1].exp() - y[:, 1] * out[:, 1]).mean()]
+    slopes = [torch.autograd.grad(loss, start, retain_graph=True) for loss in losses]
+    gradients = np.array([np.concatenate([part.ravel() for part in slope]) for slope in slopes])
     weights = general_solver(gradients @ gradients.T) if combine == "min_norm" else np.full(2, 0.5)
     old, new = (
         np.concatenate([v.ravel() for v in m.coef()["net_parameters"].values()]) for m in (before, after)
@@ -150,9 +151,9 @@ def test_annealing_moves_training_but_not_the_reported_loss():
         return parity(pred, true, group, strength)
 
     ramp = anneal(0, 0.5, 1.25)
-    judge = objective(watched, on="wage", extra="group", weight=ramp, arguments={"strength": ramp})
+    fairness = objective(watched, on="wage", extra="group", weight=ramp, arguments={"strength": ramp})
     shared = {"optimizer": "sgd", "validation": 0.3, "validation_batchsize": 500}
-    model = quick("~ .", data, loss=objectives({"wage": "mse", "fair": judge}), **shared)
+    model = quick("~ .", data, loss=objectives({"wage": "mse", "fair": fairness}), **shared)
     assert model.losses.fair_weight.tolist() == [0, 0.5, 1, 1.25, 1.25]
     assert seen == {0.5, 1, 1.25}  # at weight 0 it is not called
     # valid_l is one fixed mix of the objectives in all epochs.
@@ -194,3 +195,16 @@ def test_row_weights_reach_every_objective():
         first.predict(data, type="link"), second.predict(data, type="link"), rtol=1e-3, atol=1e-3
     )
     assert first.score()["mass_l"] == pytest.approx(second.score()["mass_l"], rel=1e-4)
+
+
+def test_an_unbounded_objective_is_named_and_keeps_its_first_guess():
+    with pytest.warns(CitoWarning, match="falls without end"):
+        family, y = bind(objectives({"y": lambda pred, true: -pred.exp(), "z": "mse"}), REAL)
+    with pytest.warns(CitoWarning, match="falls without end"):
+        assert family.baseline(y, None, None).intercept == pytest.approx(REAL.values.mean(0))
+
+
+def test_huge_gradients_leak_no_overflow_warning():
+    small = objective(lambda pred, true: pred**2, on="y")
+    loss = objectives({"y": lambda pred, true: -(pred + 400).exp(), "z": "mse", "small": small})
+    assert np.isfinite(bind(loss, REAL)[1]).all()  # the targets hold the factors that normalise

@@ -10,13 +10,13 @@ from tests.objectives.examples import animals, parity, wages
 
 
 def undominated(scores):
-    return {k for k, own in enumerate(scores) if not ((scores <= own).all(1) & (scores < own).any(1)).any()}
+    return {k for k, row in enumerate(scores) if not ((scores <= row).all(1) & (scores < row).any(1)).any()}
 
 
 @pytest.fixture(scope="module")
 def model():
-    judge = objective(parity, on="wage", extra="group", weight=anneal(0, 0.2, 4))
-    loss = objectives({"wage": "mse", "<b>fair": judge})
+    fairness = objective(parity, on="wage", extra="group", weight=anneal(0, 0.2, 4))
+    loss = objectives({"wage": "mse", "<b>fair": fairness})
     return quick("~ .", wages(), loss=loss, validation=np.arange(100), ensemble=2, epochs=25)
 
 
@@ -43,13 +43,13 @@ def test_the_archive_is_bounded_and_keeps_its_ends():
     rng, front = np.random.default_rng(0), None
     x = rng.random(300)
     scores = np.c_[x, 1 - x + 0.05 * rng.random(300)]
-    for epoch, own in enumerate(scores):
-        front = with_epoch(front, epoch, own, torch.full((3,), epoch), keep=8)
+    for epoch, row in enumerate(scores):
+        front = with_epoch(front, epoch, row, torch.full((3,), epoch), keep=8)
         assert len(front.kept) <= 8
-    epochs = {each.epoch for each in front.kept}
+    epochs = {kept.epoch for kept in front.kept}
     assert set(scores.argmin(0)) <= epochs <= undominated(scores)
     assert np.diff(np.sort(x[list(epochs)])).max() < 0.3
-    assert all(each.weights[0] == each.epoch for each in front.kept)
+    assert all(kept.weights[0] == kept.epoch for kept in front.kept)
 
 
 def test_new_rows_start_a_new_front(model):

@@ -144,7 +144,7 @@ def test_tuning_and_a_separate_validation_set():
     new = animals(50, seed=2)
     model = quick("~ .", animals(), loss=objectives(MIXED), validation=new, optimizer="adam")
     assert model.losses.count_l.min() == pytest.approx(
-        min(each.score(new)["count_l"] for each in model.pareto_front)
+        min(entry.score(new)["count_l"] for entry in model.pareto_front)
     )
 
 
@@ -161,7 +161,7 @@ def test_tuning_and_a_separate_validation_set():
 )
 def test_the_plain_form_gives_the_same_fit(loss):
     plain = json.loads(json.dumps(loss_to_plain(loss)))
-    first, second = (quick("count ~ a", animals(), loss=each, ensemble=1) for each in (loss, plain))
+    first, second = (quick("count ~ a", animals(), loss=form, ensemble=1) for form in (loss, plain))
     assert first.predict(type="link").equals(second.predict(type="link"))
     assert first.settings["loss"] == second.settings["loss"] == plain
 

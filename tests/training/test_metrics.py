@@ -43,9 +43,9 @@ def test_against_scikit_learn(loss, name, function, kind, weights):
     family = family_of(loss, y)
     metrics = pickle.loads(pickle.dumps(read_metrics([name, metric(function, type=kind)])))
     check_metrics(metrics, family)
-    ours, theirs = (each(mean, y, weights, family) for each in metrics)
+    ours, theirs = (score(mean, y, weights, family) for score in metrics)
     assert ours == pytest.approx(theirs)
-    assert np.isnan([each(mean * np.nan, y, weights, family) for each in metrics]).all()
+    assert np.isnan([score(mean * np.nan, y, weights, family) for score in metrics]).all()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_against_scikit_learn(loss, name, function, kind, weights):
 )
 def test_top_two(mean, y, precision, recall):
     family = family_of("bernoulli", np.array(y))
-    found = [each(mean, y, None, family) for each in read_metrics(["precision@2", "recall@2"])]
+    found = [score(mean, y, None, family) for score in read_metrics(["precision@2", "recall@2"])]
     assert found == pytest.approx([precision, recall])
 
 
@@ -65,7 +65,7 @@ def test_counts_agree_with_score():
     y = np.hstack([CODES, CODES[::-1]])
     family, mean = family_of("binomial", y), CHANCES[:, :1]
     expected = family.metrics(mean, y, WEIGHTS)
-    assert {each.name: each(mean, y, WEIGHTS, family) for each in read_metrics(list(expected))} == expected
+    assert {score.name: score(mean, y, WEIGHTS, family) for score in read_metrics(list(expected))} == expected
 
 
 @pytest.mark.parametrize(
@@ -87,6 +87,6 @@ def test_refusals(loss, value, message):
 
 
 def test_directions():
-    assert [each.direction() for each in read_metrics(["auc", "rmse"])] == [True, False]
+    assert [score.direction() for score in read_metrics(["auc", "rmse"])] == [True, False]
     with pytest.raises(CitoError, match="higher_is_better"):
         metric(sk.r2_score).direction()
