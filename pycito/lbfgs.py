@@ -1,7 +1,5 @@
 """L-BFGS, one iteration at a time and with a preconditioner, neither of which SciPy's offers."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Callable
@@ -15,6 +13,8 @@ _ENOUGH_DECREASE, _ENOUGH_FLATTENING = 1e-4, 0.9
 
 
 class Point(NamedTuple):
+    """A position with its loss and gradient, and whatever else the evaluation wants to keep."""
+
     position: np.ndarray
     loss: float
     gradient: np.ndarray
@@ -22,8 +22,10 @@ class Point(NamedTuple):
 
 
 class LBFGS:
-    """`precondition` applies a first guess at the inverse Hessian. A fall of the loss by less than
-    `tolerance` times itself counts as none."""
+    """A quasi-Newton minimiser. `precondition` applies a first guess at the inverse Hessian.
+
+    A fall of the loss by less than `tolerance` times itself counts as none.
+    """
 
     def __init__(
         self,

@@ -4,12 +4,10 @@ The thread pools of torch and BLAS are held to one thread meanwhile. Their idle 
 cores that the chunks need, which on a busy machine costs several times the work.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
 from typing import NamedTuple, ParamSpec, TypeVar
@@ -18,7 +16,7 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-Task = TypeVar("Task")
+Item = TypeVar("Item")
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
@@ -30,7 +28,7 @@ _blas_lock = threading.Lock()
 
 
 class InnerThreads(NamedTuple):
-    """What each task may use for its own large operations."""
+    """The threads that each piece of work may use for its large operations."""
 
     blas: int = 1
     torch: int = 1
@@ -45,31 +43,30 @@ def available_threads() -> int:
 
 
 def run_all(
-    work: Callable[[Task], None],
-    tasks: Sequence[Task],
+    work: Callable[[Item], None],
+    items: Sequence[Item],
     workers: int,
     inner: InnerThreads = _NO_INNER_THREADS,
     cancel: Callable[[], None] = lambda: None,
 ) -> None:
-    """Do all tasks. On an error or Ctrl-C, `cancel` tells those that are running to end."""
+    """Do `work` for all items. On an error or Ctrl-C, `cancel` tells those that are running to end."""
 
-    def alone(task: Task) -> None:
-        torch.get_num_threads()  # torch sets a new thread's count on first use, which would undo the limit
-        with _pools("openmp").limit(limits=inner.torch):  # holds for this thread only
-            work(task)
+    def alone(item: Item) -> None:
+        with _limited_torch(inner.torch):
+            work(item)
 
     with _limited_blas(inner.blas):
         if workers == 1:
-            for task in tasks:
-                alone(task)
+            for item in items:
+                alone(item)
             return
         pool = ThreadPoolExecutor(workers)
         try:
-            pending = {pool.submit(alone, task) for task in tasks}
+            pending = {pool.submit(alone, item) for item in items}
             while pending:
                 done, pending = wait(pending, _SIGNAL_PATIENCE, FIRST_EXCEPTION)
-                for each in done:
-                    each.result()
+                for future in done:
+                    future.result()
         except BaseException:
             cancel()
             raise
@@ -77,22 +74,29 @@ def run_all(
             pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold BLAS and torch to one thread."""
+    with _limited_blas(1), _limited_torch(1):
+        yield
+
+
 def with_own_threads(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Run `function` on one thread, and keep the others for its calls of `on_all_cores`."""
 
     @wraps(function)
     def limited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        token, results = _threads.set(_threads.get() or available_threads()), []
+        token = _threads.set(_threads.get() or available_threads())
         try:
-            run_all(lambda _: results.append(function(*args, **kwargs)), [None], 1)
+            with one_thread():
+                return function(*args, **kwargs)
         finally:
             _threads.reset(token)
-        return results[0]
 
     return limited
 
 
-def on_all_cores(work: Callable[[Task], None], tiles: Sequence[Task]) -> None:
+def on_all_cores(work: Callable[[Item], None], tiles: Sequence[Item]) -> None:
     workers = max(1, min(_threads.get() or available_threads(), len(tiles) // _FEWEST_TILES_PER_THREAD))
 
     def work_through(first: int) -> None:
@@ -116,6 +120,12 @@ def blas_kernels() -> set[str | None]:
 @cache
 def _pools(api: str) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=api)
+
+
+def _limited_torch(threads: int) -> AbstractContextManager:
+    """The limit holds for the calling thread only."""
+    torch.get_num_threads()  # torch sets a new thread's count on first use, which would undo the limit
+    return _pools("openmp").limit(limits=threads)
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """Which labels of a response become the model's classes."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 
@@ -20,10 +18,10 @@ def without_dropped_classes(sample: Sample, frame: pd.DataFrame) -> Response:
     if sample.kept.all():
         return response
     values, levels = response.values.copy(), list(response.column_levels)
-    for k, (name, own) in enumerate(zip(response.names, response.column_levels, strict=True)):
-        if own is not None and _found_in_rows(name, sample, frame):
+    for k, (name, labels) in enumerate(zip(response.names, response.column_levels, strict=True)):
+        if labels is not None and _found_in_rows(name, sample, frame):
             used, values[:, k] = np.unique(values[:, k], return_inverse=True)
-            levels[k] = tuple(own[int(code)] for code in used)
+            levels[k] = tuple(labels[int(code)] for code in used)
     lone = levels[0] if len(levels) == 1 else None
     return replace(response, values=values, levels=lone, column_levels=tuple(levels))
 

@@ -13,7 +13,7 @@ _PERFECT = 1e-8
 def report_failures(members: Sequence[Member], options: Options, has_classes: bool) -> None:
     stops, total, settings = Counter(member.status for member in members), len(members), members[0].settings
     if stops[DIVERGED] == total:
-        where = f" in all {total} members" * (total > 1)
+        where = f" in all {total} members" if total > 1 else ""
         raise TrainingError(
             f"Training diverged{where} by epoch {max(len(member.history) for member in members)}: the loss "
             f"became infinite, NaN or far larger than at the start. {_remedies(members[0], options)}"
@@ -25,10 +25,11 @@ def report_failures(members: Sequence[Member], options: Options, has_classes: bo
         )
     if stops[BURNIN]:
         who = f"{stops[BURNIN]} of {total} members were" if total > 1 else "The loss was"
-        left_out = " They are left out of all predictions and averages."
+        others_remain = stops[BURNIN] + stops[DIVERGED] < total
+        left_out = " They are left out of all predictions and averages." if others_remain else ""
         warn(
             f"{who} still above the baseline after burnin={settings.burnin} epochs, so training gave up."
-            f"{left_out * (stops[BURNIN] + stops[DIVERGED] < total)} Try another lr, or a larger burnin."
+            f"{left_out} Try another lr, or a larger burnin."
         )
     if not settings.optimizer and options.steps.epochs is None and stops[FINISHED]:
         warn(
@@ -49,7 +50,9 @@ def _fits_perfectly(member: Member) -> bool:
 def _remedies(member: Member, options: Options) -> str:
     settings = member.settings
     remedies = [f"a smaller lr, such as {settings.lr / 10:.3g}"] if settings.optimizer else []
-    remedies += [] if options.standardize else ["a new fit with standardize=True"]
-    remedies += [] if settings.automatic else ["optimizer='auto'" + " with lr=None" * bool(options.steps.lr)]
-    remedies += ["checking that the loss is finite for every row and output"]
+    if not options.standardize:
+        remedies.append("a new fit with standardize=True")
+    if not settings.automatic:
+        remedies.append("optimizer='auto' with lr=None" if options.steps.lr else "optimizer='auto'")
+    remedies.append("checking that the loss is finite for every row and output")
     return f"Try {'; or '.join(remedies)}."

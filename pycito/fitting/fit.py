@@ -1,7 +1,5 @@
 """A fit: the model's structure, its rows and its members, as one value."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -55,15 +53,15 @@ class Fit:
 
     @cached_property
     def row_counts(self) -> RowCounts:
-        return (
-            self.data if isinstance(self.data, RowCounts) else RowCounts.of(self.data, self.shared_validation)
-        )
+        if isinstance(self.data, RowCounts):
+            return self.data
+        return RowCounts.of(self.data, self.shared_validation)
 
     @property
     def shared_validation(self) -> np.ndarray:
         """The user's validation rows, if they are among the fit's own."""
-        among_own = self.options.rows.validation is not None and self.dataset.validation is None
-        return self.members[0].split.valid if among_own else np.zeros(0, int)
+        among_rows = self.options.rows.validation is not None and self.dataset.validation is None
+        return self.members[0].split.valid if among_rows else np.zeros(0, int)
 
     @property
     def recorded(self) -> Recorded:
@@ -112,9 +110,7 @@ class Fit:
             )
         chosen = [self.members[k] for k in (self.used if members is None else members)]
         self.complete(chosen, best)
-        weights = [
-            self.levels.averaged(member.predicting_weights(best), member.level_rows) for member in chosen
-        ]
+        weights = [self.levels.averaged(m.predicting_weights(best), m.level_rows) for m in chosen]
         return Predictor.of(self.encoder, self.scaling, self.net, self.family, np.stack(weights))
 
     def complete(self, members: list[Member], best: bool, tensors: TrainingTensors | None = None) -> None:
@@ -126,9 +122,8 @@ class Fit:
 
     def tensors(self, device: torch.device, design: Design | None = None) -> TrainingTensors:
         design = self.encoder.design(self.dataset.sample.columns) if design is None else design
-        return TrainingTensors(
-            self.family, [Part(self.levels, design, self.dataset)], device, self.settings.precise
-        )
+        parts = [Part(self.levels, design, self.dataset)]
+        return TrainingTensors(self.family, parts, device, self.settings.precise)
 
     def member_baseloss(self, rows: np.ndarray) -> float:
         """What burn-in compares with. A resample can be harder than the whole table."""

@@ -1,7 +1,5 @@
 """Training that is still to be done. A checkpoint stores one, and resuming runs it again."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 from pycito.families import Joint
@@ -18,6 +16,8 @@ from pycito.training.runs import UNSTEERED, Steering
 
 @dataclass(eq=False)
 class Job:
+    """A fit whose members have epochs left, with the pilot that is to train before them."""
+
     fit: Fit
     pilot: Pilot = field(default_factory=Pilot)  # empty once it has handed over
     design: Design | None = None  # of the fit's rows, if it is at hand
@@ -49,9 +49,8 @@ class Job:
             self.pilot.hand_over(fit.members)
             self._pilot_winners, self.pilot = self.pilot.leaders, Pilot()
             train([Stack(tensors, fit.members)], run.bootstrap_parallel, progress, steering)
-        report_failures(
-            fit.members, fit.options, fit.family.classes is not None and not isinstance(fit.family, Joint)
-        )
+        has_classes = fit.family.classes is not None and not isinstance(fit.family, Joint)
+        report_failures(fit.members, fit.options, has_classes)
         fit.complete([fit.members[k] for k in fit.used], fit.has_validation, tensors)
 
     def standing(self) -> Fit:

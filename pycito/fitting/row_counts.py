@@ -11,12 +11,12 @@ from pycito.training.dataset import Dataset
 
 @dataclass(frozen=True)
 class Withheld:
-    """Stands for an argument that is data, such as a weight per row, where the data is not kept."""
+    """A placeholder for an argument that is data, such as a weight per row, where the data is not kept."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RowCounts:
-    """The training rows and blocks are those outside the user's validation rows."""
+    """The numbers of a fit's rows. Training rows and blocks are those outside the user's validation rows."""
 
     rows: int
     dropped: int

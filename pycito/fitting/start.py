@@ -29,17 +29,17 @@ def flatten_start(start: Any) -> dict[str, Any]:
 
 
 def started_basis(given: dict[str, Any], n_columns: int) -> BasisFeatures | None:
-    """The waves that the given weights were trained with. None if `start` leaves them open."""
+    """The basis features that the given weights were trained with. None if `start` leaves them open."""
     if not given.keys() & _BASIS_ENTRIES:
         return NO_BASIS if "l_1.weight" in given else None
     if missing := [name for name in _BASIS_ENTRIES if name not in given]:
-        raise ArgumentError(f"start lacks {missing[0]!r}. Give all the waves' entries of coef(), or none.")
+        raise ArgumentError(f"start lacks {missing[0]!r}. Give all waves.* entries of coef(), or none.")
     count = np.shape(given["waves.columns"])[-1:]
     shapes = dict(zip(_BASIS_ENTRIES, (count or (1,), (*count, KNOTS)), strict=True))
     columns, knots = (_entry(name, given[name], shapes)[0] for name in _BASIS_ENTRIES)
     if not (np.isin(columns, range(n_columns)).all() and (np.ptp(knots, -1) > 0).all()):
         raise ArgumentError(
-            "The waves in start do not fit this formula. Take them from a model with the same one."
+            "The basis features in start do not fit this formula. Take them from a model with the same one."
         )
     return BasisFeatures(columns.astype(int), np.sort(knots))
 
@@ -52,7 +52,7 @@ def basis_entries(basis: BasisFeatures) -> dict[str, np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """Each array has a leading axis of one entry for all members, or of one entry each."""
+    """The checked initial values. Each array has a leading axis of one entry, or of one per member."""
 
     weights: dict[str, np.ndarray]
     loss_parameters: dict[str, np.ndarray]
@@ -77,15 +77,14 @@ class Start:
     def put_into(
         self, flat: np.ndarray, member: int, net: Network, family: Family, scaling: Scaling
     ) -> np.ndarray:
-        own = member % self.members
         if self.weights:
             flat = scaling.to_user(net, flat)
             views = net.named(flat)
             for name, array in self.weights.items():
-                views[name][...] = array[own % len(array)]
+                views[name][...] = array[member % len(array)]
             flat = scaling.from_user(net, flat)
         if self.loss_parameters:
-            given = {name: array[own % len(array)] for name, array in self.loss_parameters.items()}
+            given = {name: array[member % len(array)] for name, array in self.loss_parameters.items()}
             flat[net.loss_parameters] = family.raw_from(given, flat[net.loss_parameters], scaling.units)
         return flat
 

@@ -1,7 +1,5 @@
 """From the terms that the user described to the towers of a network."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,12 +21,16 @@ _CHANNEL_ENTRIES = ("input.mean", "input.sd")
 
 @dataclass(frozen=True)
 class TableTerm:
+    """A dnn() term of a formula."""
+
     name: str
     network: NetworkOptions
 
 
 @dataclass(frozen=True)
 class ArrayTerm:
+    """A cnn() term of a formula."""
+
     name: str
     input: str
     architecture: Architecture | None  # None leaves it to the recipe
@@ -55,8 +57,8 @@ def by_input(argument: str, given: Any, entries: Mapping[str, str | None]) -> di
 
 def with_augmentation(towers: Sequence[Tower], encoder: Encoder, given: Any) -> tuple[Tower, ...]:
     """`given` replaces that of every array input."""
-    entries = {name: own.entry for name, own in encoder.arrays.items()}
-    augmentations = [read_augmentation(own) for own in by_input("data_augmentation", given, entries).values()]
+    entries = {name: array.entry for name, array in encoder.arrays.items()}
+    augmentations = list(map(read_augmentation, by_input("data_augmentation", given, entries).values()))
 
     def changed(tower: ArrayTower) -> ArrayTower:
         if augmentation := augmentations[tower.array]:
@@ -87,15 +89,9 @@ def build_towers(
             towers.append(_array_tower(term, array, design.arrays[array], rows, options, start, rng))
         else:
             columns, embedded = next(groups)
-            layers = choices.choose_layers(term.network, options.automatic, 1)[:-1]
+            layers = tuple(choices.choose_layers(term.network, options.automatic, 1)[:-1])
             towers.append(
-                TableTower(
-                    name=term.name,
-                    layers=tuple(layers),
-                    embedded=tuple(embedded),
-                    first_column=columns.start,
-                    n_columns=columns.stop - columns.start,
-                )
+                TableTower(name=term.name, layers=layers, embedded=tuple(embedded), **_span(columns))
             )
     first, *others = towers
     return ((first, *others), ()) if first.name else ((replace(first, layers=()),), first.layers)
@@ -103,12 +99,14 @@ def build_towers(
 
 def with_columns_of(encoder: Encoder, towers: Sequence[Tower]) -> tuple[Tower, ...]:
     """The towers for another encoder of the same formula, whose terms may have other widths."""
-    spans = (group.columns for group in encoder.groups)
+    spans = (_span(group.columns) for group in encoder.groups)
+    return tuple(
+        replace(tower, **next(spans)) if isinstance(tower, TableTower) else tower for tower in towers
+    )
 
-    def moved(tower: TableTower, columns: slice) -> TableTower:
-        return replace(tower, first_column=columns.start, n_columns=columns.stop - columns.start)
 
-    return tuple(moved(tower, next(spans)) if isinstance(tower, TableTower) else tower for tower in towers)
+def _span(columns: slice) -> dict[str, Any]:
+    return {"first_column": columns.start, "n_columns": columns.stop - columns.start}
 
 
 def _array_tower(
@@ -122,18 +120,17 @@ def _array_tower(
 ) -> ArrayTower:
     if term.augmentation:
         term.augmentation.check(source.shape)
-    body, layers = (term.architecture or array_choices.choose_architecture(source.shape)).build(
-        source.shape, rng
-    )
+    architecture = term.architecture or array_choices.choose_architecture(source.shape)
+    body, layers = architecture.build(source.shape, rng)
     mean, sd = channel_statistics(source, rows)
     body = body.check_input(mean, sd)
     prefix = Tower(name=term.name).prefix
-    own = {name.removeprefix(prefix): value for name, value in start.items() if name.startswith(prefix)}
+    given = {name.removeprefix(prefix): value for name, value in start.items() if name.startswith(prefix)}
     # Given weights without the statistics that they were trained with take the values as they are.
-    if not (options.standardize and body.standardizes) or any(name.startswith("l_") for name in own):
+    if not (options.standardize and body.standardizes) or any(name.startswith("l_") for name in given):
         mean, sd = np.zeros_like(mean), np.ones_like(sd)
     center, spread = (
-        _per_channel(name, own.get(name, learnt), len(learnt))
+        _per_channel(name, given.get(name, learnt), len(learnt))
         for name, learnt in zip(_CHANNEL_ENTRIES, (mean, np.where(sd > 0, sd, 1)), strict=True)
     )
     return ArrayTower(
@@ -149,11 +146,8 @@ def _array_tower(
 
 def _per_channel(name: str, value: Any, channels: int) -> np.ndarray:
     values = np.array(value, float)
-    if (
-        values.shape[-1:] != (channels,)
-        or not np.isfinite(values).all()
-        or (name == "input.sd" and values.min() <= 0)
-    ):
+    usable = values.shape[-1:] == (channels,) and np.isfinite(values).all()
+    if not usable or (name == "input.sd" and values.min() <= 0):
         raise ArgumentError(
             f"start[{name!r}] needs a finite value for each of {channels} channels, as coef() gives it."
         )

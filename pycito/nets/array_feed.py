@@ -1,7 +1,5 @@
 """The array inputs of a training pass. Their bodies run member by member, through autograd."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
@@ -15,7 +13,7 @@ from pycito.nets.towers import ArrayTower
 
 
 class ArrayFeed:
-    """Reads each step's samples, and runs the bodies on them. `sources` repeat for each part of the rows.
+    """The reader of each step's samples, which runs the bodies on them. `sources` repeat for each part.
 
     Attributes
     ----------
@@ -51,12 +49,10 @@ class ArrayFeed:
 
         with ExitStack() as readers:
             self._rngs, self._filled = rngs, iter(filled)
-            self._readers = {
-                array: readers.enter_context(
-                    closing(self._sources[array].batches(rows_by_step(self._sources[array])))
-                )
-                for array in self._read
-            }
+            self._readers = {}
+            for array in self._read:
+                source = self._sources[array]
+                self._readers[array] = readers.enter_context(closing(source.batches(rows_by_step(source))))
             yield
         self._batches = {}
 

@@ -1,7 +1,5 @@
 """Where each weight matrix lies in a member's flat vector."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -29,6 +27,10 @@ class Block:
     @property
     def stop(self) -> int:
         return self.start + self.size
+
+    @property
+    def cells(self) -> slice:
+        return slice(self.start, self.stop)
 
     def of(self, flat: Array) -> Array:
         """A view shaped (..., rows, columns + bias)."""

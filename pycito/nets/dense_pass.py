@@ -50,10 +50,9 @@ class DensePass:
         n_stored = sum(columns.stop - columns.start for columns in self._stored.values())
         self.x = weights.new_zeros(members, width, net.n_inputs + n_stored + 1)  # its last column holds ones
         self.codes = weights.new_zeros(members, width, len(net.tables), dtype=torch.int64)
-        modules = [
-            (m, layer.width) for dense in net.sequences for layer in dense.layers for m in layer.modules
-        ]
-        self.noise = self._free_noise = self._buffer(sum(units for m, units in modules if self._draws(m)))
+        layers = [layer for dense in net.sequences for layer in dense.layers]
+        noisy_units = sum(layer.width for layer in layers for module in layer.modules if self._draws(module))
+        self.noise = self._free_noise = self._buffer(noisy_units)
         self.output, self.output_gradient = self._buffer(net.n_outputs), self._buffer(net.n_outputs)
         self.feed = ArrayFeed(sources, weights, gradients, width)
         self.forward: list[Op] = []
@@ -65,7 +64,7 @@ class DensePass:
             direct = self._buffer(net.n_outputs)
             path = product(net.linear_path.of(weights), self.x.mT[:, : net.n_design], direct)
             self.forward += [path, partial(self.output.add_, direct)]
-        if self.feed.reads_samples or any(module.across_rows for module, _ in modules):
+        if self.feed.reads_samples or any(module.across_rows for layer in layers for module in layer.modules):
             self.forward.insert(0, self.feed.next_batch)
         self.backward.reverse()
 
@@ -88,9 +87,8 @@ class DensePass:
         joined_gradient = self._buffer(towers[-1].outputs.stop)
         for placed in towers:
             output, gradient = self._tower(placed)
-            self.forward.append(
-                partial(joined[:, placed.outputs].copy_, output[:, : placed.dense.widths[-1]])
-            )
+            units = output[:, : placed.dense.widths[-1]]
+            self.forward.append(partial(joined[:, placed.outputs].copy_, units))
             if gradient is not None:
                 of_tower = joined_gradient[:, placed.outputs][:, : gradient.shape[1]]
                 self.backward.append(partial(gradient.copy_, of_tower))
@@ -121,9 +119,8 @@ class DensePass:
             block, embedding = self._net.tables[j], self._net.embeddings[j]
             units = slice(start, start := start + block.columns)
             codes = self.codes[..., j, None].expand(-1, -1, block.columns)
-            self.forward.append(
-                partial(torch.gather, block.of(self._weights), 1, codes, out=inputs[..., units])
-            )
+            vectors = inputs[..., units]
+            self.forward.append(partial(torch.gather, block.of(self._weights), 1, codes, out=vectors))
             if self._gradients is not None and embedding.train:
                 table = block.of(self._gradients)
                 self.backward += [partial(table.scatter_add_, 1, codes, gradient[:, units].mT), table.zero_]
@@ -148,13 +145,11 @@ class DensePass:
             self._map(linear, *units, values[0], gradient)
             for (module, block), source, out in zip(modules, values, values[1:], strict=False):
                 noise = self._take_noise(linear.rows if self._draws(module) else 0)
-                weights = (
-                    block.of(self._weights),
-                    None if self._gradients is None else block.of(self._gradients),
+                slots = None if self._gradients is None else block.of(self._gradients)
+                buffers = Buffers(
+                    source, out, gradient, noise, self.feed.is_real, block.of(self._weights), slots
                 )
-                forward, backward = module.bind(
-                    Buffers(source, out, gradient, noise, self.feed.is_real, *weights)
-                )
+                forward, backward = module.bind(buffers)
                 self.forward += forward
                 self.backward += reversed(backward)
             units = with_ones, gradient
@@ -165,7 +160,6 @@ class DensePass:
         values = [last]
         for k in reversed(range(len(modules))):
             is_needed = k and modules[k - 1].keeps_output and self._gradients is not None
-            values.insert(
-                0, values[0] if modules[k].in_place and not is_needed else self._buffer(last.shape[1])
-            )
+            shared = modules[k].in_place and not is_needed
+            values.insert(0, values[0] if shared else self._buffer(last.shape[1]))
         return values

@@ -12,6 +12,7 @@ from torch import Tensor, fx, nn
 
 from pycito.nets.basis import POLYNOMIALS
 from pycito.nets.blocks import Block
+from pycito.nets.network import side_by_side
 from pycito.nets.predictor import Predictor
 from pycito.nets.sequential import Sequential
 from pycito.nets.towers import ArrayTower, TableTower
@@ -87,7 +88,7 @@ class _Export:
         """The output whose inverse link is the members' mean response, shaped (row, output)."""
         predictor, family = self._predictor, self._predictor.family
         tracer = _StackTracer(
-            self._graph, len(predictor), lambda own: self._buffer(f"constant_{len(self._parts)}", own.numpy())
+            self._graph, len(predictor), lambda t: self._buffer(f"constant_{len(self._parts)}", t.numpy())
         )
         stack: Value = tracer.proxy(eta.node)
         return family.link_scale(family.pool(stack, predictor.parameters))[0]
@@ -96,11 +97,13 @@ class _Export:
         scaling, basis = self._predictor.scaling, self._predictor.scaling.basis
         inputs = (x - self._buffer("center", scaling.center)) / self._buffer("spread", scaling.spread)
         if basis.size:
-            distances = x[:, self._buffer("waved", basis.columns), None] - self._buffer("knots", basis.knots)
+            distances = x[:, self._buffer("expanded", basis.columns), None] - self._buffer(
+                "knots", basis.knots
+            )
             ranks = (distances * self._buffer("steepness", basis._steepness)).tanh().mean(-1, keepdim=True)
             series = np.zeros_like(POLYNOMIALS)
-            for column, own in zip(series.T, map(legendre.leg2poly, POLYNOMIALS.T), strict=True):
-                column[: len(own)] = own
+            for column, terms in zip(series.T, map(legendre.leg2poly, POLYNOMIALS.T), strict=True):
+                column[: len(terms)] = terms
             powers = ranks ** self._buffer("powers", np.arange(len(series)))
             inputs = torch.cat([inputs, (powers @ self._buffer("series", series)).flatten(1)], 1)
         return self._like_weights(inputs)
@@ -114,13 +117,13 @@ class _Export:
         joined = []
         for k, (tower, columns, cells, dense, _) in enumerate(net.placed):
             if isinstance(tower, TableTower):
-                embedded = _side_by_side([*(vectors[j] for j in tower.embedded), inputs[:, columns]])
+                embedded = side_by_side([*(vectors[j] for j in tower.embedded), inputs[:, columns]])
             else:
                 assert isinstance(tower, ArrayTower)
                 embedded = self._features(f"{name}.body_{k}", tower, weights[cells], arrays[tower.array])
             layers = self._layer(f"{name}.tower_{k}", _sequence(dense, weights)) if tower.layers else None
             joined.append(layers(embedded) if layers else embedded)
-        output = self._layer(f"{name}.layers", _sequence(net.dense, weights))(_side_by_side(joined))
+        output = self._layer(f"{name}.layers", _sequence(net.dense, weights))(side_by_side(joined))
         if net.linear_path:
             path = self._layer(f"{name}.linear_path", _linear(net.linear_path, weights))
             output = output + path(inputs[:, : net.n_design])
@@ -157,10 +160,6 @@ class _Export:
         return lambda value: self._tracer.create_proxy("call_module", name, (value,), {})
 
 
-def _side_by_side(values: list[Value]) -> Value:
-    return torch.cat(values, 1) if len(values) > 1 else values[0]
-
-
 def _copied(values: Tensor) -> nn.Parameter:
     return nn.Parameter(values.clone(memory_format=torch.contiguous_format))
 
@@ -184,16 +183,17 @@ def _sequence(dense: Sequential, weights: Tensor) -> nn.Module:
         exported.append(_linear(linear, weights))
         for module, block in modules:
             exported.append(module.to_torch(linear.rows).to(weights.dtype))
-            exported[-1].load_state_dict(
-                dict(zip(module.entries, block.of(weights), strict=True)), strict=False
-            )
+            entries = dict(zip(module.entries, block.of(weights), strict=True))
+            exported[-1].load_state_dict(entries, strict=False)
     return nn.Sequential(*exported)
 
 
 def _without_our_class(body: nn.Module) -> nn.Module:
     """A backbone comes in a wrapper of ours. Its forward pass is recorded, and the backbone left whole."""
 
-    class Outermost(fx.Tracer):  # a pickle refers to its tracer, unless that is local
+    class Outermost(fx.Tracer):
+        """A tracer that enters no submodule. It is local, as a pickle would else refer to it."""
+
         def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
             return True
 

@@ -69,7 +69,7 @@ def _in_slabs(left: np.ndarray, right: np.ndarray, out: np.ndarray, rows: int) -
     if rows == left.shape[1]:
         return partial(np.matmul, left, right, out)
     whole = left.shape[1] - left.shape[1] % rows
-    slabs, results = (each[:, :whole].reshape(len(each), -1, rows, each.shape[2]) for each in (left, out))
+    slabs, results = (array[:, :whole].reshape(len(array), -1, rows, array.shape[2]) for array in (left, out))
     first = partial(np.matmul, slabs, right[:, None], results)
     if whole == left.shape[1]:
         return first

@@ -3,8 +3,6 @@
 Each class is the one place that says how its module predicts, trains and is exported to torch.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, NamedTuple
@@ -120,9 +118,8 @@ class Activation(Module):
         kernels, kept = ACTIVATIONS[self.name], buffers.out if self.keeps_output else buffers.source
         if not kernels.backward_kernel:
             return super().bind(buffers)
-        return [kernels.forward(buffers.source, buffers.out)], [
-            kernels.backward_kernel(buffers.gradient, kept)
-        ]
+        backward = kernels.backward_kernel(buffers.gradient, kept)
+        return [kernels.forward(buffers.source, buffers.out)], [backward]
 
 
 class PReLU(Module):
@@ -255,7 +252,6 @@ class Layer:
     def modules(self) -> list[Module]:
         modules: list[Module] = [BatchNorm()] if self.normalization else []
         if self.activation:
-            modules.append(
-                {"prelu": PReLU(), "rrelu": RReLU()}.get(self.activation, Activation(self.activation))
-            )
+            special = {"prelu": PReLU(), "rrelu": RReLU()}
+            modules.append(special.get(self.activation, Activation(self.activation)))
         return [*modules, Dropout(self.dropout)] if self.dropout else modules

@@ -1,7 +1,5 @@
 """Levels without training rows get the average effect in place of their random initial weights."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -14,8 +12,10 @@ from pycito.nets.scaling import Scaling
 
 @dataclass(frozen=True, eq=False)
 class LevelAverager:
-    """Factors are listed with the embedded ones first. `given` names the weights that the user supplied
-    as the finished model; those stay."""
+    """Counts the rows of each factor level, and gives levels without any the average effect.
+
+    Embedded factors come first. `given` names the weights that the user supplied as finished; those stay.
+    """
 
     encoder: Encoder
     net: Network
@@ -41,9 +41,8 @@ class LevelAverager:
             if embedding.weights is None and f"e_{j + 1}.weight" not in self.given:
                 table[:-1][shares[j] == 0] = table[-1]
         lacking = [None if share.all() else share for share in shares[len(net.tables) :]]
-        if not any(name.endswith("l_1.weight") for name in self.given) and any(
-            share is not None for share in lacking
-        ):
+        is_given = any(name.endswith("l_1.weight") for name in self.given)
+        if not is_given and any(share is not None for share in lacking):
             self.scaling.unscale_inputs(net, result)
             for weight, bias, _, group in net.design_paths(result):
                 self.encoder.average_absent(weight, bias, lacking, group)

@@ -5,11 +5,10 @@
 A dnn has one table tower, a cnn one array tower, and an mmn a tower for each of its terms.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -74,14 +73,15 @@ class Network:
         self.towers, self.layers = tuple(self.towers), tuple(self.layers)
         self.embeddings = tuple(self.embeddings)
         self.n_inputs, self.n_outputs = self.n_design + self.n_basis, self.layers[-1].width
-        self.n_embedded = sum(embedding.dim for embedding in self.embeddings)
+        ends = list(accumulate((embedding.dim for embedding in self.embeddings), initial=0))
+        self.n_embedded, self.embedded_units = ends[-1], [slice(*span) for span in pairwise(ends)]
         allocator = Allocator()
-        self.tables = [allocator.place(len(each.levels) + 1, each.dim) for each in self.embeddings]
+        self.tables = [allocator.place(len(table.levels) + 1, table.dim) for table in self.embeddings]
         self.placed: list[PlacedTower] = []
         for tower in self.towers:
             self.placed.append(self._place(tower, allocator))
-        self.on_arrays = [(each.tower, each) for each in self.placed if isinstance(each.tower, ArrayTower)]
-        self.on_tables = [(each.tower, each) for each in self.placed if isinstance(each.tower, TableTower)]
+        self.on_arrays = [(at.tower, at) for at in self.placed if isinstance(at.tower, ArrayTower)]
+        self.on_tables = [(at.tower, at) for at in self.placed if isinstance(at.tower, TableTower)]
         self.dense = Sequential(self.placed[-1].outputs.stop, self.layers, allocator)
         self.sequences, self.maps = [*(placed.dense for placed in self.placed), self.dense], self.dense.maps
         self.linear_path = allocator.place(self.n_outputs, self.n_design) if self.has_linear_path else None
@@ -93,18 +93,12 @@ class Network:
             columns, width, body = slice(0, 0), tower.body.n_features, allocator.place(1, tower.body.size)
         else:
             assert isinstance(tower, TableTower)
-            columns, body = (
-                slice(tower.columns.start, tower.columns.stop + self.n_basis),
-                allocator.place(0, 0),
-            )
-            width = sum(self.embeddings[j].dim for j in tower.embedded) + columns.stop - columns.start
-        dense, first = (
-            Sequential(width, tower.layers, allocator),
-            self.placed[-1].outputs.stop if self.placed else 0,
-        )
-        return PlacedTower(
-            tower, columns, slice(body.start, body.stop), dense, slice(first, first + dense.widths[-1])
-        )
+            columns = slice(tower.columns.start, tower.columns.stop + self.n_basis)
+            width = sum(self.embeddings[j].dim for j in tower.embedded) + tower.n_columns + self.n_basis
+            body = allocator.place(0, 0)
+        dense = Sequential(width, tower.layers, allocator)
+        first = self.placed[-1].outputs.stop if self.placed else 0
+        return PlacedTower(tower, columns, body.cells, dense, slice(first, first + dense.widths[-1]))
 
     @property
     def takes_design(self) -> bool:
@@ -114,6 +108,18 @@ class Network:
     @property
     def is_linear(self) -> bool:
         return self.takes_design and len(self.layers) == 1
+
+    @property
+    def linear_term(self) -> np.ndarray:
+        """Where the linear term lies in the flat vector, shaped (output, design column + bias).
+
+        It is the output layer of a GLM, or else the linear path with the output layer's bias.
+        """
+        cells, output = np.arange(self.size), self.maps[-1]
+        if self.linear_path:
+            return np.hstack([self.linear_path.of(cells), output.of(cells)[:, output.columns :]])
+        assert self.is_linear
+        return output.of(cells)[:, self.n_embedded :]
 
     @property
     def array_units(self) -> int:
@@ -203,9 +209,8 @@ class Network:
         for group, (tower, placed) in enumerate(self.on_tables):
             block, first = (placed.dense.maps[0], 0) if tower.layers else (self.maps[0], placed.outputs.start)
             first += sum(self.embeddings[j].dim for j in tower.embedded)
-            paths.append(
-                path(block.of(flat)[..., first : first + tower.n_columns], block, tower.columns, group)
-            )
+            weight = block.of(flat)[..., first : first + tower.n_columns]
+            paths.append(path(weight, block, tower.columns, group))
         if self.linear_path:
             paths.append(path(self.linear_path.of(flat), self.maps[-1], slice(0, self.n_design), None))
         return paths
@@ -224,13 +229,12 @@ class Network:
         (row, embedding), where -1 is the average level.
         """
         vectors = [block.of(weights)[:, codes[:, j]] for j, block in enumerate(self.tables)]
-        return _side_by_side([*vectors, x.expand(len(weights), -1, -1)])
+        return side_by_side([*vectors, x.expand(len(weights), -1, -1)])
 
     def features(
         self, weights: Tensor, embedded: Tensor, arrays: ArrayOutputs = (), depth: int | None = None
     ) -> Tensor:
         """What the first `depth` of `layers` give, by default all. Differentiable, and without dropout."""
-        ends = np.cumsum([0, *(embedding.dim for embedding in self.embeddings)]).tolist()
         inputs, of_arrays, outputs = embedded[..., self.n_embedded :], iter(arrays), []
         for tower, columns, _, dense, _ in self.placed:
             if not isinstance(tower, TableTower):
@@ -238,9 +242,9 @@ class Network:
             elif len(self.on_tables) == 1:  # it reads them all, so nothing is copied
                 outputs.append(dense.run(weights, embedded))
             else:
-                vectors = [embedded[..., ends[j] : ends[j + 1]] for j in tower.embedded]
-                outputs.append(dense.run(weights, _side_by_side([*vectors, inputs[..., columns]])))
-        return self.dense.run(weights, _side_by_side(outputs), depth)
+                vectors = [embedded[..., self.embedded_units[j]] for j in tower.embedded]
+                outputs.append(dense.run(weights, side_by_side([*vectors, inputs[..., columns]])))
+        return self.dense.run(weights, side_by_side(outputs), depth)
 
     def output(self, weights: Tensor, embedded: Tensor, arrays: ArrayOutputs = ()) -> Tensor:
         """The sum of the terms, in standardised units and shaped (member, row, output)."""
@@ -254,5 +258,5 @@ class Network:
         return self.output(weights, self.embedded(weights, x, codes), arrays)
 
 
-def _side_by_side(parts: list[Tensor]) -> Tensor:
+def side_by_side(parts: list[Tensor]) -> Tensor:
     return torch.cat(parts, -1) if len(parts) > 1 else parts[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -12,17 +13,15 @@ from torch import Tensor
 
 from pycito.families import Family, Parameters
 from pycito.formula import Columns, Design, Encoder
+from pycito.memory import CACHE_CELLS, RUN_CELLS, runs
 from pycito.nets.network import ArrayOutputs, Network
 from pycito.nets.scaling import Scaling
 from pycito.threads import on_all_cores
 
-_CHUNK_CELLS = 2**22  # of one chunk's design, and of its outputs over all members
-_TILE_CELLS = 2**19  # of one layer's activations, which should stay in the cache
-
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """It runs on the CPU, wherever the members were trained."""
+    """Some members' weights, ready to predict. It runs on the CPU, wherever the members were trained."""
 
     encoder: Encoder
     scaling: Scaling
@@ -50,19 +49,15 @@ class Predictor:
     def chunks(self, columns: Columns, outputs: int | None = None) -> Iterator[tuple[slice, Design]]:
         """The design, in runs of rows that keep memory bounded for any number of rows and members."""
         widest = max(outputs or self.net.n_outputs, self.net.array_units)
-        step = max(1, _CHUNK_CELLS // max(self.net.n_inputs, len(self) * widest))
-        for start in range(0, len(columns), step):
-            rows = slice(start, start + step)
+        step = RUN_CELLS // max(self.net.n_inputs, len(self) * widest)
+        for rows in runs(len(columns), step):
             yield rows, self.encoder.design(columns.take(rows) if len(columns) > step else columns)
 
-    def _tiles(self, n_rows: int) -> Iterator[tuple[slice, slice]]:
-        """Members and rows to evaluate at once."""
+    def _tiles(self, n_rows: int) -> list[tuple[slice, slice]]:
+        """Rows and members to evaluate at once, so that a layer's activations stay in the cache."""
         widest = self.net.widest
-        rows = min(max(n_rows, 1), max(256, _TILE_CELLS // widest))
-        members = max(1, _TILE_CELLS // (widest * rows))
-        for start in range(0, n_rows, rows):
-            for first in range(0, len(self), members):
-                yield slice(first, first + members), slice(start, start + rows)
+        step = min(max(n_rows, 1), max(256, CACHE_CELLS // widest))
+        return list(product(runs(n_rows, step), runs(len(self), CACHE_CELLS // (widest * step))))
 
     def inputs(self, x: np.ndarray) -> Tensor:
         """Design columns as the network takes them."""
@@ -70,14 +65,8 @@ class Predictor:
 
     def array_outputs(self, design: Design) -> ArrayOutputs:
         """Bodies run in float32, also for members in float64."""
-        return (
-            [
-                each.to(self.weights.dtype)
-                for each in self.net.array_outputs(self.weights.float(), design.arrays)
-            ]
-            if design.arrays
-            else ()
-        )
+        outputs = self.net.array_outputs(self.weights.float(), design.arrays) if design.arrays else ()
+        return [output.to(self.weights.dtype) for output in outputs]
 
     def to_link(self, output: Tensor, offset: np.ndarray | None) -> Tensor:
         """`eta` in the user's units and in float64, from the network's output."""
@@ -102,25 +91,18 @@ class Predictor:
     def names(self, scale: str) -> tuple[str, ...]:
         return self.family.link_names if scale == "link" else self.family.response_names
 
-    def _tiled(
-        self,
-        function: Callable[[Tensor, Tensor, ArrayOutputs], Tensor],
-        x: Tensor,
-        design: Design,
-        width: int,
-    ) -> Tensor:
+    def _tiled(self, function: Callable[..., Tensor], x: Tensor, design: Design, width: int) -> Tensor:
         codes = torch.from_numpy(np.ascontiguousarray(design.codes))
         result = self.weights.new_empty(len(self), len(x), width)
         array_outputs = self.array_outputs(design)
 
         def evaluate(tile: tuple[slice, slice]) -> None:
-            members, rows = tile
+            rows, members = tile
             with torch.inference_mode():
                 weights = self.weights[members]
                 embedded = self.net.embedded(weights, x[rows], codes[rows])
-                result[members, rows] = function(
-                    weights, embedded, [each[members, rows] for each in array_outputs]
-                )
+                of_arrays = [output[members, rows] for output in array_outputs]
+                result[members, rows] = function(weights, embedded, of_arrays)
 
-        on_all_cores(evaluate, list(self._tiles(len(x))))
+        on_all_cores(evaluate, self._tiles(len(x)))
         return result

@@ -14,7 +14,10 @@ from pycito.nets.network import Network
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """The network sees `(x - center) / spread` and the waves; `units` takes its output to the link scale."""
+    """The maps between the user's units and the network's.
+
+    It sees `(x - center) / spread` and the basis features; `units` takes its output to the link scale.
+    """
 
     center: np.ndarray
     spread: np.ndarray
@@ -28,13 +31,13 @@ class Scaling:
     ) -> Scaling:
         """Standardise the columns of `x` that `scaled` marks."""
         center = x.mean(0) if centered else np.zeros(x.shape[1])
-        center += (x - center).mean(0) * centered  # removes the rounding of a long sum of large values
+        if centered:
+            center += (x - center).mean(0)  # removes the rounding of a long sum of large values
         deviations = x - center
         spread = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / max(len(x) - 1, 1))
         silent = scaled & (spread <= np.finfo(float).eps * np.abs(center))
-        return cls(
-            np.where(scaled, center, 0.0), np.where(scaled & ~silent, spread, 1.0), silent, basis, units
-        )
+        spread = np.where(scaled & ~silent, spread, 1.0)
+        return cls(np.where(scaled, center, 0.0), spread, silent, basis, units)
 
     def inputs(self, x: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
         """The network's inputs from the design, or those at `positions(columns)` from some of its columns.
@@ -48,9 +51,8 @@ class Scaling:
     def slopes(self, x: np.ndarray, columns: Sequence[int], slopes: np.ndarray) -> np.ndarray:
         """The derivatives of `inputs(x, columns)`, given those of `x`."""
         expanded, which = self._expanded(columns)
-        of_basis = self.basis.of(x[:, expanded], which, slope=True) * slopes[:, expanded].repeat(
-            PER_COLUMN, 1
-        )
+        of_basis = self.basis.of(x[:, expanded], which, slope=True)
+        of_basis *= slopes[:, expanded].repeat(PER_COLUMN, 1)
         return np.hstack([slopes / self.spread[list(columns)], of_basis])
 
     def positions(self, columns: Sequence[int]) -> list[int]:
@@ -59,7 +61,7 @@ class Scaling:
         return [*columns, *np.add.outer(first, np.arange(PER_COLUMN)).ravel().tolist()]
 
     def _expanded(self, columns: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray]:
-        """Which of `columns` have waves: their places among `columns`, and among the waves' columns."""
+        """Which of `columns` have basis features: their places among `columns`, and in `basis.columns`."""
         if columns is None:
             return self.basis.columns, np.arange(len(self.basis.columns))
         expanded, which = np.nonzero(np.equal.outer(np.array(columns, int), self.basis.columns))

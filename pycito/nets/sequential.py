@@ -1,7 +1,5 @@
 """Dense layers in sequence, with their places in a member's flat vector."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -48,7 +46,7 @@ class Sequential:
         """Draw from the distributions that torch.nn uses."""
         for block in self.maps:
             bound = max(block.columns, 1) ** -0.5
-            flat[block.start : block.stop] = rng.uniform(-bound, bound, block.size)
+            flat[block.cells] = rng.uniform(-bound, bound, block.size)
         for module, name, view in self._entries(flat):
             view[...] = module.entries[name]
 
@@ -66,9 +64,8 @@ class Sequential:
             if linear.bias:
                 views[f"l_{number}.bias"] = linear.bias_of(flat)
             for k, (module, block) in enumerate(modules, number + 1):
-                views |= {
-                    f"l_{k}.{name}": block.of(flat)[..., row, :] for row, name in enumerate(module.entries)
-                }
+                for row, name in enumerate(module.entries):
+                    views[f"l_{k}.{name}"] = block.of(flat)[..., row, :]
             number += 1 + len(modules)
         return views
 

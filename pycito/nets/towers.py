@@ -1,7 +1,5 @@
 """A tower: the part of a network that reads one input, a table or an array, before all are joined."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -13,12 +11,12 @@ import torch
 from torch import Tensor
 
 from pycito.arrays import Augmentation, Source, warn_of_other_range
+from pycito.memory import RUN_CELLS, runs
 from pycito.nets.layers import Layer
 from pycito.nets.vision import Body
 from pycito.nets.vision.backbone import Backbone
 from pycito.threads import on_all_cores
 
-_BATCH_CELLS = 2**21  # of a body's largest activation
 _FEWEST_BATCHES = 8  # so that every core has some
 _MOST_REMEMBERED = 2**29  # features
 
@@ -74,7 +72,7 @@ class ArrayTower(Tower):
     def standardized(self, batch: Tensor) -> Tensor:
         if self._shift_and_factor is None:
             return batch
-        shift, factor = (torch.from_numpy(each).to(batch) for each in self._shift_and_factor)
+        shift, factor = (torch.from_numpy(values).to(batch) for values in self._shift_and_factor)
         return (batch - shift).mul_(factor)
 
     @cached_property
@@ -111,18 +109,17 @@ class ArrayTower(Tower):
 
     def _computed(self, weights: Tensor, source: Source) -> Tensor:
         """Each batch is read once for all members."""
-        bodies = [self.body.bind(own) for own in weights]
+        bodies = [self.body.bind(member) for member in weights]
         result = weights.new_empty(len(weights), len(source), self.body.n_features)
-        step = max(1, min(_BATCH_CELLS // self.body.widest, math.ceil(len(source) / _FEWEST_BATCHES)))
+        step = min(RUN_CELLS // 2 // self.body.widest, math.ceil(len(source) / _FEWEST_BATCHES))
 
-        def evaluate(start: int) -> None:
+        def evaluate(rows: slice) -> None:
             with torch.inference_mode():
-                rows = np.arange(start, min(start + step, len(source)))
-                batch = self.standardized(torch.from_numpy(source.read(rows)).to(weights))
-                for own, body in zip(result, bodies, strict=True):
-                    own[start : start + step] = body(batch)
+                batch = self.standardized(torch.from_numpy(source.read(np.r_[rows])).to(weights))
+                for features, body in zip(result, bodies, strict=True):
+                    features[rows] = body(batch)
 
-        on_all_cores(evaluate, range(0, len(source), step))
+        on_all_cores(evaluate, runs(len(source), step))
         return result
 
     def __getstate__(self) -> dict[str, Any]:

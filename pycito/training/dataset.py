@@ -1,4 +1,4 @@
-"""A sample as a loss sees it: targets, weights and the intercept-only fit."""
+"""A sample as a loss sees it: targets, weights and the offset."""
 
 from __future__ import annotations
 
@@ -19,9 +19,10 @@ from pycito.formula import Columns, Encoder
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`weights` joins row and class weights, with mean 1. A loss that wants weights has them in `y`.
+    """A sample with its encoded targets `y`, its weights and its offset.
 
-    Splits number the rows of a separate `validation` set on from this task's own.
+    `weights` joins row and class weights, with mean 1. A loss that wants weights has them in `y`.
+    Splits number the rows of a separate `validation` set on from the last of these.
     """
 
     sample: Sample

@@ -1,6 +1,4 @@
-"""Members that step in unison, with their state in shared tensors: one epoch at a time, in one order."""
-
-from __future__ import annotations
+"""The epochs of one stack: train, validate, record, and keep the best weights."""
 
 import math
 import time
@@ -14,8 +12,8 @@ from pycito.training.member import DIVERGED, LOSS_COLUMNS, STOPPED, Member, Reco
 from pycito.training.objectives.pareto import with_epoch
 from pycito.training.parallel.chunks import Stack
 from pycito.training.progress import Progress
-from pycito.training.step.descent import Descent
-from pycito.training.step.quasi_newton import QuasiNewton
+from pycito.training.step.glm import GLMTrainer
+from pycito.training.step.minibatch import MinibatchTrainer
 from pycito.training.tensors import TrainingTensors
 from pycito.training.validation import Scorer
 from pycito.training.within_epoch import StepHook, WithinEpoch
@@ -25,23 +23,25 @@ _BRIEF = 1.0  # seconds; Ctrl-C waits for the end of a shorter epoch, which then
 
 
 class Engine:
+    """Trains a stack of members that take the same steps. It holds their state in shared tensors."""
+
     def __init__(self, stack: Stack, progress: Progress, after_step: StepHook | None) -> None:
         tensors, members = self._stack = stack
         settings, self._progress = members[0].settings, progress
         with torch.inference_mode(False):  # autograd, where a loss needs it, takes only ordinary tensors
             self._weights = weights = tensors.tensor(np.stack([member.weights for member in members]))
             self._best = tensors.tensor(np.stack([member.best_weights for member in members]))
-            self._method = (
-                Descent(tensors, members, weights, settings.optimizer, bool(after_step))
+            self._trainer = (
+                MinibatchTrainer(tensors, members, weights, settings.optimizer, bool(after_step))
                 if settings.optimizer
-                else QuasiNewton(tensors, members[0], weights, progress.check)
+                else GLMTrainer(tensors, members[0], weights, progress.check)
             )
-            balance = self._method.balance if isinstance(self._method, Descent) else None
+            balance = self._trainer.balance if isinstance(self._trainer, MinibatchTrainer) else None
             self._scorer = Scorer(stack, weights, balance)
         self._joint = tensors.family if isinstance(tensors.family, Joint) else None
         self._within = None
-        if isinstance(self._method, Descent) and (after_step or settings.validation_every):
-            self._within = WithinEpoch(stack, self._method, self._scorer, self._keep_best, after_step)
+        if isinstance(self._trainer, MinibatchTrainer) and (after_step or settings.validation_every):
+            self._within = WithinEpoch(stack, self._trainer, self._scorer, self._keep_best, after_step)
         # A user's function may raise at any step.
         self._may_break_off = bool(after_step or settings.metrics or tensors.runs_user_code)
         self._brief = self._unstored = self._recovered = False
@@ -61,20 +61,15 @@ class Engine:
             train_losses, rates, scores = self._whole_epoch() if self._brief else self._epoch_or_nothing()
             self._unstored = True
             if math.isnan(members[0].first_loss):
-                for member, loss in zip(members, self._method.sweep.first_losses.tolist(), strict=True):
+                for member, loss in zip(members, self._trainer.first_losses.tolist(), strict=True):
                     member.first_loss, member.front = loss, None  # scores on other rows do not compare
-            before, steps = sum(member.epochs_left for member in members), self._method.sweep.steps
+            before, steps = self._stack.epochs_left, self._trainer.steps
             stopped = self._within.stopped if self._within else {}
-            improved = [
-                member.end_epoch(
-                    (loss, score[0], rate, *score[1:]),
-                    stopped[k].batches if k in stopped else steps,
-                    failed=bool(member.recovery) and _is_absurd(tensors, member, loss),  # never to be kept
-                )
-                for k, (member, loss, rate, score) in enumerate(
-                    zip(members, train_losses, rates, scores, strict=True)
-                )
-            ]
+            improved = []
+            for k, (member, loss, score) in enumerate(zip(members, train_losses, scores, strict=True)):
+                failed = bool(member.recovery) and _is_absurd(tensors, member, loss)  # never to be kept
+                batches = stopped[k].batches if k in stopped else steps
+                improved.append(member.end_epoch((loss, score[0], rates[k], *score[1:]), batches, failed))
             self._keep_best(improved)
             if self._joint:
                 self._keep_fronts(self._joint)
@@ -83,19 +78,19 @@ class Engine:
                 members[k].stop(STOPPED)
         if members[0].recovery:
             self._keep_or_recover()
-        self._progress.advance(before - sum(member.epochs_left for member in members))
+        self._progress.advance(before - self._stack.epochs_left)
         self._brief = not self._may_break_off and time.perf_counter() - began < _BRIEF
 
     def _whole_epoch(self, interruptible: bool = False) -> tuple[list[float], list[float], list[list[float]]]:
         check = self._progress.check if interruptible else None
-        losses, rates = self._within.epoch(check) if self._within else self._method.epoch(check)
+        losses, rates = self._within.epoch(check) if self._within else self._trainer.epoch(check)
         return losses.tolist(), rates, self._scorer()
 
     def _epoch_or_nothing(self) -> tuple[list[float], list[float], list[list[float]]]:
         """If the epoch breaks off, the members stay as the last one left them."""
         self.store()
         members = self._stack.members
-        before = [(vars(own) | {"checks": own.checks.copy()}, own.rng.bit_generator.state) for own in members]
+        before = [(vars(m) | {"checks": m.checks.copy()}, m.rng.bit_generator.state) for m in members]
         try:
             return self._whole_epoch(interruptible=True)
         except BaseException:
@@ -118,7 +113,7 @@ class Engine:
     def _keep_or_recover(self) -> None:
         self.store()
         tensors, members = self._stack
-        for member, at_start in zip(members, self._method.sweep.first_losses.tolist(), strict=True):
+        for member, at_start in zip(members, self._trainer.first_losses.tolist(), strict=True):
             if member.position.keeps:
                 member.recovery = Recovery(member.weights, member.moments, member.steps)
             elif member.position.recovers and member.recovery:
@@ -130,10 +125,10 @@ class Engine:
                     member.stop(DIVERGED)
 
     def store(self) -> None:
-        """Bring the members' own arrays up to date."""
+        """Bring the members' arrays up to date."""
         tensors, members = self._stack
         if self._unstored:
-            self._method.store()
+            self._trainer.store()
             lasts, bests = self._weights.cpu().numpy(), self._best.cpu().numpy()
             for member, last, best, same in zip(members, lasts, bests, (lasts == bests).all(1), strict=True):
                 member.weights = last.copy()

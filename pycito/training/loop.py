@@ -1,17 +1,15 @@
 """The one training loop, for one member or a thousand."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
 import torch
 
 from pycito.threads import available_threads, run_all
-from pycito.training.parallel.chunks import Plan, Stack, plan_chunks
-from pycito.training.parallel.remote_loop import remote_workers, train_on_cluster
+from pycito.training.parallel.chunks import ChunkPlan, Stack, plan_chunks
+from pycito.training.parallel.cluster import remote_workers, train_on_cluster
 from pycito.training.progress import Progress
-from pycito.training.runs import UNSTEERED, Run, Steering, number_chunks
+from pycito.training.runs import UNSTEERED, ChunkRunner, Steering, number_chunks
 
 
 def train(
@@ -22,7 +20,7 @@ def train(
     After an error or Ctrl-C, each member is as its last whole epoch left it or, on a cluster, as it last
     came back.
     """
-    running = [Stack(tensors, [each for each in members if each.epochs_left]) for tensors, members in stacks]
+    running = [Stack(tensors, [m for m in members if m.epochs_left]) for tensors, members in stacks]
     try:
         if workers := remote_workers(running, threads, steering):
             train_on_cluster(running, workers, progress, steering)
@@ -36,15 +34,15 @@ def train(
 
 def _train_here(stacks: Sequence[Stack], threads: int, progress: Progress, steering: Steering) -> None:
     plan = plan_chunks(stacks, threads, one_at_a_time=bool(steering.after_step))
-    runs = [Run(chunk, progress, steering.after_step) for chunk in plan.chunks]
+    runners = [ChunkRunner(chunk, progress, steering.after_step) for chunk in plan.chunks]
 
     def store() -> None:
-        for run in runs:
-            run.store()
+        for runner in runners:
+            runner.store()
 
     number_chunks(plan.chunks)
     try:
-        while active := [run for run in runs if run.has_work]:
+        while active := [runner for runner in runners if runner.chunk.epochs_left]:
             if not steering.after_round:
                 _advance(active, math.inf, plan, progress)
                 break
@@ -57,16 +55,20 @@ def _train_here(stacks: Sequence[Stack], threads: int, progress: Progress, steer
         store()
 
 
-def _advance(runs: Sequence[Run], epochs: float, plan: Plan, progress: Progress) -> None:
+def _advance(runners: Sequence[ChunkRunner], epochs: float, plan: ChunkPlan, progress: Progress) -> None:
     def on_gpu(gpu: torch.device) -> None:
-        own = [run for run in runs if run.chunk.tensors.device == gpu]
-        for run in own:
-            run.advance(epochs)
-            if len(own) > 1 and run.chunk.members[0].settings.optimizer:  # the next chunk needs the memory
-                run.release()
+        placed = [runner for runner in runners if runner.chunk.tensors.device == gpu]
+        for runner in placed:
+            runner.advance(epochs)
+            if (
+                len(placed) > 1 and runner.chunk.members[0].settings.optimizer
+            ):  # the next chunk needs the memory
+                runner.release()
 
-    if runs[0].chunk.tensors.device.type == "cpu":
-        run_all(lambda run: run.advance(epochs), runs, plan.workers, plan.inner_threads, progress.cancel)
+    if runners[0].chunk.tensors.device.type == "cpu":
+        run_all(
+            lambda runner: runner.advance(epochs), runners, plan.workers, plan.inner_threads, progress.cancel
+        )
     else:
-        devices = list(dict.fromkeys(run.chunk.tensors.device for run in runs))
+        devices = list(dict.fromkeys(runner.chunk.tensors.device for runner in runners))
         run_all(on_gpu, devices, plan.workers, plan.inner_threads, progress.cancel)

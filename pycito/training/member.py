@@ -16,13 +16,8 @@ from pycito.training.optimizers import Optimizer
 from pycito.training.schedules import Position, Schedule
 from pycito.training.step.shrinkage import Shrinkage
 
-FINISHED, CONVERGED, EARLY_STOPPING, BURNIN, DIVERGED = (
-    "finished",
-    "converged",
-    "early_stopping",
-    "burnin",
-    "diverged",
-)
+FINISHED, CONVERGED, EARLY_STOPPING = "finished", "converged", "early_stopping"
+BURNIN, DIVERGED = "burnin", "diverged"
 STOP_LR, STOPPED, INTERRUPTED = "stop_lr", "callback", "interrupted"
 
 Record = tuple[float, ...]  # the values of LOSS_COLUMNS, and then those of further columns
@@ -30,6 +25,8 @@ LOSS_COLUMNS = ("train_l", "valid_l", "lr")
 
 
 class Monitor(NamedTuple):
+    """The recorded column that decides which epoch is best."""
+
     column: int  # of a record
     higher_is_better: bool = False
 
@@ -83,7 +80,7 @@ class Recovery(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class Member:
-    """Everything that training needs to go on. Its arrays are replaced, never changed in place."""
+    """One network with all that training needs to go on. Its arrays are replaced, never changed in place."""
 
     index: int  # which of the seed's random streams and resamples are this member's
     settings: Settings
@@ -96,7 +93,7 @@ class Member:
     level_rows: list[np.ndarray]  # per factor, the training rows that each level has had
     baseloss: float  # of this member's rows
     epochs_left: int
-    part: int = 0  # of the problem that it trains on
+    part: int = 0  # of the `TrainingTensors` that it trains on
     chunk: int | None = None  # while it trains; a resumed fit keeps its chunks, and so its rounding
     earlier_rows: int = 0  # that it trained on before it went on with new ones
     steps: int = 0  # of the optimiser, which a restart or a recovery sets back
@@ -111,9 +108,7 @@ class Member:
     history: list[Record] = field(default_factory=list)
     checks: list[tuple[int, int, Record]] = field(default_factory=list)  # within epochs: epoch, step, record
     hook_results: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # by epoch and hook
-    with_linear_path: dict[bool, np.ndarray] = field(
-        default_factory=dict
-    )  # with the linear path, by best or last
+    with_linear_path: dict[bool, np.ndarray] = field(default_factory=dict)  # the best (True) or last weights
 
     def copy(self) -> Member:
         lists = {name: getattr(self, name).copy() for name in ("history", "checks", "hook_results")}
@@ -160,12 +155,9 @@ class Member:
         self.batches += batches
         epoch, finite = len(self.history), math.isfinite(train_loss) and not failed
         column, higher_is_better = settings.schedule_monitor or monitor
+        score, rows = record[column] if finite else math.nan, self.rows_per_epoch
         self.position = position = settings.schedule.advance(
-            self.position,
-            record[column] if finite else math.nan,
-            higher_is_better,
-            batches,
-            self.rows_per_epoch,
+            self.position, score, higher_is_better, batches, rows
         )
         if not finite and not position.recovers:
             self.stop(DIVERGED)

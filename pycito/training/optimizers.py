@@ -1,9 +1,9 @@
-"""torch's optimisers, for a stack whose members may each have their own learning rate."""
+"""torch's optimisers, for a stack whose members may differ in their learning rate."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor
 from pycito.checks import check_choice, check_flag, check_number
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.torch_internals import adam_step
-from pycito.training.config import Config
+from pycito.training.config import Config, option
 
 Rate = float | Tensor  # one for all members, or shaped (member, 1)
 
@@ -22,7 +22,7 @@ Rate = float | Tensor  # one for all members, or shaped (member, 1)
 _FLUSH_EVERY, _NEGLIGIBLE = 128, 1e-32
 
 
-class Buffers:
+class OptimizerBuffers:
     """What an optimiser works on: flat (member, size) tensors, and the number of steps taken.
 
     With `cuts`, a step updates the `pieces` between them, one after the other.
@@ -44,7 +44,9 @@ class Buffers:
         self._counter = weights.new_zeros((), dtype=torch.float32)
         self._count = self._counter.numpy().fill if weights.is_cpu else self._counter.fill_
         parts = (tensor.tensor_split(list(cuts), -1) for tensor in (weights, gradients, moments, decays))
-        self.pieces = [Buffers(w, g, m, d, steps) for w, g, m, d in zip(*parts, strict=True)] if cuts else []
+        self.pieces = (
+            [OptimizerBuffers(w, g, m, d, steps) for w, g, m, d in zip(*parts, strict=True)] if cuts else []
+        )
 
     def counter(self) -> Tensor:
         """`steps` as a tensor."""
@@ -62,22 +64,10 @@ class Buffers:
 class Optimizer(Config):
     """An optimiser's options. Its state is `n_moments` vectors per member."""
 
+    of_what = " of the optimizer"
     n_moments: ClassVar[int]
-    lr: float | None = None
-    weight_decay: float = 0.0
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value, argument = getattr(self, field.name), f"{field.name} of the optimizer"
-            if isinstance(field.default, bool):
-                value = check_flag(argument, value)
-            elif isinstance(field.default, tuple):
-                if np.shape(value) != (2,):
-                    raise ArgumentTypeError(f"{argument} must be two numbers, as in {field.default}.")
-                value = tuple(_check_option(field.name, argument, number) for number in value)
-            elif value is not None or field.default is not None:
-                value = _check_option(field.name, argument, value)
-            object.__setattr__(self, field.name, value)
+    lr: float | None = option(None, check_number, 0)
+    weight_decay: float = option(0.0, check_number, 0)
 
     def initial_moments(self, size: int, lr: float) -> np.ndarray:
         return np.zeros((self.n_moments, size), np.float32)
@@ -86,7 +76,7 @@ class Optimizer(Config):
         """The same with a schedule's momentum, if it has one to set."""
         return self
 
-    def step(self, buffers: Buffers, lr: Rate) -> None:
+    def step(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         buffers.steps += 1
         for piece in buffers.pieces or (buffers,):
             piece.steps = buffers.steps
@@ -97,26 +87,28 @@ class Optimizer(Config):
             for moment in buffers.moments:
                 torch.hardshrink(moment, _NEGLIGIBLE, out=moment)
 
-    def decay(self, buffers: Buffers, lr: Rate) -> None:
+    def decay(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         buffers.gradients.addcmul_(buffers.weights, buffers.decays, value=self.weight_decay)
 
-    def update(self, buffers: Buffers, lr: Rate) -> None:
+    def update(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         raise NotImplementedError
 
 
-def _check_option(name: str, argument: str, value: Any) -> float:
-    if name in ("betas", "rho", "alpha", "momentum"):
-        return check_number(argument, value, 0, 1, ends="[)")
-    return check_number(argument, value, 0, ends="(]" if name in ("eps", "etas") else "[]")
+def _check_pair(argument: str, value: Any, *limits: float, ends: str = "[]") -> tuple[float, ...]:
+    if np.shape(value) != (2,):
+        raise ArgumentTypeError(f"{argument} must be two numbers, not {value!r}.")
+    return tuple(check_number(argument, number, *limits, ends=ends) for number in value)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class SGD(Optimizer):
+    """Stochastic gradient descent, with optional momentum."""
+
     name = "sgd"
     n_moments = 1
-    momentum: float = 0.0
-    dampening: float = 0.0
-    nesterov: bool = False
+    momentum: float = option(0.0, check_number, 0, 1, ends="[)")
+    dampening: float = option(0.0, check_number, 0)
+    nesterov: bool = option(False, check_flag)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -126,7 +118,7 @@ class SGD(Optimizer):
     def with_momentum(self, momentum: float) -> Optimizer:
         return replace(self, momentum=momentum)
 
-    def update(self, buffers: Buffers, lr: Rate) -> None:
+    def update(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         direction = buffers.gradients
         if self.momentum:
             (velocity,) = buffers.moments
@@ -137,11 +129,13 @@ class SGD(Optimizer):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Adam(Optimizer):
+    """Steps along the gradient's running mean over its running root mean square."""
+
     name = "adam"
     n_moments = 2
-    betas: tuple[float, float] = (0.9, 0.999)
-    eps: float = 1e-8
-    amsgrad: bool = False
+    betas: tuple[float, float] = option((0.9, 0.999), _check_pair, 0, 1, ends="[)")
+    eps: float = option(1e-8, check_number, 0, ends="(]")
+    amsgrad: bool = option(False, check_flag)
 
     def initial_moments(self, size: int, lr: float) -> np.ndarray:
         return np.zeros((self.n_moments + self.amsgrad, size), np.float32)
@@ -149,7 +143,7 @@ class Adam(Optimizer):
     def with_momentum(self, momentum: float) -> Optimizer:
         return replace(self, betas=(momentum, self.betas[1]))
 
-    def update(self, buffers: Buffers, lr: Rate) -> None:
+    def update(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         # The fused kernel takes one rate. For several it writes the step at rate -1, to be scaled after.
         target, rate = (buffers.scratch.zero_(), -1.0) if isinstance(lr, Tensor) else (buffers.weights, lr)
         adam_step(target, buffers.gradients, buffers.moments, buffers.counter(), rate, self.betas, self.eps)
@@ -159,10 +153,12 @@ class Adam(Optimizer):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class AdamW(Adam):
-    name = "adamw"
-    weight_decay: float = 0.01
+    """Adam whose weight decay acts on the weights, not on the gradient."""
 
-    def decay(self, buffers: Buffers, lr: Rate) -> None:
+    name = "adamw"
+    weight_decay: float = option(0.01, check_number, 0)
+
+    def decay(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         if isinstance(lr, Tensor):
             buffers.descend(buffers.weights * buffers.decays, lr * self.weight_decay)
         else:
@@ -171,12 +167,14 @@ class AdamW(Adam):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Adadelta(Optimizer):
+    """Steps scaled by the ratio of recent steps to recent gradients."""
+
     name = "adadelta"
     n_moments = 2
-    rho: float = 0.9
-    eps: float = 1e-6
+    rho: float = option(0.9, check_number, 0, 1, ends="[)")
+    eps: float = option(1e-6, check_number, 0, ends="(]")
 
-    def update(self, buffers: Buffers, lr: Rate) -> None:
+    def update(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         gradients, (squares, squared_steps) = buffers.gradients, buffers.moments
         _average_squares(squares, gradients, self.rho, buffers.scratch)
         ratio = torch.add(squares, self.eps, out=buffers.scratch).div_(squared_steps + self.eps)
@@ -187,16 +185,18 @@ class Adadelta(Optimizer):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Adagrad(Optimizer):
+    """Steps divided by the root of all squared gradients so far."""
+
     name = "adagrad"
     n_moments = 1
-    lr_decay: float = 0.0
-    initial_accumulator_value: float = 0.0
-    eps: float = 1e-10
+    lr_decay: float = option(0.0, check_number, 0)
+    initial_accumulator_value: float = option(0.0, check_number, 0)
+    eps: float = option(1e-10, check_number, 0, ends="(]")
 
     def initial_moments(self, size: int, lr: float) -> np.ndarray:
         return np.full((1, size), self.initial_accumulator_value)
 
-    def update(self, buffers: Buffers, lr: Rate) -> None:
+    def update(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         gradients, (squares,) = buffers.gradients, buffers.moments
         squares.addcmul_(gradients, gradients)
         gradients.div_(_root(squares, buffers.scratch).add_(self.eps))
@@ -205,17 +205,19 @@ class Adagrad(Optimizer):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RMSprop(Optimizer):
+    """Steps divided by the gradient's running root mean square."""
+
     name = "rmsprop"
     n_moments = 3
-    alpha: float = 0.99
-    eps: float = 1e-8
-    momentum: float = 0.0
-    centered: bool = False
+    alpha: float = option(0.99, check_number, 0, 1, ends="[)")
+    eps: float = option(1e-8, check_number, 0, ends="(]")
+    momentum: float = option(0.0, check_number, 0, 1, ends="[)")
+    centered: bool = option(False, check_flag)
 
     def with_momentum(self, momentum: float) -> Optimizer:
         return replace(self, momentum=momentum)
 
-    def update(self, buffers: Buffers, lr: Rate) -> None:
+    def update(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         gradients, (squares, mean, velocity) = buffers.gradients, buffers.moments
         _average_squares(squares, gradients, self.alpha, buffers.scratch)
         if self.centered:
@@ -227,12 +229,12 @@ class RMSprop(Optimizer):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Rprop(Optimizer):
-    """The rate only sets the first step size, as in torch."""
+    """Steps along the gradient's sign. The rate only sets the first step size, as in torch."""
 
     name = "rprop"
     n_moments = 2
-    etas: tuple[float, float] = (0.5, 1.2)
-    step_sizes: tuple[float, float] = (1e-6, 50.0)
+    etas: tuple[float, float] = option((0.5, 1.2), _check_pair, 0, ends="(]")
+    step_sizes: tuple[float, float] = option((1e-6, 50.0), _check_pair, 0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -246,7 +248,7 @@ class Rprop(Optimizer):
     def initial_moments(self, size: int, lr: float) -> np.ndarray:
         return np.stack([np.zeros(size), np.full(size, lr)])
 
-    def update(self, buffers: Buffers, lr: Rate) -> None:
+    def update(self, buffers: OptimizerBuffers, lr: Rate) -> None:
         signs, (last_signs, sizes) = buffers.gradients.sign_(), buffers.moments
         agreement = last_signs.mul_(signs)
         sizes.addcmul_(sizes, torch.clamp_min(agreement, 0, out=buffers.scratch), value=self.etas[1] - 1)

@@ -1,7 +1,5 @@
 """What the threads of one fit share: a meter of their progress, and the word to stop."""
 
-from __future__ import annotations
-
 import signal
 import sys
 import threading
@@ -23,6 +21,8 @@ class Scene(NamedTuple):
 
 
 class Stage(NamedTuple):
+    """A stretch of training that a meter shows under one label."""
+
     label: str
     epochs: int
     later: int = 0  # the epochs expected of a stage that follows on the same meter
@@ -61,7 +61,7 @@ class _Console:
 
 
 class Bar(Meter):
-    """One line of text, for all stages."""
+    """A progress bar on one line of text, for all stages."""
 
     _bar: Any = None
 
@@ -92,7 +92,10 @@ class Bar(Meter):
 
 
 class Progress:
-    """Inside it, Ctrl-C waits for the next `check`, where no member is half updated. A second does not."""
+    """A fit's meter and its flag to stop.
+
+    Inside it, Ctrl-C waits for the next `check`, where no member is half updated. A second one does not.
+    """
 
     def __init__(self, epochs: int, label: str, verbose: bool) -> None:
         self._cancelled = self._interrupted = self._defers = False

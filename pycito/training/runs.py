@@ -1,6 +1,4 @@
-"""A chunk's way through training, here or on a worker."""
-
-from __future__ import annotations
+"""Advancing one chunk of members by some epochs, here or on a worker, and the hooks around it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycito.training.engine import Engine
-from pycito.training.parallel.chunks import Stack, in_unison
+from pycito.training.parallel.chunks import Stack, stacked
 from pycito.training.progress import Progress
 from pycito.training.within_epoch import StepHook
 
@@ -17,7 +15,7 @@ RoundHook = Callable[[Callable[[], None]], None]
 
 @dataclass(frozen=True)
 class Steering:
-    """What takes part in training from outside. Both hooks run in the caller's thread.
+    """The hooks by which callbacks and checkpoints take part in training. Both run in the caller's thread.
 
     With `after_round`, all members advance by one epoch at a time. It receives a call that brings their
     weights up to date; their records always are.
@@ -37,16 +35,12 @@ def number_chunks(chunks: Sequence[Stack]) -> None:
             member.chunk = number
 
 
-class Run:
-    """A member that stops leaves its chunk's run, so it is frozen and costs nothing."""
+class ChunkRunner:
+    """Advances one chunk. A member that stops is taken out of its stack, so it costs nothing more."""
 
     def __init__(self, chunk: Stack, progress: Progress, after_step: StepHook | None) -> None:
         self.chunk, self._progress, self._after_step = chunk, progress, after_step
         self._engines: list[Engine] = []
-
-    @property
-    def has_work(self) -> bool:
-        return any(member.epochs_left for member in self.chunk.members)
 
     def advance(self, epochs: float) -> None:
         with np.errstate(all="ignore"):
@@ -67,7 +61,7 @@ class Run:
 
     def _start(self) -> bool:
         tensors, members = self.chunk
-        stacks = in_unison([Stack(tensors, [member for member in members if member.epochs_left])])
+        stacks = stacked([Stack(tensors, [member for member in members if member.epochs_left])])
         self._engines = [Engine(stack, self._progress, self._after_step) for stack in stacks]
         return bool(stacks)
 

@@ -11,11 +11,11 @@ from pycito.families import Joint
 from pycito.training.metrics import measures
 from pycito.training.objectives.balance import Balance
 from pycito.training.parallel.chunks import VALIDATED_ROWS, Stack
-from pycito.training.step.sweep import Predicted, Sweep
+from pycito.training.step.batch_loop import BatchLoop, Predicted
 
 
 class Evaluator:
-    """Each member's loss on its `rows`, for what `weights` holds at the time of a call.
+    """Computes each member's loss on its `rows`, for what `weights` holds at the time of a call.
 
     Without `by_rows` it is the mean of batch means, as in cito, so the batches must be those of training.
     """
@@ -33,8 +33,7 @@ class Evaluator:
         self._weights, self._predicting = weights, weights.clone() if self._lacking else weights
         wide = by_rows and not tensors.running_bodies  # images may be large
         batchsize = settings.validation_batchsize or (VALIDATED_ROWS if wide else settings.batchsize)
-        parts = [member.part for member in members]
-        self.sweep = Sweep(tensors, parts, rows, batchsize, by_rows, self._predicting, keep=keep)
+        self.loop = BatchLoop(tensors, members, rows, batchsize, by_rows, self._predicting, keep=keep)
 
     def __call__(self) -> np.ndarray:
         if self._lacking:
@@ -43,11 +42,11 @@ class Evaluator:
             for k in self._lacking:
                 current[k] = tensors.levels[members[k].part].averaged(current[k], members[k].level_rows)
             self._predicting.copy_(torch.from_numpy(current))
-        return self.sweep.run()
+        return self.loop.run()
 
 
 class Scorer:
-    """What an epoch records besides its training loss and rate.
+    """Computes what an epoch records besides its training loss and rate.
 
     Objectives and metrics are taken on the validation rows or, without those, on the training rows.
     """
@@ -70,7 +69,7 @@ class Scorer:
         losses = self._evaluate()
         scores = [[loss if self._validated else math.nan] for loss in losses.tolist()]
         if self._further:
-            for k, predicted in enumerate(self._evaluate.sweep.predicted()):
+            for k, predicted in enumerate(self._evaluate.loop.predicted()):
                 scores[k] += self._objectives(k, predicted) + self._measure(predicted)
         return scores
 

@@ -95,8 +95,8 @@ def test_predictions_keep_the_index_and_incomplete_rows(rows):
 def test_chunks_change_no_prediction(rows, monkeypatch):
     model = quick("count ~ a + offset(log(w)) + e(site)", rows, loss="poisson", bootstrap=3)
     whole = model.predict(pd.concat([rows] * 5), type="response")
-    monkeypatch.setattr(predictor, "_CHUNK_CELLS", 900)
-    monkeypatch.setattr(predictor, "_TILE_CELLS", 1)
+    monkeypatch.setattr(predictor, "RUN_CELLS", 900)
+    monkeypatch.setattr(predictor, "CACHE_CELLS", 1)
     assert_close(model.predict(pd.concat([rows] * 5), type="response"), whole, 1e-6)
 
 

@@ -8,8 +8,8 @@ from torch.optim import lr_scheduler
 
 from pycito import CitoError, config_lr_scheduler, config_optimizer
 from pycito.nets.activations import ACTIVATIONS
-from pycito.training.optimizers import Buffers
-from pycito.training.step import descent
+from pycito.training.optimizers import OptimizerBuffers
+from pycito.training.step import minibatch
 from tests.fitting import quick
 from tests.recordings import assert_close
 
@@ -80,7 +80,7 @@ def compare(rows, optimizer=("sgd", {}), schedule=None, activation="tanh", lambd
 )
 @pytest.mark.parametrize("large_layers", [False, True])
 def test_optimizers(rows, optimizer, large_layers, monkeypatch):
-    monkeypatch.setattr(descent, "is_large", lambda *size: large_layers)
+    monkeypatch.setattr(minibatch, "is_large", lambda *size: large_layers)
     compare(rows, optimizer)
 
 
@@ -165,7 +165,10 @@ def test_a_cycle_shorter_than_the_fit_is_refused(rows):
 @pytest.mark.parametrize("name", ["adam", "adadelta"])
 def test_moments_of_dead_units_never_get_subnormal(name):
     weights, gradients, moments = torch.ones(1, 16), torch.ones(1, 16), torch.zeros(2, 1, 16)
-    buffers, optimizer = Buffers(weights, gradients, moments, torch.ones(16), 0), config_optimizer(name)
+    buffers, optimizer = (
+        OptimizerBuffers(weights, gradients, moments, torch.ones(16), 0),
+        config_optimizer(name),
+    )
     for _ in range(1200):
         optimizer.step(buffers, 0.01)
         gradients.zero_()

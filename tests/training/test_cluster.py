@@ -56,16 +56,16 @@ def dask(client):
 
 @pytest.fixture
 def sent(monkeypatch):
-    """For each task, whether it carried the data."""
-    carried, original = [], cluster._Parcel.for_next_task
+    """The number of members in each task that goes to a worker."""
+    sizes, pickled = [], cluster._pickled
 
-    def counted(parcel):
-        content = original(parcel)
-        carried.append(content is not None)
-        return content
+    def counted(value):
+        if isinstance(value, list):
+            sizes.append(len(value))
+        return pickled(value)
 
-    monkeypatch.setattr(cluster._Parcel, "for_next_task", counted)
-    return carried
+    monkeypatch.setattr(cluster, "_pickled", counted)
+    return sizes
 
 
 @pytest.fixture
@@ -82,14 +82,14 @@ def assert_identical(model, expected):
 
 
 @pytest.mark.usefixtures("one_per_chunk")
-def test_the_same_chunks_give_the_same_members_and_the_data_travels_once(rows, dask, sent, monkeypatch):
+def test_the_same_chunks_give_the_same_members(rows, dask, sent, monkeypatch):
     settings = PLAIN | {"loss": lambda pred, true: (pred - true).abs(), "metrics": lambda true, pred: 1.0}
     expected, advances = quick(FORMULA, rows, **settings), []
     monkeypatch.setattr(Progress, "advance", lambda _, epochs: advances.append(epochs))
     with dask():
         model = quick(FORMULA, rows, **settings)
     assert_identical(model, expected)
-    assert sent == [True] * 2 + [False] * 4
+    assert sent == [1] * 6
     assert advances == [5] * 6
     assert_identical(model.continue_training(2), expected.continue_training(2))
 
@@ -98,18 +98,17 @@ def test_the_same_chunks_give_the_same_members_and_the_data_travels_once(rows, d
 def test_the_recipe_and_a_linear_model_agree_to_rounding(rows, dask, sent, settings):
     with dask():
         model = quick("count ~ a + g", rows, loss="poisson", bootstrap=6, **settings)
-    assert sum(sent) == 2
+    assert sum(sent) >= 6
     expected = quick("count ~ a + g", rows, loss="poisson", bootstrap=6, **settings)
     assert_close(model.predict(type="link"), expected.predict(type="link"), 1e-2)
 
 
-def test_tuning_sends_the_folds_once_for_all_stages(rows, dask, sent):
+def test_tuning_sends_each_stage_to_the_workers(rows, dask, sent):
     settings = {"optimizer": "adam", "epochs": 10, "hidden": tune(values=[(4, 1), (6, 2)])}
     expected = quick("y ~ a + b", rows, **settings, tuning=config_tuning(CV=2, steps=2))
     with dask():
         model = quick("y ~ a + b", rows, **settings, tuning=config_tuning(CV=2, steps=2, parallel=True))
     assert len(sent) >= 8
-    assert sum(sent) == 2
     assert_close(model.tuning["test"], expected.tuning["test"], 1e-4)
 
 
@@ -147,7 +146,7 @@ def test_callbacks_run_here_after_each_epoch_and_can_stop_a_member(rows, dask, s
     assert_identical(model, fit(seen_here))
     assert seen == seen_here
     assert [member.hook_results[-1][0] for member in members_of(model)] == [3, 2, 3, 3, 3, 3]
-    assert (len(sent), sum(sent)) == (17, 2)
+    assert sent == [1] * 17
 
 
 @pytest.mark.usefixtures("one_per_chunk")
@@ -274,21 +273,15 @@ class AllAtOnce(LokyBackend):
 
 
 @pytest.mark.usefixtures("one_per_chunk")
-def test_loky(rows, sent, monkeypatch):
+def test_loky(rows, sent):
     settings = PLAIN | {"loss": lambda pred, true: (pred - true) ** 2}
     expected = quick(FORMULA, rows, **settings)
     for backend in ("loky", AllAtOnce()):
         with joblib.parallel_config(backend, n_jobs=2):
             assert_identical(quick(FORMULA, rows, **settings), expected)
-    assert len(sent) >= 12
-
-    sent.clear()
-    parcel = cluster._Parcel
-    monkeypatch.setattr(cluster, "_Parcel", lambda key, content, _: parcel(key, content, copies_due=0))
-    with joblib.parallel_config(n_jobs=2):  # no worker has the data, so all tasks come back at first
-        assert_identical(quick(FORMULA, rows, **settings), expected)
+    assert sent == [1] * 12
+    with joblib.parallel_config(n_jobs=2):
         assert joblib.Parallel()(joblib.delayed(cluster.cluster_workers)(n) for n in (None, 2)) == [0, 0]
-    assert sent[:8] == [False] * 6 + [True] * 2
 
 
 def test_without_a_backend_joblib_is_not_imported():

@@ -1,4 +1,4 @@
-"""Training on cards: on real ones where there are any, and on stand-ins everywhere."""
+"""Training on GPUs: on real ones where there are any, and on stand-ins everywhere."""
 
 import threading
 from collections import Counter
@@ -17,7 +17,7 @@ from pycito.training.optimizers import OPTIMIZERS
 from pycito.training.parallel import chunks
 from pycito.training.parallel.chunks import Stack
 from pycito.training.progress import Progress
-from pycito.training.step import sweep
+from pycito.training.step import batch_loop
 from tests.fake_gpus import FakeGPUs
 from tests.fitting import quick
 from tests.recordings import assert_close
@@ -25,16 +25,16 @@ from tests.recordings import assert_close
 
 @pytest.fixture
 def counts(monkeypatch):
-    """Two cards of each kind, with 1 GB free, in this thread and in those that train."""
-    counts, advance, main = Counter(), runs.Run.advance, threading.current_thread()
+    """Two GPUs of each kind, with 1 GB free, in this thread and in those that train."""
+    counts, advance, main = Counter(), runs.ChunkRunner.advance, threading.current_thread()
 
-    def on_fake_cards(run, epochs):
+    def on_fake_gpus(run, epochs):
         if threading.current_thread() is main:
             return advance(run, epochs)
         with FakeGPUs(counts):
             return advance(run, epochs)
 
-    monkeypatch.setattr(runs.Run, "advance", on_fake_cards)
+    monkeypatch.setattr(runs.ChunkRunner, "advance", on_fake_gpus)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(chunks, "free_bytes", lambda gpu: 2**30)
@@ -43,7 +43,7 @@ def counts(monkeypatch):
 
 @pytest.fixture
 def engines(monkeypatch):
-    """The card, the thread and the number of members of each engine that starts."""
+    """The GPU, the thread and the number of members of each engine that starts."""
     started = []
 
     def engine(stack, *arguments):
@@ -74,7 +74,7 @@ def assert_as_on_cpu(request):
     )
 
 
-def test_the_stand_in_keeps_the_rules_of_a_card(counts):
+def test_the_stand_in_keeps_the_rules_of_a_gpu(counts):
     with FakeGPUs(counts):
         on_gpu = torch.ones(3).to(torch.device("mps", 0))[1:]
         for breach in (on_gpu.numpy, on_gpu.double, lambda: on_gpu + torch.ones(2)):
@@ -140,18 +140,18 @@ def test_a_convolutional_network_gives_the_model_of_the_cpu(rows, assert_as_on_c
 
 @pytest.mark.parametrize("window", [2**24, 2000])
 def test_no_step_of_an_epoch_waits_for_a_read(rows, counts, monkeypatch, window):
-    reads, run = [], sweep.Sweep.run
+    reads, run = [], batch_loop.BatchLoop.run
 
-    def watched(own, after_step=None, *arguments):
+    def watched(batches, after_step=None, *arguments):
         def count(step):
             after_step(step)
             reads.append(counts["reads"] - before)
 
         before = counts["reads"]
-        return run(own, after_step and count, *arguments)
+        return run(batches, after_step and count, *arguments)
 
-    monkeypatch.setattr(sweep, "_GPU_WINDOW_CELLS", window)
-    monkeypatch.setattr(sweep.Sweep, "run", watched)
+    monkeypatch.setattr(batch_loop, "RUN_CELLS", window // 4)
+    monkeypatch.setattr(batch_loop.BatchLoop, "run", watched)
     settings = {"loss": "gaussian", "bootstrap": 3, "dropout": 0.2, "weights": "w", "lambda_": 0.01}
     settings |= {"optimizer": "adam", "batchsize": 17, "epochs": 2}
     with FakeGPUs(counts):
@@ -180,13 +180,13 @@ def test_chunks_are_sized_to_the_free_memory(rows, counts, engines, monkeypatch)
     assert sizes(0) == [1] * 12
 
 
-def test_a_bootstrap_spreads_over_cards(rows, counts, engines):
+def test_a_bootstrap_spreads_over_gpus(rows, counts, engines):
     settings = {"optimizer": "adam", "epochs": 2, "bootstrap": 4, "NGPU": 2}
     assert_placed(counts, lambda device: quick("y ~ a", rows, **settings, device=device), "cuda")
     assert sorted((gpu.index, members) for gpu, _, members in engines[:2]) == [(0, 2), (1, 2)]
 
 
-def test_tuning_spreads_over_cards(rows, counts, engines):
+def test_tuning_spreads_over_gpus(rows, counts, engines):
     def fit(device):
         tuning = config_tuning(CV=2, steps=2, NGPU=2, cancel=False)
         return quick("y ~ a", rows, optimizer="adam", epochs=2, lr=tune(), tuning=tuning, device=device)
@@ -195,10 +195,10 @@ def test_tuning_spreads_over_cards(rows, counts, engines):
     assert sorted((gpu.index, members) for gpu, _, members in engines[:2]) == [(0, 2), (1, 2)]
 
 
-def test_each_card_has_its_own_thread_and_one_copy_of_the_rows(rows, counts, engines, monkeypatch):
+def test_each_gpu_has_its_own_thread_and_one_copy_of_the_rows(rows, counts, engines, monkeypatch):
     fit = quick("y ~ a", rows, optimizer="adam", bootstrap=6, epochs=1, batchsize=60)._fit
-    both_run, start = threading.Barrier(2, timeout=20), runs.Run._start
-    monkeypatch.setattr(runs.Run, "_start", lambda run: both_run.wait() >= 0 and start(run))
+    both_run, start = threading.Barrier(2, timeout=20), runs.ChunkRunner._start
+    monkeypatch.setattr(runs.ChunkRunner, "_start", lambda run: both_run.wait() >= 0 and start(run))
     monkeypatch.setattr(chunks, "free_bytes", lambda gpu: 0)
     engines.clear()
     for member in fit.members:
@@ -215,6 +215,6 @@ def test_each_card_has_its_own_thread_and_one_copy_of_the_rows(rows, counts, eng
 
 
 @pytest.mark.parametrize("settings", [{"NGPU": 3, "device": "cuda"}, {"NGPU": 2, "device": "cuda:1"}])
-def test_too_many_cards_are_refused(rows, counts, settings):
+def test_too_many_gpus_are_refused(rows, counts, settings):
     with pytest.raises(CitoError, match=r"NGPU=\d needs .* smaller NGPU"):
         quick("y ~ a", rows, **settings)

@@ -43,7 +43,7 @@ def test_few_signals_among_many_columns_get_sparse_networks():
     assert model.score(table[100:])["r2"] > 0.8
 
 
-def test_explanations_follow_the_waves(wavy):
+def test_explanations_follow_the_basis_features(wavy):
     table, model = wavy[0][:40], wavy[1]
     assert model.coef()["net_parameters"]["waves.weight"].any()
     exact = model.conditional_effects(table, interactions=True).to_frame()
@@ -56,14 +56,14 @@ def test_explanations_follow_the_waves(wavy):
         )
 
 
-def test_the_waves_are_part_of_coef(wavy):
+def test_the_basis_features_are_part_of_coef(wavy):
     table, model = wavy
     twin = fit("y ~ x0 + sqrt(x1) + x2 * g", table[:30], start=model.coef(), epochs=0)
     assert_close(twin.predict(table), model.predict(table), 1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_waves_are_smooth_bounded_and_flat_far_out(seed):
+def test_basis_features_are_smooth_bounded_and_flat_far_out(seed):
     rng = np.random.default_rng(seed)
     x = np.c_[
         rng.lognormal(size=500),

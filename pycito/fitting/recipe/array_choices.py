@@ -1,7 +1,5 @@
 """The automatic recipe's choices for networks with towers."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -21,7 +19,9 @@ _COST_OF_A_VALUE, _COST_OF_A_STEP = 100, 100_000  # in multiplications: moving a
 _KERNELS, _SMALLEST_MAP = (16, 32, 64), 4
 
 
-class Course(NamedTuple):
+class ArraySettings(NamedTuple):
+    """How a network with towers trains."""
+
     lr: float
     epochs: int
     batchsize: int
@@ -36,20 +36,20 @@ def choose_architecture(shape: tuple[int, ...]) -> Architecture:
     sizes = list(shape[1:])
     layers: list[LayerSpec] = []
     for block in range(max(2, math.ceil(math.log2(max(sizes) / _SMALLEST_MAP)))):
-        layers.append(
-            conv(_KERNELS[min(block, len(_KERNELS) - 1)], padding=1, bias=False, normalization=True)
-        )
+        kernels = _KERNELS[min(block, len(_KERNELS) - 1)]
+        layers.append(conv(kernels, padding=1, bias=False, normalization=True))
         pool = [2 if size > _SMALLEST_MAP else 1 for size in sizes]
         odd = [size % step for size, step in zip(sizes, pool, strict=True)]  # padded, to keep the last value
-        layers += [max_pool(pool, padding=odd)] * (max(pool) > 1)
+        if max(pool) > 1:
+            layers.append(max_pool(pool, padding=odd))
         sizes = [math.ceil(size / step) for size, step in zip(sizes, pool, strict=True)]
     return create_architecture(*layers, linear(64))
 
 
-def choose_course(net: Network, n_rows: int, batchsize: int | None) -> Course:
+def choose_settings(net: Network, n_rows: int, batchsize: int | None) -> ArraySettings:
     batchsize = batchsize or min(BATCH, math.ceil(n_rows / FEWEST_BATCHES))
     if any(not tower.body.fixed and not tower.body.fresh for tower, _ in net.on_arrays):
-        return Course(FINE_TUNING_LR, FEWEST_EPOCHS, batchsize, LEAST_DECAY)
+        return ArraySettings(FINE_TUNING_LR, FEWEST_EPOCHS, batchsize, LEAST_DECAY)
     # The number of steps grows with the root of the number of batches.
     batches = max(math.ceil(n_rows / batchsize), FEWEST_BATCHES)
     epochs = max(round(MOST_EPOCHS * math.sqrt(FEWEST_BATCHES / batches)), FEWEST_EPOCHS)
@@ -58,12 +58,12 @@ def choose_course(net: Network, n_rows: int, batchsize: int | None) -> Course:
     widest = max((tower.body.n_features for tower, _ in net.on_arrays), default=1)
     lr = PEAK_LR * min(1, math.sqrt(WIDEST_AT_PEAK / widest))
     decay = max(MOST_DECAY * min(1, ROWS_AT_MOST_DECAY / n_rows), LEAST_DECAY)
-    return Course(float(f"{lr:.2g}"), epochs, batchsize, round(decay, 2))
+    return ArraySettings(float(f"{lr:.2g}"), epochs, batchsize, round(decay, 2))
 
 
 def count_members(net: Network, n_rows: int) -> int:
     """As many of the folds as take a few seconds, and at least one."""
-    work = n_rows * choose_course(net, n_rows, None).epochs * _work_per_row(net)
+    work = n_rows * choose_settings(net, n_rows, None).epochs * _work_per_row(net)
     return max(1, min(FOLDS, int(ENSEMBLE_WORK / max(work, 1))))
 
 

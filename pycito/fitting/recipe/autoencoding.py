@@ -1,7 +1,5 @@
 """Recognises an autoencoder, whose codes a linear path would lead around."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pycito.data.sample import Sample

@@ -1,7 +1,5 @@
 """Every setting that the user left unnamed: the automatic recipe's choice, or cito's default."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -50,24 +48,22 @@ def choose_layers(
 
 
 def extends_network(options: Options, layers: Sequence[Layer]) -> bool:
-    """Whether waves, shrinkage and a linear path apply. They assume standardised inputs and biases."""
-    return (
-        options.automatic and options.standardize and len(layers) > 1 and all(layer.bias for layer in layers)
-    )
+    """Whether basis features, shrinkage and a linear path apply. They need standardised inputs and biases."""
+    is_deep = len(layers) > 1
+    return options.automatic and options.standardize and is_deep and all(layer.bias for layer in layers)
 
 
 def choose_basis(encoder: Encoder, x: np.ndarray) -> BasisFeatures:
     """For each numeric variable, of the first design column that depends on it alone."""
     owners = Counter(column for variable in encoder.variables.values() for column in variable.columns)
-    own = (
+    unshared = (
         [column for column in variable.columns if owners[column] == 1 and encoder.is_numeric[column]]
         for variable in encoder.variables.values()
         if variable.levels is None
     )
-    candidates = [columns[0] for columns in own if columns]
-    if len(x) < FEWEST_BASIS_ROWS or len(candidates) > min(
-        MOST_BASIS_COLUMNS, len(x) / ROWS_PER_BASIS_COLUMN
-    ):
+    candidates = [columns[0] for columns in unshared if columns]
+    most = min(MOST_BASIS_COLUMNS, len(x) / ROWS_PER_BASIS_COLUMN)
+    if len(x) < FEWEST_BASIS_ROWS or len(candidates) > most:
         return NO_BASIS
     return BasisFeatures.learn(x, candidates)
 
@@ -85,21 +81,18 @@ def linear_path_ridge(n_rows: int, n_columns: int, dispersion: float) -> float:
 
 def count_members(options: Options, net: Network, n_rows: int, started: int | None) -> int:
     """`started` is the number of networks that `start` describes, if it was given."""
-    averaged = FOLDS * (1 + (n_rows < FEW_ROWS)) if options.automatic and not net.is_linear else 1
-    if options.automatic and not net.takes_design:
+    averaged = 2 * FOLDS if n_rows < FEW_ROWS else FOLDS
+    if not options.automatic or net.is_linear:
+        averaged = 1
+    elif not net.takes_design:
         averaged = array_choices.count_members(net, n_rows)
     return options.rows.bootstrap or options.rows.ensemble or started or averaged
 
 
 def count_pilot_folds(options: Options, settings: Settings, shared: Split) -> int:
-    """None where the user has taken the course of training into their own hands, or rows abound."""
-    steps = options.steps
-    if (
-        not settings.shrinkage
-        or steps.epochs is not None
-        or steps.lr_scheduler
-        or len(shared.train) > MOST_PILOT_ROWS
-    ):
+    """None where the user has named the epochs or a schedule, or where rows abound."""
+    named = options.steps.epochs is not None or options.steps.lr_scheduler
+    if not settings.shrinkage or named or len(shared.train) > MOST_PILOT_ROWS:
         return 0
     return min(FOLDS, math.ceil(PILOT_VALIDATION_ROWS * FOLDS / len(shared.train)))
 
@@ -126,19 +119,14 @@ def choose_settings(options: Options, net: Network, n_rows: int, columns: Record
     elif _is_plain_glm(steps, net) and not columns.needs_steps:
         lr, epochs, batchsize = math.nan, GLM_ITERATIONS, 2**31
     elif not net.takes_design:
-        lr, epochs, batchsize, decay = array_choices.choose_course(net, n_rows, steps.batchsize)
+        lr, epochs, batchsize, decay = array_choices.choose_settings(net, n_rows, steps.batchsize)
         optimizer, schedule = AdamW(weight_decay=decay, betas=BETAS), _WARM_COSINE
     else:
         glm = net.is_linear
         decay = 0 if glm else min(WEIGHT_DECAY * max(1, FEW_ROWS / n_rows), MOST_DECAY)
-        optimizer, schedule, lr = (
-            AdamW(weight_decay=round(decay, 3), betas=BETAS),
-            _WARM_COSINE,
-            GLM_LR if glm else PEAK_LR,
-        )
-        batchsize = max(
-            min(LARGEST_BATCH, math.ceil(n_rows / FEWEST_BATCHES)), math.ceil(n_rows / MOST_BATCHES)
-        )
+        optimizer, schedule = AdamW(weight_decay=round(decay, 3), betas=BETAS), _WARM_COSINE
+        lr, batchsize = GLM_LR if glm else PEAK_LR, min(LARGEST_BATCH, math.ceil(n_rows / FEWEST_BATCHES))
+        batchsize = max(batchsize, math.ceil(n_rows / MOST_BATCHES))
         # The number of steps grows with the root of the number of batches.
         batches = max(math.ceil(n_rows / (steps.batchsize or batchsize)), FEWEST_BATCHES)
         epochs = round((GLM_EPOCHS if glm else MOST_EPOCHS) * math.sqrt(FEWEST_BATCHES / batches))

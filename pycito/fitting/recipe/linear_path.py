@@ -4,156 +4,88 @@ Weight decay and stopping at the best epoch shrink effects towards zero and spre
 predictors. After this step no linear trend is left in a member's residuals, which removes that bias.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pycito.families import Head, heads_of, trades_off
+from pycito.families import heads_of, trades_off
 from pycito.fitting.recipe import choices
-from pycito.lbfgs import LBFGS, Point, inverse_gram
-from pycito.nets.network import Network
+from pycito.memory import CACHE_CELLS
 from pycito.threads import available_threads, run_all
+from pycito.training.linear_solver import LinearSolver, LinearTerm, MeanLoss
 from pycito.training.member import Member
 from pycito.training.tensors import TrainingTensors
 
 _ITERATIONS = 25
 _TOLERANCE = 1e-3  # over the number of rows, which makes it a small part of a standard error
 _NUDGE = 0.1
-_ROWS_AT_ONCE = 4096
 _ROWS_FOR_THREADS = 5000
 
 
 def fit_linear_paths(
     tensors: TrainingTensors, members: Sequence[Member], best: bool, threads: int | None
 ) -> None:
+    """Give each member its best or last weights with a fitted linear path. This runs on the CPU."""
+
     def complete(member: Member) -> None:
         with np.errstate(all="ignore"), torch.inference_mode():
             flat = member.network_weights(best).copy()
             if not trades_off(tensors.family):
-                rows = _Rows.of(tensors, member, flat)
-                for head in heads_of(tensors.family):
-                    _Completion(tensors.net, head, rows, member.earlier_rows).write_into(flat)
+                _fit_path(tensors, member, flat)
             member.with_linear_path[best] = flat
 
     many_rows = len(members[0].split.train) >= _ROWS_FOR_THREADS
     run_all(complete, members, (threads or available_threads()) if many_rows else 1)
 
 
-class _Rows(NamedTuple):
-    """One member's training rows, with its network held fixed."""
+def _fit_path(tensors: TrainingTensors, member: Member, flat: np.ndarray) -> None:
+    """Update the linear term and the loss parameters in `flat`, one objective at a time."""
+    net, rows = tensors.net, tensors.rows_in(member.part, member.split.train)
+    x, output = _design_and_output(tensors, rows, torch.from_numpy(flat)[None])
+    y, offset, row_weights = (tensor.cpu().double() for tensor in tensors.responses(rows))
+    output += offset
+    (n_rows, n_columns), linear = (len(rows), net.n_design), net.linear_term
+    tolerance, earlier = _TOLERANCE / n_rows, max(1, member.earlier_rows / n_rows)
+    for head in heads_of(tensors.family):
+        loss = MeanLoss(head.family, y[head.targets], head.weights(row_weights.T).T)
+        cells, raw = linear[head.outputs], np.r_[net.loss_parameters][head.raw]
+        solved = np.zeros(net.size)  # the change of the linear term, and the loss parameters themselves
+        solved[raw] = flat[raw]
 
-    inputs: np.ndarray  # (row, design column + 1)
-    output: np.ndarray  # (output, row)
-    y: Tensor
-    weights: Tensor
-
-    @classmethod
-    def of(cls, tensors: TrainingTensors, member: Member, flat: np.ndarray) -> _Rows:
-        net = tensors.net
-        rows = torch.from_numpy(tensors.first_rows[member.part] + member.split.train.astype(np.int64))
-        weights, outputs = torch.from_numpy(flat)[None], []
-        inputs = np.ones((len(rows), net.n_design + 1))
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = slice(start, start + _ROWS_AT_ONCE)
-            x, codes = tensors.x[rows[some], : net.n_inputs].cpu(), tensors.codes[rows[some]].cpu()
-            inputs[some, :-1] = x[:, : net.n_design].numpy()
-            outputs.append(net.forward(weights, x, codes, tensors.array_outputs(weights, rows[some])))
-        output, targets = torch.cat(outputs, 1).double(), tensors.targets[:, rows].cpu()
-        y, offset = targets.double().T[None].tensor_split([len(tensors.user_targets)], -1)
-        return cls(
-            inputs,
-            (output + offset if offset.numel() else output)[0].T.contiguous().numpy(),
-            y,
-            output.new_ones(1, len(rows), 1)
-            if tensors.row_weights is None
-            else tensors.row_weights.T[None, rows],
-        )
-
-
-class _Completion:
-    """The path to one head's outputs. Heads share none of it, so their weights do not matter."""
-
-    def __init__(self, net: Network, head: Head, rows: _Rows, earlier_rows: int) -> None:
-        self._net, self._head, self._family, self._earlier_rows = net, head, head.family, earlier_rows
-        self._inputs, self._output = rows.inputs, rows.output[head.outputs]
-        self._y, share = rows.y[..., head.targets], head.weights(rows.weights)
-        self._share = share / share.mean(-1).sum().clamp(min=1e-300)
-
-    def write_into(self, flat: np.ndarray) -> None:
-        net, head = self._net, self._head
-        assert net.linear_path is not None
-        own_raw = flat[net.loss_parameters][head.raw]
-        raw = own_raw.astype(float)
-        change = self._path(raw)
-        eta = self._output + change @ self._inputs.T
-        if np.isclose(self._loss(eta + 1, raw), self._loss(eta, raw), rtol=1e-9, atol=0):
-            change[:, -1] -= (
-                eta.mean()
-            )  # a loss such as Cox's leaves the level open, and members would differ
-        net.linear_path.of(flat)[head.outputs] += change[:, :-1]
-        net.maps[-1].bias_of(flat)[head.outputs] += change[:, -1]
+        ridge = np.full(x.shape[1], earlier - 1.0)  # few new rows must not outvote those behind the path
+        dispersion = _dispersion(loss, output[head.outputs], solved[raw])
+        ridge[:n_columns] += choices.linear_path_ridge(n_rows, n_columns, dispersion)
+        terms = [LinearTerm(x, cells, ridge)]
+        solver = LinearSolver(loss, output[head.outputs], terms, solved, raw, tolerance, fit_raw=False)
+        solver.solve(_ITERATIONS)
+        eta = solver.eta
+        if np.isclose(loss(eta + 1, solved[raw]), loss(eta, solved[raw]), rtol=1e-9, atol=0):
+            # A loss such as Cox's leaves the level open, and members would differ in it.
+            solved[cells[:, n_columns:]] -= float(eta.mean())
+        flat[cells] += solved[cells]
         if raw.size:  # sigma and its like must describe the residuals that are left now
-            own_raw[...] = self._loss_parameters(eta, raw)
+            LinearSolver(loss, eta, [], solved, raw, tolerance).solve(_ITERATIONS)
+            flat[raw] += (solved[raw] - flat[raw]) / earlier
 
-    def _path(self, raw: np.ndarray) -> np.ndarray:
-        """The change of the path and of the output's bias, shaped (output, design column + 1)."""
-        inputs, terms = self._inputs, self._family.n_terms
-        rows, columns = len(inputs), inputs.shape[1] - 1
-        ridge = np.r_[
-            np.full(columns, choices.linear_path_ridge(rows, columns, rows * terms * self._noise(raw))), 0
-        ]
-        ridge += max(0, self._earlier_rows / rows - 1)  # few new rows must not outvote those behind the path
-        inverse = inverse_gram(inputs, ridge)
 
-        def evaluate(position: np.ndarray) -> Point:
-            change = position.reshape(-1, columns + 1)
-            eta = self._output + change @ inputs.T
-            pull = change * ridge / terms  # a row's loss is the mean over its responses
-            gradient = self._slopes(eta, raw)[0] @ inputs + pull
-            return Point(position, self._loss(eta, raw) + np.vdot(pull, change) / 2, gradient.ravel())
-
-        def precondition(vector: np.ndarray) -> np.ndarray:
-            return (vector.reshape(-1, columns + 1) @ inverse).ravel()
-
-        return self._minimize(evaluate, precondition, np.zeros(len(self._output) * len(ridge))).reshape(
-            -1, columns + 1
+def _design_and_output(tensors: TrainingTensors, rows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """In float64, the linear term's columns (row, column) and the network's output (output, row)."""
+    net, designs, outputs = tensors.net, [], []
+    for some in rows.split(max(256, CACHE_CELLS // net.widest)):
+        x, codes = tensors.x.index_select(0, some.to(tensors.device)).cpu(), tensors.codes[some].cpu()
+        designs.append(torch.cat([x[:, : net.n_design], x[:, -1:]], 1)[:, : net.n_design + net.maps[-1].bias])
+        outputs.append(
+            net.forward(weights, x[:, : net.n_inputs], codes, tensors.array_outputs(weights, some))
         )
-
-    def _loss_parameters(self, eta: np.ndarray, raw: np.ndarray) -> np.ndarray:
-        best = self._minimize(
-            lambda at: Point(at, self._loss(eta, at), self._slopes(eta, at)[1]), np.copy, raw
-        )
-        return raw + (best - raw) * min(1, len(self._inputs) / max(self._earlier_rows, 1))
-
-    def _minimize(self, evaluate: Callable, precondition: Callable, start: np.ndarray) -> np.ndarray:
-        search = LBFGS(evaluate, precondition, start, _TOLERANCE / len(self._inputs))
-        for _ in range(_ITERATIONS):
-            if search.iterate():
-                break
-        return search.point.position
-
-    def _loss(self, eta: np.ndarray, raw: np.ndarray) -> float:
-        parameters = self._family.parameters(torch.from_numpy(raw[None]))
-        return float(self._family.loss(_as_member(eta), self._y, self._share, parameters))
-
-    def _slopes(self, eta: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        by_eta, by_raw = np.empty_like(eta), np.empty_like(raw)
-        raws = torch.from_numpy(raw[None]), torch.from_numpy(by_raw[None])
-        self._family.backward(_as_member(eta), self._y, self._share, raws[0], _as_member(by_eta), raws[1])
-        return by_eta, by_raw
-
-    def _noise(self, raw: np.ndarray) -> float:
-        """How much noisier the rows are than the loss assumes, as with overdispersed counts, per row."""
-        nudge = _NUDGE * np.random.default_rng(0).choice([-1.0, 1.0], self._output.shape)
-        below, at, above = (self._slopes(self._output + side * nudge, raw)[0] for side in (-1, 0, 1))
-        ratio = np.square(at).sum() / (np.vdot(above - below, nudge) / (2 * _NUDGE**2))
-        return float(ratio) if np.isfinite(ratio) else 0.0
+    return torch.cat(designs).double(), torch.cat(outputs, 1)[0].T.double().contiguous()
 
 
-def _as_member(outputs: np.ndarray) -> Tensor:
-    return torch.from_numpy(outputs).T[None]
+def _dispersion(loss: MeanLoss, eta: Tensor, raw: np.ndarray) -> float:
+    """How much noisier the rows are than the loss assumes, as with overdispersed counts."""
+    nudge = _NUDGE * np.random.default_rng(0).choice([-1.0, 1.0], eta.shape)
+    moved = (eta - torch.from_numpy(nudge), eta, eta + torch.from_numpy(nudge))
+    below, at, above = (loss.slopes(point, raw)[0].numpy() for point in moved)
+    ratio = np.square(at).sum() / (np.vdot(above - below, nudge) / (2 * _NUDGE**2))
+    return float(ratio) * eta.shape[1] * loss.family.n_terms if np.isfinite(ratio) else 0.0

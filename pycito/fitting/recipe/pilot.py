@@ -1,7 +1,5 @@
 """The recipe's pilot: on a few folds, a flexible and a sparse network compete for the members."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +9,9 @@ from pycito.training.member import DIVERGED, Member
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    """Per fold, `rivals` differ only in their shrinkage. Members follow the folds' winners in turn.
+    """Trial networks that choose the members' shrinkage.
 
+    Per fold, `rivals` differ only in their shrinkage. Members follow the folds' winners in turn.
     With `reused`, the rivals have the rows and the random numbers of the first members, and the winners
     take their places.
     """

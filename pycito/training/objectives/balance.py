@@ -1,7 +1,5 @@
 """A stack's gradients, where the weights or arguments of its objectives move during training."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,15 +13,14 @@ from pycito.training.objectives.min_norm import min_norm_weights
 
 
 class Balance:
-    """It keeps nothing from one epoch to the next: annealing follows from the length of a history."""
+    """The backward pass under annealed or min-norm weights. It keeps nothing from one epoch to the next."""
 
     def __init__(self, family: Joint, members: Sequence[Member], gradients: Tensor) -> None:
         self._family, self._members, self._gradients = family, members, gradients
         self._finds_weights = family.given.combine == "min_norm"
         self._alone = np.eye(family.n_terms).tolist()
-        self._each = gradients.new_zeros(
-            len(members), family.n_terms * self._finds_weights, gradients.shape[1]
-        )
+        objectives = family.n_terms if self._finds_weights else 0
+        self._separate = gradients.new_zeros(len(members), objectives, gradients.shape[1])
         self.begin_epoch()
 
     def begin_epoch(self) -> None:
@@ -46,18 +43,18 @@ class Balance:
         network.feed.repeats_backward = True
         for k, alone in enumerate(self._alone):
             self._through(network, tensors, alone)
-            self._each[:, k] = self._gradients
-        weights = min_norm_weights(torch.bmm(self._each, self._each.mT).cpu().double().numpy())
+            self._separate[:, k] = self._gradients
+        weights = min_norm_weights(torch.bmm(self._separate, self._separate.mT).cpu().double().numpy())
         self._found += weights
         self._steps += 1
-        torch.bmm(self._each.new_tensor(weights[:, None]), self._each, out=self._gradients[:, None])
+        torch.bmm(self._separate.new_tensor(weights[:, None]), self._separate, out=self._gradients[:, None])
 
     def _through(self, network: DensePass, tensors: Sequence[Tensor], portions: list[float] | None) -> None:
         for place, family in self._now:
-            own = [tensor[place] for tensor in tensors]
+            arguments = [tensor[place] for tensor in tensors]
             if portions is None:
-                family.backward(*own)
+                family.backward(*arguments)
             else:
-                family.backward_with(portions, *own)
+                family.backward_with(portions, *arguments)
         for op in network.backward:
             op()

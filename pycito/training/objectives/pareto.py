@@ -1,7 +1,5 @@
 """A member's Pareto front: the epochs that no other beats in one objective without losing in another."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +9,16 @@ MOST_BYTES = 2**28  # of one member's kept weights
 
 
 class Kept(NamedTuple):
+    """An epoch on the front whose weights are kept."""
+
     epoch: int
     scores: np.ndarray  # (objective,)
     weights: np.ndarray
 
 
 class Front(NamedTuple):
+    """The scores of all epochs on the front, and the weights of some."""
+
     scores: np.ndarray  # (epoch, objective), also of those whose weights were let go
     kept: tuple[Kept, ...]
 
@@ -28,10 +30,10 @@ def with_epoch(
     known = front or Front(np.zeros((0, len(scores))), ())
     if not np.isfinite(scores).all() or (known.scores <= scores).all(1).any():
         return front
-    kept = [each for each in known.kept if not (scores <= each.scores).all()]
+    kept = [other for other in known.kept if not (scores <= other.scores).all()]
     kept.append(Kept(epoch, scores, weights.cpu().numpy().copy()))
     if len(kept) > min(keep, max(len(scores), MOST_BYTES // kept[-1].weights.nbytes)):
-        del kept[_most_crowded(np.array([each.scores for each in kept]))]
+        del kept[_most_crowded(np.array([other.scores for other in kept]))]
     return Front(np.vstack([known.scores[~(scores <= known.scores).all(1)], scores]), tuple(kept))
 
 

@@ -1,32 +1,42 @@
-"""Chunks of members on the workers of the user's joblib backend.
+"""The training loop when the workers of the user's joblib backend run the chunks."""
 
-joblib cannot address a worker, and what dask scatters is lost with the worker that holds it. So the first
-tasks carry the problems, each worker keeps them, and one that lacks them hands its task back.
-"""
-
-from __future__ import annotations
-
+import math
 import pickle
 import signal
 import sys
 import threading
-import uuid
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from pycito.errors import ArgumentError
-from pycito.training.parallel.chunks import Stack
+from pycito.errors import ArgumentError, warn
+from pycito.memory import runs
+from pycito.threads import one_thread
+from pycito.training.parallel.chunks import Stack, chunked, stacked
 from pycito.training.progress import Progress
-from pycito.training.tensors import TrainingTensors
+from pycito.training.runs import ChunkRunner, Steering, number_chunks
 
-Work = Callable[[Stack], None]
-States = list[dict[str, Any]]
+States = list[dict[str, Any]]  # of a chunk's members
 
-_KEPT_PARCELS = 2  # per worker
-_CALLERS_OWN = ("settings", "split", "hook_results")  # of a member; training leaves them as they are
+_UNCHANGED = ("settings", "split", "hook_results")  # a member's fields that need not travel back
+
+
+def remote_workers(stacks: Sequence[Stack], wanted: int | None, steering: Steering) -> int:
+    """How many workers are to train these members; 0 to train here."""
+    members = [member for stack in stacks for member in stack.members]
+    if len(members) < 2 or stacks[0].tensors.device.type != "cpu":
+        return 0
+    if steering.every_iteration and not members[0].settings.optimizer:  # L-BFGS would lose its memory
+        return 0
+    workers = cluster_workers(wanted)
+    if workers and steering.after_step:
+        warn(
+            "A callback runs after each batch, so the members train in this process and not on joblib's "
+            "workers. Use callbacks that run after each epoch, or pass bootstrap_parallel=False."
+        )
+        return 0
+    return workers
 
 
 def cluster_workers(wanted: int | None) -> int:
@@ -54,87 +64,58 @@ def _in_dask_worker() -> bool:
         return False
 
 
-@dataclass(eq=False)
-class _Parcel:
-    """Problems that are pickled together, so that the rows which they share are sent once."""
+def train_on_cluster(stacks: Sequence[Stack], workers: int, progress: Progress, steering: Steering) -> None:
+    """Train a copy of each chunk on a worker, and take over its members' state as soon as it is back."""
+    import joblib
 
-    key: str
-    content: bytes
-    copies_due: int
+    members = [member for stack in stacks for member in stack.members]
+    if len({member.chunk for member in members}) < workers:  # a resumed fit's chunks may be too few
+        for member in members:
+            member.chunk = None
+    chunks = chunked(stacked(stacks), workers)
+    number_chunks(chunks)
+    after_round = steering.after_round or (lambda store: None)
+    by_epoch = bool(steering.after_round and members[0].settings.optimizer)
+    streams = joblib.parallel.get_active_backend()[0].supports_return_generator
+    # As bytes, the rows are part of each task. dask would scatter arrays, which are lost with their worker.
+    pickled_rows = cache(_pickled)
 
-    def for_next_task(self) -> bytes | None:
-        self.copies_due -= 1
-        return self.content if self.copies_due >= 0 else None
+    def task(number: int) -> Any:
+        tensors, members = chunks[number]
+        epochs = 1 if by_epoch else math.inf
+        return joblib.delayed(_on_worker)(number, pickled_rows(tensors), _pickled(list(members)), epochs)
 
-
-_parcels: WeakKeyDictionary[TrainingTensors, tuple[_Parcel, int]] = (
-    WeakKeyDictionary()
-)  # with the place in it
-
-
-class Cluster:
-    """Inside it, the backend keeps its workers."""
-
-    def __init__(self, chunks: Sequence[Stack], workers: int, progress: Progress) -> None:
-        import joblib
-
-        self._workers, self._progress = workers, progress
-        if new := [each for each in dict.fromkeys(chunk.tensors for chunk in chunks) if each not in _parcels]:
-            parcel = _Parcel(uuid.uuid4().hex, _pickled(new), workers)
-            _parcels.update({tensors: (parcel, place) for place, tensors in enumerate(new)})
-        self._streams = joblib.parallel.get_active_backend()[0].supports_return_generator
-        self._parallel = joblib.Parallel(
-            workers,
-            return_as="generator_unordered" if self._streams else "list",
-            batch_size=1,
-            pre_dispatch=workers,
-        )
-
-    def __enter__(self) -> Cluster:
-        self._parallel.__enter__()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._parallel.__exit__(*error)
-
-    def run(self, work: Work, chunks: Sequence[Stack], after_chunk: Callable[[], None]) -> None:
-        """Do `work` on a copy of each chunk, and take over its members' new state as soon as it is back."""
-        while chunks:
-            returned = []
-            with _prompt_interrupt(self._progress), _aborted_on_error(self._answers(work, chunks)) as answers:
-                for number, states in answers:
-                    if states is None:
-                        returned.append(chunks[number])
-                    else:
-                        self._take_over(chunks[number], states)
-                        after_chunk()
-                    self._progress.check()
-            for chunk in returned:
-                parcel, _ = _parcels[chunk.tensors]
-                parcel.copies_due = min(max(parcel.copies_due, 0) + 1, self._workers)
-            chunks = returned
-
-    def _answers(
-        self, work: Work, chunks: Sequence[Stack]
-    ) -> Generator[tuple[int, States | None], None, None]:
-        from joblib import delayed
-
-        def dataset(number: int) -> Any:
-            tensors, members = chunks[number]
-            parcel, place = _parcels[tensors]
-            job = _pickled((work, place, list(members)))
-            return delayed(_on_worker)(number, job, parcel.key, parcel.for_next_task())
-
+    def answers(numbers: list[int]) -> Generator[tuple[int, States], None, None]:
         # A backend that answers only when all its tasks are done, as Ray does, gets one per worker at a time.
-        wave = len(chunks) if self._streams else self._workers
-        for start in range(0, len(chunks), wave):
-            yield from self._parallel(map(dataset, range(len(chunks))[start : start + wave]))
+        for some in runs(len(numbers), len(numbers) if streams else workers):
+            yield from parallel(map(task, numbers[some]))
 
-    def _take_over(self, chunk: Stack, states: States) -> None:
-        before = sum(member.epochs_left for member in chunk.members)
-        for member, state in zip(chunk.members, states, strict=True):
-            vars(member).update(state)
-        self._progress.advance(before - sum(member.epochs_left for member in chunk.members))
+    order = "generator_unordered" if streams else "list"
+    with joblib.Parallel(workers, return_as=order, pre_dispatch=workers) as parallel:
+        while active := [number for number, chunk in enumerate(chunks) if chunk.epochs_left]:
+            with _prompt_interrupt(progress), _aborted_on_error(answers(active)) as returned:
+                for number, states in returned:
+                    before = chunks[number].epochs_left
+                    for member, state in zip(chunks[number].members, states, strict=True):
+                        vars(member).update(state)
+                    progress.advance(before - chunks[number].epochs_left)
+                    if not by_epoch:
+                        after_round(lambda: None)  # members that have come back are up to date
+                    progress.check()
+            if by_epoch:
+                after_round(lambda: None)
+
+
+def _on_worker(number: int, tensors: bytes, members: bytes, epochs: float) -> tuple[int, States]:
+    """A worker's task. It takes one core, as the backend counts one worker per core."""
+    chunk = Stack(pickle.loads(tensors), pickle.loads(members))
+    runner = ChunkRunner(chunk, Progress(0, "", verbose=False), None)
+    with one_thread():
+        runner.advance(epochs)
+    runner.store()
+    return number, [
+        {k: v for k, v in vars(member).items() if k not in _UNCHANGED} for member in chunk.members
+    ]
 
 
 def _pickled(value: object) -> bytes:
@@ -177,23 +158,3 @@ def _prompt_interrupt(progress: Progress) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, deferring)
-
-
-_unpacked: dict[str, list[TrainingTensors]] = {}  # on a worker, by parcel; the last was used most recently
-_unpacking = threading.Lock()
-
-
-def _on_worker(number: int, job: bytes, key: str, content: bytes | None) -> tuple[int, States | None]:
-    with _unpacking:
-        all_tensors = _unpacked.pop(key, None) or (pickle.loads(content) if content else None)
-        if all_tensors is None:
-            return number, None
-        _unpacked[key] = all_tensors
-        for old in list(_unpacked)[:-_KEPT_PARCELS]:
-            del _unpacked[old]
-    work, place, members = pickle.loads(job)
-    work(Stack(all_tensors[place], members))
-    return number, [
-        {name: value for name, value in vars(member).items() if name not in _CALLERS_OWN}
-        for member in members
-    ]

@@ -1,4 +1,4 @@
-"""The graphics cards that a fit trains on."""
+"""The GPUs that a fit trains on."""
 
 from collections.abc import Callable
 from typing import Any
@@ -29,12 +29,12 @@ def check_device(name: Any) -> torch.device:
 
 
 def devices_from(first: torch.device, count: int) -> list[torch.device]:
-    """`first` and the cards after it. On the CPU the count has no effect."""
+    """`first` and the GPUs after it. On the CPU the count has no effect."""
     if first.type == "cpu" or count <= 1:
         return [first]
     if count > (found := _COUNTS[first.type]() - first.index):
         raise ArgumentError(
-            f"NGPU={count} needs {count} cards from {first} on, but torch finds {found}. "
+            f"NGPU={count} needs {count} GPUs from {first} on, but torch finds {found}. "
             "Choose a smaller NGPU."
         )
     return [torch.device(first.type, first.index + k) for k in range(count)]

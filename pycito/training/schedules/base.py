@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from pycito.checks import check_count, check_number
 from pycito.errors import ArgumentError, ArgumentTypeError
-from pycito.training.config import Config
+from pycito.training.config import Config, option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,6 +55,31 @@ class Position(NamedTuple):
         return self._replace(best=None, stalled=0, last=None, changes=())
 
 
+def _check_column(argument: str, value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise ArgumentTypeError(f"{argument} must name a column of losses, such as 'train_l', not {value!r}.")
+    return value
+
+
+def _read_rates(argument: str, given: Any) -> tuple[tuple[int, float], ...] | None:
+    """From a dict by epoch, its pairs, or a list from epoch 1 on in which None leaves an epoch free."""
+    if isinstance(given, str | bytes | set) or not isinstance(given, Iterable):
+        raise ArgumentTypeError(
+            f"{argument} must be a list of rates from epoch 1 on, or a dict such as {{10: 0.001}}, "
+            f"not {given!r}."
+        )
+    rates: dict[int, float] = {}
+    for place, entry in enumerate(given.items() if isinstance(given, Mapping) else given, 1):
+        key, rate = entry if isinstance(entry, tuple | list) and len(entry) == 2 else (place, entry)
+        from_json = isinstance(key, str) and key.isdecimal()
+        epoch = check_count(f"An epoch in {argument}", int(key) if from_json else key, 1)
+        if epoch in rates:
+            raise ArgumentError(f"{argument} has epoch {epoch} twice. Keep one of the two rates.")
+        if rate is not None:
+            rates[epoch] = check_number(f"The rate of epoch {epoch} in {argument}", rate, 0, ends="(]")
+    return tuple(sorted(rates.items())) or None
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Schedule(Config):
     """A constant rate, and the base of all schedules.
@@ -67,20 +92,15 @@ class Schedule(Config):
     watches_scores: ClassVar[bool] = False
     goes_back: ClassVar[bool] = False  # whether its positions ever keep or recover
 
-    min_lr: float = 0.0
-    stop_lr: float | None = None
-    monitor: str | None = None
-    min_epochs_per_lr: int = 0
-    learning_rates: tuple[tuple[int, float], ...] | None = None  # (epoch, rate)
-    reference_batchsize: int | None = None
+    min_lr: float = option(0.0, check_number, 0)
+    stop_lr: float | None = option(None, check_number, 0, ends="(]")
+    monitor: str | None = option(None, _check_column)
+    min_epochs_per_lr: int = option(0, check_count)
+    learning_rates: tuple[tuple[int, float], ...] | None = option(None, _read_rates)  # (epoch, rate)
+    reference_batchsize: int | None = option(None, check_count, 1)
 
     def __post_init__(self) -> None:
-        self.check("min_lr", check_number, 0)
-        self.check("stop_lr", check_number, 0, ends="(]")
-        self.check("monitor", _check_column)
-        self.check("min_epochs_per_lr", check_count)
-        self.check("learning_rates", _read_rates)
-        self.check("reference_batchsize", check_count, 1)
+        super().__post_init__()
         if self.stop_lr and self.stop_lr < self.min_lr:
             raise ArgumentError(
                 f"The rate cannot fall to stop_lr={self.stop_lr}, as min_lr={self.min_lr} holds it above. "
@@ -207,32 +227,7 @@ class Schedule(Config):
         options = super().options(defaults)
         if self.learning_rates:
             options["learning_rates"] = dict(self.learning_rates)
-        return dict(sorted(options.items(), key=lambda option: option[0] in _SHARED))
+        return dict(sorted(options.items(), key=lambda item: item[0] in _SHARED))
 
 
 _SHARED = tuple(field.name for field in fields(Schedule))
-
-
-def _check_column(argument: str, value: Any) -> str:
-    if not isinstance(value, str) or not value:
-        raise ArgumentTypeError(f"{argument} must name a column of losses, such as 'train_l', not {value!r}.")
-    return value
-
-
-def _read_rates(argument: str, given: Any) -> tuple[tuple[int, float], ...] | None:
-    """From a dict by epoch, its pairs, or a list from epoch 1 on in which None leaves an epoch free."""
-    if isinstance(given, str | bytes | set) or not isinstance(given, Iterable):
-        raise ArgumentTypeError(
-            f"{argument} must be a list of rates from epoch 1 on, or a dict such as {{10: 0.001}}, "
-            f"not {given!r}."
-        )
-    rates: dict[int, float] = {}
-    for place, entry in enumerate(given.items() if isinstance(given, Mapping) else given, 1):
-        key, rate = entry if isinstance(entry, tuple | list) and len(entry) == 2 else (place, entry)
-        from_json = isinstance(key, str) and key.isdecimal()
-        epoch = check_count(f"An epoch in {argument}", int(key) if from_json else key, 1)
-        if epoch in rates:
-            raise ArgumentError(f"{argument} has epoch {epoch} twice. Keep one of the two rates.")
-        if rate is not None:
-            rates[epoch] = check_number(f"The rate of epoch {epoch} in {argument}", rate, 0, ends="(]")
-    return tuple(sorted(rates.items())) or None

@@ -1,31 +1,31 @@
 """Schedules that follow a plan, whatever the scores are."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from pycito.checks import check_choice, check_count, check_flag, check_number
 from pycito.errors import ArgumentError, ArgumentTypeError
+from pycito.training.config import option
 from pycito.training.schedules.base import Position, Schedule
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Step(Schedule):
+    """A rate that is multiplied by `gamma` every `step_size` epochs or batches."""
+
     name = "step"
-    step_size: int
-    gamma: float = 0.1
-    unit: str = "epoch"
+    step_size: int = option(MISSING, check_count, 1)
+    gamma: float = option(0.1, check_number, 0)
+    unit: str = option("epoch", check_choice, ("epoch", "batch"))
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check("step_size", check_count, 1)
-        self.check("unit", check_choice, ("epoch", "batch"))
-        self.check("gamma", check_number, 0, 1 if self.counts_batches else math.inf)
+        if self.counts_batches:
+            check_number("gamma", self.gamma, 0, 1)
 
     @property
     def counts_batches(self) -> bool:
@@ -46,12 +46,10 @@ class Step(Schedule):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class InverseTime(Schedule):
-    name = "inverse_time"
-    decay: float
+    """A rate that falls with the number of examples seen."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check("decay", check_number, 0)
+    name = "inverse_time"
+    decay: float = option(MISSING, check_number, 0)
 
     @property
     def counts_batches(self) -> bool:
@@ -68,18 +66,20 @@ class InverseTime(Schedule):
         return [self._after(position.base, position.seen + step * batchsize) for step in range(steps)]
 
 
+def _check_function(argument: str, value: object) -> object:
+    if not callable(value):
+        raise ArgumentTypeError(
+            f"{argument} must be a function of the epoch, such as lambda epoch: 0.9, not {value!r}."
+        )
+    return value
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Multiplicative(Schedule):
-    name = "multiplicative"
-    lr_lambda: Callable[[int], float]
+    """A rate that is multiplied by a function of the epoch."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not callable(self.lr_lambda):
-            raise ArgumentTypeError(
-                f"lr_lambda must be a function of the epoch, such as lambda epoch: 0.9, "
-                f"not {self.lr_lambda!r}."
-            )
+    name = "multiplicative"
+    lr_lambda: Callable[[int], float] = option(MISSING, _check_function)  # noqa: RUF009
 
     def factor(self, epoch: int) -> float:
         return check_number(f"lr_lambda({epoch})", self.lr_lambda(epoch), 0)
@@ -90,6 +90,8 @@ class Multiplicative(Schedule):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Lambda(Multiplicative):
+    """The initial rate times a function of the epoch."""
+
     name = "lambda"
 
     def _begin(self, base: float, epochs: int) -> Position:
@@ -119,47 +121,40 @@ class Cycle(Schedule):
     def _extend(self, position: Position, epochs: int) -> Position:
         if position.epoch >= position.length:
             return self.at(position.base, 0, epochs)
-        return (
-            position if self.fixed_length else self.at(position.base, position.epoch, position.epoch + epochs)
-        )
+        if self.fixed_length:
+            return position
+        return self.at(position.base, position.epoch, position.epoch + epochs)
 
     def _move(self, position: Position, loss: float, steps: int, rows: int) -> Position:
         return self.at(position.base, position.epoch + 1, position.length)
 
 
-def _half_wave(start: float, end: float, progress: float) -> float:
+def _half_cosine(start: float, end: float, progress: float) -> float:
     return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Cosine(Cycle):
-    name = "cosine"
-    T_max: int | None = None
-    eta_min: float = 0.0
+    """A rate that falls along half a cosine."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check("T_max", check_count, 1)
-        self.check("eta_min", check_number, 0)
+    name = "cosine"
+    T_max: int | None = option(None, check_count, 1)
+    eta_min: float = option(0.0, check_number, 0)
 
     @property
     def fixed_length(self) -> int | None:
         return self.T_max
 
     def curve(self, base: float, epoch: int, length: int) -> float:
-        return _half_wave(base, self.eta_min, epoch / length)
+        return _half_cosine(base, self.eta_min, epoch / length)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class WarmCosine(Cycle):
-    """The automatic recipe's: a linear warm-up and a cosine decay, which move with every step."""
+    """The automatic recipe's schedule: a linear warm-up and a cosine decay, which move with every step."""
 
     name = "warm-up and cosine"
-    warm_up: float = 0.1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check("warm_up", check_number, 0, 1, ends="()")
+    warm_up: float = option(0.1, check_number, 0, 1, ends="()")
 
     @property
     def counts_batches(self) -> bool:
@@ -169,7 +164,7 @@ class WarmCosine(Cycle):
         progress = (epoch + 0.5) / length
         if progress < self.warm_up:
             return base * progress / self.warm_up
-        return _half_wave(base, 0, (progress - self.warm_up) / (1 - self.warm_up))
+        return _half_cosine(base, 0, (progress - self.warm_up) / (1 - self.warm_up))
 
     def _by_batch(self, position: Position, steps: int, batchsize: int) -> list[float]:
         progress = (position.epoch + (np.arange(steps) + 0.5) / steps) / position.length
@@ -179,32 +174,24 @@ class WarmCosine(Cycle):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class OneCycle(Cycle):
+    """A rate that rises to a peak and then falls, while the momentum does the opposite."""
+
     name = "one_cycle"
-    max_lr: float | None = None
-    total_steps: int | None = None
-    epochs: int | None = None
-    steps_per_epoch: int = 1
-    pct_start: float = 0.3
-    anneal_strategy: str = "cos"
-    cycle_momentum: bool = True
-    base_momentum: float = 0.85
-    max_momentum: float = 0.95
-    div_factor: float = 25.0
-    final_div_factor: float = 1e4
-    three_phase: bool = False
+    max_lr: float | None = option(None, check_number, 0, ends="(]")
+    total_steps: int | None = option(None, check_count, 1)
+    epochs: int | None = option(None, check_count, 1)
+    steps_per_epoch: int = option(1, check_count, 1)
+    pct_start: float = option(0.3, check_number, 0, 1)
+    anneal_strategy: str = option("cos", check_choice, ("cos", "linear"))
+    cycle_momentum: bool = option(True, check_flag)
+    base_momentum: float = option(0.85, check_number, 0, 1, ends="[)")
+    max_momentum: float = option(0.95, check_number, 0, 1, ends="[)")
+    div_factor: float = option(25.0, check_number, 0, ends="(]")
+    final_div_factor: float = option(1e4, check_number, 0, ends="(]")
+    three_phase: bool = option(False, check_flag)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for option in ("total_steps", "epochs", "steps_per_epoch"):
-            self.check(option, check_count, 1)
-        for option in ("max_lr", "div_factor", "final_div_factor"):
-            self.check(option, check_number, 0, ends="(]")
-        for option in ("base_momentum", "max_momentum"):
-            self.check(option, check_number, 0, 1, ends="[)")
-        for option in ("cycle_momentum", "three_phase"):
-            self.check(option, check_flag)
-        self.check("pct_start", check_number, 0, 1)
-        self.check("anneal_strategy", check_choice, ("cos", "linear"))
         if self.max_lr and self.reference_batchsize:
             raise ArgumentError("reference_batchsize scales lr, which max_lr replaces. Give the peak as lr.")
 
@@ -234,10 +221,11 @@ class OneCycle(Cycle):
 
     def _follow(self, first: float, turn: float, last: float, epoch: int, length: int) -> float:
         rise = self.pct_start * length - 1
-        corners = [(0.0, first), (rise, turn), *[(2 * rise, first)] * self.three_phase, (length - 1, last)]
+        back = [(2 * rise, first)] if self.three_phase else []
+        corners = [(0.0, first), (rise, turn), *back, (length - 1, last)]
         for (begin, start), (finish, end) in pairwise(corners):
             if begin <= epoch <= finish and finish > begin:
                 progress = (epoch - begin) / (finish - begin)
                 linear = self.anneal_strategy == "linear"
-                return start + (end - start) * progress if linear else _half_wave(start, end, progress)
+                return start + (end - start) * progress if linear else _half_cosine(start, end, progress)
         return last

@@ -1,35 +1,26 @@
 """Schedules that react to the monitored score. It comes to them as a loss: lower is better."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
 from pycito.checks import check_choice, check_count, check_flag, check_number
+from pycito.training.config import option
 from pycito.training.schedules.base import KEEP, RECOVER, Position, Schedule
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ReduceOnPlateau(Schedule):
+    """A rate that falls by `factor` after `patience` epochs without improvement."""
+
     name = "reduce_on_plateau"
     watches_scores = True
-    mode: str | None = None
-    factor: float = 0.1
-    patience: int = 10
-    threshold: float = 1e-4
-    threshold_mode: str = "rel"
-    cooldown: int = 0
-    eps: float = 1e-8
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check("mode", check_choice, ("min", "max"))
-        self.check("threshold_mode", check_choice, ("rel", "abs"))
-        self.check("factor", check_number, 0, 1, ends="()")
-        for option in ("patience", "cooldown"):
-            self.check(option, check_count)
-        for option in ("threshold", "eps"):
-            self.check(option, check_number, 0)
+    mode: str | None = option(None, check_choice, ("min", "max"))
+    factor: float = option(0.1, check_number, 0, 1, ends="()")
+    patience: int = option(10, check_count)
+    threshold: float = option(1e-4, check_number, 0)
+    threshold_mode: str = option("rel", check_choice, ("rel", "abs"))
+    cooldown: int = option(0, check_count)
+    eps: float = option(1e-8, check_number, 0)
 
     def _maximises(self, higher_is_better: bool) -> bool:
         return self.mode == "max" if self.mode else higher_is_better
@@ -55,17 +46,13 @@ class ReduceOnPlateau(Schedule):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Newbob(Schedule):
+    """A rate that falls by `decay` after each epoch whose relative gain is too small."""
+
     name = "newbob"
     watches_scores = True
-    decay: float = 0.5
-    threshold: float = -0.01
-    relative_to_lr: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check("decay", check_number, 0, 1, ends="(]")
-        self.check("threshold", check_number)
-        self.check("relative_to_lr", check_flag)
+    decay: float = option(0.5, check_number, 0, 1, ends="(]")
+    threshold: float = option(-0.01, check_number)
+    relative_to_lr: bool = option(False, check_flag)
 
     @property
     def window(self) -> int:
@@ -95,6 +82,8 @@ class Newbob(Schedule):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class NewbobAbsolute(Newbob):
+    """Newbob on absolute changes."""
+
     name = "newbob_abs"
 
     def change(self, new: float, old: float) -> float:
@@ -103,16 +92,12 @@ class NewbobAbsolute(Newbob):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class NewbobMultiEpoch(Newbob):
-    name = "newbob_multi_epoch"
-    num_epochs: int = 5
-    update_interval: int | None = None
-    growth: float = 1.0
+    """Newbob on the mean change over several epochs."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check("num_epochs", check_count, 1)
-        self.check("update_interval", check_count, 1)
-        self.check("growth", check_number, 0, ends="(]")
+    name = "newbob_multi_epoch"
+    num_epochs: int = option(5, check_count, 1)
+    update_interval: int | None = option(None, check_count, 1)
+    growth: float = option(1.0, check_number, 0, ends="(]")
 
     @property
     def window(self) -> int:
@@ -126,22 +111,24 @@ class NewbobMultiEpoch(Newbob):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Divide(Schedule):
+    """A rate that falls by `factor` after each epoch that is no new best."""
+
     name = "divide"
     watches_scores = True
-    factor: float = 0.5
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.check("factor", check_number, 0, 1, ends="()")
+    factor: float = option(0.5, check_number, 0, 1, ends="()")
 
     def _move(self, position: Position, loss: float, steps: int, rows: int) -> Position:
         lr, best, action = position.lr * self.factor, position.best, RECOVER
         if math.isfinite(loss) and (best is None or loss < best):
             lr, best, action = position.lr, loss, KEEP
-        return Position(position.base, lr, position.epoch + 1, best=best, action=action * self.goes_back)
+        return Position(
+            position.base, lr, position.epoch + 1, best=best, action=action if self.goes_back else ""
+        )
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DivideAndRecover(Divide):
+    """Divide, which also goes back to the best weights."""
+
     name = "divide_and_recover"
     goes_back = True

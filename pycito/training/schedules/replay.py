@@ -30,9 +30,9 @@ def replay(
     longest = max(members.size(), default=0)
     epochs = longest if epochs is None else check_count("epochs", epochs, longest)
     records = []
-    for member, own in members:
+    for member, scores in members:
         position = schedule.start(lr, epochs, batchsize)
-        for epoch, score in zip(own["epoch"], own["score"], strict=True):
+        for epoch, score in zip(scores["epoch"], scores["score"], strict=True):
             rate = schedule.rates(position, steps, rows, batchsize)[steps // 2]
             position = schedule.advance(position, score, higher, steps, rows)
             records.append((member, epoch, score, rate, position.action))

@@ -1,7 +1,5 @@
 """Which rows each member of a stack takes in each step, and how much each counts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +7,7 @@ import numpy as np
 
 
 class Batches:
-    """A short batch is padded with the member's own first row, which has the share 0.
+    """The rows of each member's batches. A short batch is padded with its first row, at the share 0.
 
     `sizes` says how many of its `rows` each member takes in a pass. Steps come in windows of equal length,
     `longest` at the most, so the last window may end in steps that are all padding.
@@ -30,9 +28,9 @@ class Batches:
         self.per_window = math.ceil(self.steps / windows)
         self.in_last_window = self.steps - (windows - 1) * self.per_window
         self.order = np.empty((len(rows), windows * self.per_window, width), np.int32)
-        self._own_orders = [order.reshape(-1)[:size] for order, size in zip(self.order, sizes, strict=True)]
-        for order, own_order, own in zip(self.order, self._own_orders, rows, strict=True):
-            order[...], own_order[...] = own[0], own[: len(own_order)]
+        self._unpadded = [order.reshape(-1)[:size] for order, size in zip(self.order, sizes, strict=True)]
+        for order, unpadded, taken in zip(self.order, self._unpadded, rows, strict=True):
+            order[...], unpadded[...] = taken[0], taken[: len(unpadded)]
 
         # These are shaped (step, member).
         self.filled = np.clip(sizes - np.arange(windows * self.per_window)[:, None] * width, 0, width)
@@ -40,10 +38,10 @@ class Batches:
         self.portions = weight_in_epoch / weight_in_epoch.sum(0)
         self._row_share = 1 / np.maximum(self.filled, 1)
         if row_weights is not None:
-            self._row_share /= [row_weights[:, own].mean() for own in rows]
+            self._row_share /= [row_weights[:, taken].mean() for taken in rows]
 
     def reorder(self, orders: Iterable[np.ndarray]) -> None:
-        for order, new in zip(self._own_orders, orders, strict=True):
+        for order, new in zip(self._unpadded, orders, strict=True):
             order[...] = new[: len(order)]
 
     def shares(self, start: int, rows: np.ndarray) -> np.ndarray:

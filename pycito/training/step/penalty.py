@@ -17,12 +17,12 @@ def penalty_ops(
 ) -> list[Op]:
     """Calls that add the penalty's gradient to `gradients`; none if nothing is penalised."""
     net = tensors.net
-    shared = np.array([(own.lambda_, own.alpha) for own in settings])
+    shared = np.array([(member.lambda_, member.alpha) for member in settings])
     matrices = [(block, shared) for block in net.matrices]
     for block, embedding in zip(net.tables, net.embeddings, strict=True):
         if embedding.train:
-            own = np.full_like(shared, (embedding.lambda_ or 0, embedding.alpha))
-            matrices.append((block, shared if embedding.lambda_ is None else own))
+            named = np.full_like(shared, (embedding.lambda_ or 0, embedding.alpha))
+            matrices.append((block, shared if embedding.lambda_ is None else named))
     matrices = [(block, strengths) for block, strengths in matrices if strengths[:, 0].any()]
     if not matrices:
         return []
@@ -36,9 +36,8 @@ def penalty_ops(
         block.weight_of(penalised)[...] = 1
         block.weight_of(absolute)[...] = (lambda_ * (1 - alpha))[:, None, None]
         if alpha.any():
-            cells = slice(block.start, block.stop)
             factor = tensors.tensor((lambda_ * alpha)[:, None])
-            ops.append(partial(_add_direction, masked[:, cells], gradients[:, cells], factor))
+            ops.append(partial(_add_direction, masked[:, block.cells], gradients[:, block.cells], factor))
     if absolute.any():
         ops += [masked.sign_, partial(gradients.addcmul_, masked, tensors.tensor(absolute))]
     return [partial(torch.mul, weights, tensors.tensor(penalised), out=masked), *ops]

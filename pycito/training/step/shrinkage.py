@@ -1,7 +1,5 @@
 """The recipe's selection of inputs: a group lasso on each input's weights in the first layer."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +15,7 @@ EVERY = 4  # steps
 
 
 class Shrinkage(NamedTuple):
-    """Strengths are in standard errors of an input's gradient, to which Adam has scaled its steps."""
+    """The group lasso's strengths, in standard errors of a gradient, to which Adam scales its steps."""
 
     on_design: float
     on_basis: float
@@ -25,15 +23,18 @@ class Shrinkage(NamedTuple):
 
 
 class Shrinker:
+    """The group lasso's proximal step, for all members of a stack."""
+
     def __init__(
-        self, tensors: TrainingTensors, each: Sequence[Shrinkage], weights: Tensor, steps_per_epoch: int
+        self, tensors: TrainingTensors, shrinkages: Sequence[Shrinkage], weights: Tensor, steps_per_epoch: int
     ) -> None:
         net = tensors.net
         self._matrix = net.maps[0].weight_of(weights)[..., net.n_embedded :]
-        strengths = np.repeat([(own.on_design, own.on_basis) for own in each], [net.n_design, net.n_basis], 1)
+        on_inputs, keeps_norm = np.split(np.array(shrinkages, float), [2], 1)
+        strengths = np.repeat(on_inputs, [net.n_design, net.n_basis], 1)
         # A batch's gradient is noisier than the whole table's by the root of the number of batches.
         self._strengths = tensors.tensor(strengths[:, None] * EVERY / math.sqrt(steps_per_epoch))
-        self._keeps_norm = tensors.tensor([[[own.keeps_norm / 2]] for own in each])
+        self._keeps_norm = tensors.tensor(keeps_norm[..., None] / 2)
 
     def __call__(self, lr: Rate) -> None:
         squares = self._matrix.square().mean(1, keepdim=True).add_(1e-20)

@@ -7,7 +7,7 @@ _GROWTH = 8
 
 
 class Shuffler:
-    """Gives what `rng.permutation(rows)` would, once per epoch.
+    """An iterator over what `rng.permutation(rows)` would give in each epoch.
 
     Each call of NumPy's shuffle lets other threads into the interpreter, which costs more than shuffling a
     small table. So one call serves several of the next `ahead` epochs. Within those, nothing else may draw

@@ -1,7 +1,5 @@
 """One pass of a stack over its members' rows: batches in, gradients and the loss out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -12,13 +10,13 @@ import torch
 from torch import Tensor
 
 from pycito.families import Parameters
+from pycito.memory import CACHE_CELLS, RUN_CELLS
 from pycito.nets.kernels import Op, copy, gather, padded
+from pycito.training.member import Member
 from pycito.training.objectives.balance import Balance
 from pycito.training.step.batches import Batches
 from pycito.training.tensors import TrainingTensors
 
-_WINDOW_CELLS = 2**18
-_GPU_WINDOW_CELLS = 2**24
 _WINDOW_STEPS = 64
 
 # Takes the step, its losses and their means so far, and says whether to end.
@@ -26,7 +24,7 @@ LossHook = Callable[[int, np.ndarray, np.ndarray], bool]
 
 
 class Predicted(NamedTuple):
-    """One member on its rows, in the user's units."""
+    """One member's predictions for its rows, with their targets, in the user's units."""
 
     eta: Tensor  # (1, row, output)
     parameters: Parameters
@@ -34,23 +32,19 @@ class Predicted(NamedTuple):
     weights: np.ndarray | None
 
 
-class Sweep:
-    """Runs each member's batches, with `gradients` also backwards.
+class BatchLoop:
+    """A loop over the batches of each member's `rows`. With `gradients` it trains, and else it only predicts.
 
     Steps run in windows: the targets of a window are gathered at once, and its losses computed at once from
-    the outputs that its steps left. On a card those outputs wait there until the last step, so that no step
+    the outputs that its steps left. On a GPU those outputs wait there until the last step, so that no step
     waits for a read.
 
     Parameters
     ----------
-    used
-        How many of its rows each member takes in a pass, if not all.
     stepwise
         Make each step a window of its own.
     keep
         Keep the outputs for `predicted`.
-    from_backward
-        Take each step's loss from a costly family's `backward`, in the precision of the weights.
     balance
         Takes over the backward pass, for objectives whose weights move.
     """
@@ -58,37 +52,34 @@ class Sweep:
     def __init__(
         self,
         tensors: TrainingTensors,
-        parts: Sequence[int],
+        members: Sequence[Member],
         rows: Sequence[np.ndarray],
         batchsize: int,
         by_rows: bool,
         weights: Tensor,
         gradients: Tensor | None = None,
         *,
-        used: Sequence[int] | None = None,
         stepwise: bool = False,
         keep: bool = False,
-        from_backward: bool = False,
         balance: Balance | None = None,
     ) -> None:
-        rows = [
-            own + tensors.first_rows[part] if part else own for part, own in zip(parts, rows, strict=True)
-        ]
+        parts, trains = [member.part for member in members], gradients is not None
+        rows = [at + tensors.first_rows[part] if part else at for part, at in zip(parts, rows, strict=True)]
         self.tensors, self.rows, self._parts = tensors, rows, parts
-        self._from_backward = from_backward
+        self._from_backward = trains and tensors.family.costly  # its `backward` returns the loss too
         self._etas: list[Tensor] | None = [] if keep else None
-        sizes = np.array(used or [len(own) for own in rows])
-        self._own_widths = np.minimum(sizes, batchsize)
-        members, width = len(rows), int(self._own_widths.max())
+        sizes = np.array([member.rows_per_epoch for member in members] if trains else list(map(len, rows)))
+        self._widths = np.minimum(sizes, batchsize)
+        width = int(self._widths.max())
         self._pass = tensors.make_pass(weights, gradients, padded(width))
 
-        cells = members * width * (len(tensors.targets) + tensors.net.n_outputs + self._pass.noise.shape[1])
-        room = _WINDOW_CELLS if weights.is_cpu else _GPU_WINDOW_CELLS
+        cells = len(rows) * width * (len(tensors.targets) + tensors.net.n_outputs + self._pass.noise.shape[1])
+        room = CACHE_CELLS // 2 if weights.is_cpu else 4 * RUN_CELLS
         longest = 1 if stepwise else min(max(room // cells, 1), _WINDOW_STEPS)
         row_weights = None if tensors.row_weights is None else tensors.row_weights.numpy()
         self._batches = batches = Batches(rows, sizes, width, longest, by_rows, row_weights)
         self.steps, self._length = batches.steps, batches.per_window
-        self.first_losses = np.full(members, np.nan)
+        self.first_losses = np.full(len(rows), np.nan)
         self._allocate(weights, gradients, balance)
         counts = {self._length, batches.in_last_window}
         self._results = {n: (self._outputs[:n].flatten(0, 1), self._raws[:n].flatten(0, 1)) for n in counts}
@@ -103,13 +94,10 @@ class Sweep:
         self._window_rows = torch.from_numpy(np.full(shape, self._batches.order[:, :1, 0], np.int64))
         self._user_targets = tensors.user_targets.new_zeros(len(tensors.user_targets), *shape)
         self._user_shares = tensors.user_targets.new_zeros(terms, *shape)
-        self._targets, self._shares = (
-            weights.new_zeros(len(tensors.targets), *shape),
-            weights.new_zeros(terms, *shape),
-        )
-        self._outputs = weights.new_zeros(
-            self._length, *network.output.shape[: 1 if self._from_backward else 3]
-        )
+        self._targets = weights.new_zeros(len(tensors.targets), *shape)
+        self._shares = weights.new_zeros(terms, *shape)
+        per_step = (members,) if self._from_backward else network.output.shape
+        self._outputs = weights.new_zeros(self._length, *per_step)
         raw = weights[:, tensors.net.loss_parameters]
         self._raws = weights.new_zeros(self._length, *raw.shape)
         self._noise = torch.zeros(self._length, *network.noise.shape, dtype=torch.int16, device="cpu")
@@ -134,7 +122,9 @@ class Sweep:
             if len(tensors.targets) > n_targets:
                 step.append(partial(output.add_, targets[k, ..., n_targets:]))
             if not self._from_backward:
-                step += [copy(network.output, kept), *[copy(raw, self._raws[k])] * bool(raw.numel())]
+                step.append(copy(network.output, kept))
+                if raw.numel():
+                    step.append(copy(raw, self._raws[k]))
             if gradients is not None:
                 arguments = output, y, shares[k], raw, slope, gradients[:, tensors.net.loss_parameters]
                 if balance:
@@ -164,31 +154,23 @@ class Sweep:
         """Each member's loss over its rows, in the user's units."""
         if self._etas:
             self._etas.clear()
-        with self._pass.feed.epoch(self._batches.order[:, : self.steps], self._batches.filled, rngs):
-            return self._run(after_step, rngs, after_loss)
-
-    def _run(
-        self,
-        after_step: Callable[[int], None] | None,
-        rngs: Sequence[np.random.Generator],
-        after_loss: LossHook | None,
-    ) -> np.ndarray:
-        windows: Iterable[tuple[int, Tensor, Tensor]] = self._windows(after_step, rngs)
-        if not self._outputs.is_cpu:
-            if not after_loss:
-                windows = [(start, outputs.clone(), raws.clone()) for start, outputs, raws in windows]
-            windows = ((start, outputs.cpu(), raws.cpu()) for start, outputs, raws in windows)
         total, all_portions = np.zeros(len(self._parts)), self._batches.portions
-        for start, outputs, raws in windows:
-            if self._loaded != start:
-                self._load_window(start)
-            count = min(self._length, self.steps - start)
-            losses, portions = self._losses[count](outputs, raws), all_portions[start : start + count]
-            total += np.add.reduce(losses * portions, where=portions > 0)
-            if start == 0:
-                self.first_losses = losses[0]
-            if after_loss and after_loss(start, losses[0], total / all_portions[: start + 1].sum(0)):
-                break
+        with self._pass.feed.epoch(self._batches.order[:, : self.steps], self._batches.filled, rngs):
+            windows: Iterable[tuple[int, Tensor, Tensor]] = self._windows(after_step, rngs)
+            if not self._outputs.is_cpu:
+                if not after_loss:
+                    windows = [(start, outputs.clone(), raws.clone()) for start, outputs, raws in windows]
+                windows = ((start, outputs.cpu(), raws.cpu()) for start, outputs, raws in windows)
+            for start, outputs, raws in windows:
+                if self._loaded != start:
+                    self._load_window(start)
+                count = min(self._length, self.steps - start)
+                losses, portions = self._losses[count](outputs, raws), all_portions[start : start + count]
+                total += np.add.reduce(losses * portions, where=portions > 0)
+                if start == 0:
+                    self.first_losses = losses[0]
+                if after_loss and after_loss(start, losses[0], total / all_portions[: start + 1].sum(0)):
+                    break
         return total
 
     def _windows(
@@ -213,22 +195,15 @@ class Sweep:
 
     def predicted(self) -> list[Predicted]:
         """From the latest run, which must not have been shuffled."""
-        tensors, width, each = self.tensors, self._batches.width, []
+        tensors, width, results = self.tensors, self._batches.width, []
         etas = torch.cat(self._etas or [])[:, :, :width].transpose(0, 1).flatten(1, 2)
         parameters = tensors.family.parameters(self._raws[0].cpu().double(), tensors.units(self._parts))
         for k, rows in enumerate(self.rows):
-            own = {name: value[k : k + 1] for name, value in parameters.items()}
+            values = {name: value[k : k + 1] for name, value in parameters.items()}
+            y = tensors.user_targets.numpy().T[rows]
             weights = None if tensors.row_weights is None else tensors.row_weights.numpy().T[rows]
-            each.append(
-                Predicted(etas[k : k + 1, : len(rows)], own, tensors.user_targets.numpy().T[rows], weights)
-            )
-        return each
-
-    def standardized_loss(self) -> Tensor:
-        """The loss of the first batch in the units of the gradients, for a sweep that has only that batch."""
-        family, n_targets = self.tensors.family, len(self._user_targets)
-        y, shares = (tensor[:, 0].permute(1, 2, 0) for tensor in (self._targets[:n_targets], self._shares))
-        return family.loss(self._outputs[0].mT, y, shares, family.parameters(self._raws[0]))
+            results.append(Predicted(etas[k : k + 1, : len(rows)], values, y, weights))
+        return results
 
     def _load_window(self, start: int) -> None:
         rows = self._batches.order[:, start : start + self._length].swapaxes(0, 1)
@@ -244,7 +219,7 @@ class Sweep:
         """Each member draws for its own batch width, so its neighbours' padding does not move its stream."""
         noise = self._noise.numpy()
         units = noise.shape[2]
-        for member, (rng, width) in enumerate(zip(rngs, self._own_widths, strict=True)):
+        for member, (rng, width) in enumerate(zip(rngs, self._widths, strict=True)):
             bits = rng.bit_generator.random_raw((count, math.ceil(units * width / 4))).view(np.int16)
             noise[:count, member, :, :width] = bits[:, : units * width].reshape(count, units, width)
         if not self._placed_noise.is_cpu:
@@ -255,7 +230,7 @@ class Sweep:
         if self._from_backward:
             return lambda outputs, raws: outputs.numpy().astype(float).reshape(count, -1)
         family, units, etas = self.tensors.family, self.tensors.units([*self._parts] * count), self._etas
-        shift, scale = (torch.from_numpy(each[:, None]) for each in (units.shift, units.scale))
+        shift, scale = (torch.from_numpy(values[:, None]) for values in (units.shift, units.scale))
         y, shares = (
             t[:, :count].flatten(1, 2).permute(1, 2, 0) for t in (self._user_targets, self._user_shares)
         )
