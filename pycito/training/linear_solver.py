@@ -18,21 +18,31 @@ _MOST_PRECONDITIONED = 3000  # columns; with more, inverting their Gram matrix c
 
 
 class MeanLoss:
-    """A family's weighted mean loss on fixed rows. `y`, `weights` and each `eta` are shaped (column, row)."""
+    """A family's weighted mean loss on fixed rows, as a function of `eta` (1, row, output) and of `raw`.
 
-    def __init__(self, family: Family, y: Tensor, weights: Tensor) -> None:
-        self.family, self._y = family, y.T[None]
+    `y` and `weights` are shaped (column, row). With `units`, `y` and `eta` are in the user's units.
+    """
+
+    def __init__(self, family: Family, y: Tensor, weights: Tensor, units: Units | None = None) -> None:
+        self.family, self._y, self._units = family, y.T[None], units
         self._share = (weights / weights.mean(0).sum().clamp(min=1e-300)).to(y).T[None]
+        self._latest: bytes | None = None
 
-    def __call__(self, eta: Tensor, raw: np.ndarray, units: Units | None = None) -> float:
-        parameters = self.family.parameters(_like(eta, raw[None]), units) if raw.size else {}
-        return float(self.family.loss(eta.T[None], self._y, self._share, parameters))
+    def __call__(self, eta: Tensor, raw: np.ndarray) -> float:
+        self._set_parameters(raw)
+        return float(self.family.loss(eta, self._y, self._share, self._parameters))
 
     def slopes(self, eta: Tensor, raw: np.ndarray) -> tuple[Tensor, np.ndarray]:
         """The gradients by `eta` and by the raw loss parameters."""
-        by_eta, by_raw = torch.empty_like(eta), eta.new_empty(1, raw.size)
-        self.family.backward(eta.T[None], self._y, self._share, _like(eta, raw[None]), by_eta.T[None], by_raw)
-        return by_eta, by_raw.cpu().numpy()[0]
+        self._set_parameters(raw)
+        by_eta, by_raw = torch.empty_like(eta), torch.empty_like(self._raw)
+        self.family.backward(eta, self._y, self._share, self._raw, by_eta, by_raw)
+        return by_eta, _array(by_raw)[0]
+
+    def _set_parameters(self, raw: np.ndarray) -> None:
+        if raw.tobytes() != self._latest:  # they often stay the same, and cost as much as a small loss
+            self._latest, self._raw = raw.tobytes(), _like(self._y, raw[None].copy())
+            self._parameters = self.family.parameters(self._raw, self._units)
 
 
 class LinearTerm:
@@ -41,15 +51,18 @@ class LinearTerm:
     def __init__(self, x: Tensor, cells: np.ndarray, ridge: np.ndarray | float = 0.0) -> None:
         self._x, self.cells, self.ridge, self._inverse_gram = x, cells, ridge, None
         if x.shape[1] <= _MOST_PRECONDITIONED:
-            self._inverse_gram = inverse_gram(x.cpu().numpy().astype(float, copy=False), ridge)
+            self._inverse_gram = inverse_gram(_array(x).astype(float, copy=False), ridge)
 
     def value(self, flat: np.ndarray) -> Tensor:
         """What the term adds to `eta`."""
-        return _product(_like(self._x, flat[self.cells]), self._x.T)
+        if self._x.is_cpu:  # NumPy's calls cost less, and its BLAS is faster
+            return torch.from_numpy((flat[self.cells] @ self._x.numpy().T).T[None])
+        return (self._x @ _like(self._x, flat[self.cells].T))[None]
 
     def backward(self, flat: np.ndarray, slopes: Tensor, gradient: np.ndarray) -> None:
         """Fill its cells of `gradient`, given the gradient by `eta`."""
-        gradient[self.cells] = _product(slopes, self._x).cpu().numpy()
+        x = self._x
+        gradient[self.cells] = slopes.numpy()[0].T @ x.numpy() if x.is_cpu else _array(slopes[0].T @ x)
 
     def precondition(self, vector: np.ndarray) -> None:
         """Multiply its cells by a guess at the inverse Hessian."""
@@ -69,12 +82,14 @@ class EmbeddingTerm:
         self.cells = np.vstack([table, coefficients]) if train else coefficients
 
     def value(self, flat: np.ndarray) -> Tensor:
-        return _like(self._like, flat[self._coefficients] @ flat[self._table].T).index_select(1, self._codes)
+        by_level = flat[self._table] @ flat[self._coefficients].T
+        return _like(self._like, by_level).index_select(0, self._codes)[None]
 
     def backward(self, flat: np.ndarray, slopes: Tensor, gradient: np.ndarray) -> None:
-        by_level = slopes.new_zeros(len(slopes), len(self._table)).index_add_(1, self._codes, slopes).cpu()
-        gradient[self._coefficients] = by_level.numpy() @ flat[self._table]
-        gradient[self._table] = by_level.numpy().T @ flat[self._coefficients]
+        totals = slopes.new_zeros(len(self._table), slopes.shape[2])
+        by_level = _array(totals.index_add_(0, self._codes, slopes[0]))
+        gradient[self._coefficients] = by_level.T @ flat[self._table]
+        gradient[self._table] = by_level @ flat[self._coefficients]
 
     def precondition(self, vector: np.ndarray) -> None:
         pass
@@ -108,13 +123,8 @@ class LinearSolver:
 
     @property
     def eta(self) -> Tensor:
-        """The offset plus the terms, shaped (output, row)."""
+        """The offset plus the terms, shaped (1, row, output)."""
         return self._search.point.extra
-
-    @property
-    def loss(self) -> float:
-        """With the penalty."""
-        return self._search.point.loss
 
     def iterate(self) -> bool:
         """Take one step. Returns whether the solver has converged."""
@@ -150,6 +160,5 @@ def _like(tensor: Tensor, values: np.ndarray) -> Tensor:
     return torch.from_numpy(values).to(tensor)
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    """NumPy's BLAS is the faster one on the CPU."""
-    return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()

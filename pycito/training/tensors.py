@@ -107,11 +107,11 @@ class TrainingTensors:
         return torch.from_numpy(self.first_rows[part] + rows.astype(np.int64))
 
     def responses(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The standardised targets and offset of these rows, and their weights; each is (column, row)."""
-        y, offset = self.targets[:, rows].tensor_split([len(self.user_targets)])
+        """The standardised targets (target, row), offset (1, row, output) and weights of some rows."""
+        y, offset = self.targets.index_select(1, rows.to(self.device)).tensor_split([len(self.user_targets)])
         ones = self.user_targets.new_ones(1, len(rows))
         weights = ones if self.row_weights is None else self.row_weights[:, rows]
-        return y, offset if len(offset) else y.new_zeros(1, 1), weights
+        return y, offset.T[None] if len(offset) else y.new_zeros(()), weights
 
     def array_outputs(self, weights: Tensor, rows: Tensor) -> ArrayOutputs:
         """What the array towers give for these training rows."""

@@ -165,10 +165,8 @@ def test_a_cycle_shorter_than_the_fit_is_refused(rows):
 @pytest.mark.parametrize("name", ["adam", "adadelta"])
 def test_moments_of_dead_units_never_get_subnormal(name):
     weights, gradients, moments = torch.ones(1, 16), torch.ones(1, 16), torch.zeros(2, 1, 16)
-    buffers, optimizer = (
-        OptimizerBuffers(weights, gradients, moments, torch.ones(16), 0),
-        config_optimizer(name),
-    )
+    buffers = OptimizerBuffers(weights, gradients, moments, torch.ones(16), 0)
+    optimizer = config_optimizer(name)
     for _ in range(1200):
         optimizer.step(buffers, 0.01)
         gradients.zero_()

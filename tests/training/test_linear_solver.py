@@ -25,7 +25,7 @@ def test_a_ridge_with_an_offset_and_weights_has_its_closed_form(rows, squares):
     x, offset = np.c_[rows["a"], rows["b"], np.ones(len(rows))], rows["a"].to_numpy() ** 2
     flat, ridge = np.zeros(5), np.array([0.5, 2, 0])
     term = LinearTerm(torch.tensor(x), np.array([[4, 1, 2]]), ridge)
-    LinearSolver(squares, torch.tensor(offset)[None], [term], flat, NO_RAW, 1e-14).solve(100)
+    LinearSolver(squares, torch.tensor(offset)[None, :, None], [term], flat, NO_RAW, 1e-14).solve(100)
     weighted = 2 * x.T * (rows["w"] / rows["w"].sum()).to_numpy()
     expected = np.linalg.solve(weighted @ x + np.diag(ridge), weighted @ (rows["y"].to_numpy() - offset))
     assert_close(flat, [0, *expected[1:], 0, expected[0]], 1e-6)
@@ -33,7 +33,7 @@ def test_a_ridge_with_an_offset_and_weights_has_its_closed_form(rows, squares):
 
 def test_a_fixed_table_is_a_design_column(rows, squares):
     codes, table = np.arange(len(rows)) % 3, np.array([1.0, -2, 0.5])
-    flat, offset = np.r_[table, 0], torch.zeros(1, 1, dtype=torch.float64)
+    flat, offset = np.r_[table, 0], torch.zeros((), dtype=torch.float64)
     term = EmbeddingTerm(torch.tensor(codes), np.arange(3)[:, None], np.array([[3]]), False, offset)
     LinearSolver(squares, offset, [term], flat, NO_RAW, 1e-14).solve(100)
     assert_close(flat, [*table, *sm.WLS(rows["y"], table[codes], rows["w"]).fit().params], 1e-6)

@@ -96,9 +96,9 @@ def test_a_cancelled_candidate_that_ends_up_best_is_finished(rows, monkeypatch):
 
 
 def test_folds_and_like_candidates_are_one_stack_and_threads_change_nothing(rows, monkeypatch):
-    sizes, run = [], loop.Run
+    sizes, run = [], loop.ChunkRunner
     monkeypatch.setattr(
-        loop, "Run", lambda chunk, *rest: sizes.append(len(chunk.members)) or run(chunk, *rest)
+        loop, "ChunkRunner", lambda chunk, *rest: sizes.append(len(chunk.members)) or run(chunk, *rest)
     )
     settings = {"optimizer": "adam", "lr": tune(), "lambda_": tune()}
     serial = quick("y ~ a", rows, **settings, tuning=config_tuning(steps=4, cancel=False, parallel=1))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pycito.families import heads_of, trades_off
 from pycito.fitting.recipe import choices
-from pycito.memory import CACHE_CELLS
+from pycito.memory import CACHE_CELLS, runs
 from pycito.threads import available_threads, run_all
 from pycito.training.linear_solver import LinearSolver, LinearTerm, MeanLoss
 from pycito.training.member import Member
@@ -50,15 +50,15 @@ def _fit_path(tensors: TrainingTensors, member: Member, flat: np.ndarray) -> Non
     tolerance, earlier = _TOLERANCE / n_rows, max(1, member.earlier_rows / n_rows)
     for head in heads_of(tensors.family):
         loss = MeanLoss(head.family, y[head.targets], head.weights(row_weights.T).T)
-        cells, raw = linear[head.outputs], np.r_[net.loss_parameters][head.raw]
+        cells, raw = linear[head.outputs], np.arange(net.size)[net.loss_parameters][head.raw]
         solved = np.zeros(net.size)  # the change of the linear term, and the loss parameters themselves
         solved[raw] = flat[raw]
 
         ridge = np.full(x.shape[1], earlier - 1.0)  # few new rows must not outvote those behind the path
-        dispersion = _dispersion(loss, output[head.outputs], solved[raw])
+        dispersion = _dispersion(loss, output[..., head.outputs], solved[raw])
         ridge[:n_columns] += choices.linear_path_ridge(n_rows, n_columns, dispersion)
         terms = [LinearTerm(x, cells, ridge)]
-        solver = LinearSolver(loss, output[head.outputs], terms, solved, raw, tolerance, fit_raw=False)
+        solver = LinearSolver(loss, output[..., head.outputs], terms, solved, raw, tolerance, fit_raw=False)
         solver.solve(_ITERATIONS)
         eta = solver.eta
         if np.isclose(loss(eta + 1, solved[raw]), loss(eta, solved[raw]), rtol=1e-9, atol=0):
@@ -71,21 +71,23 @@ def _fit_path(tensors: TrainingTensors, member: Member, flat: np.ndarray) -> Non
 
 
 def _design_and_output(tensors: TrainingTensors, rows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """In float64, the linear term's columns (row, column) and the network's output (output, row)."""
-    net, designs, outputs = tensors.net, [], []
-    for some in rows.split(max(256, CACHE_CELLS // net.widest)):
-        x, codes = tensors.x.index_select(0, some.to(tensors.device)).cpu(), tensors.codes[some].cpu()
-        designs.append(torch.cat([x[:, : net.n_design], x[:, -1:]], 1)[:, : net.n_design + net.maps[-1].bias])
+    """In float64, the linear term's columns (row, column) and the network's output (1, row, output)."""
+    net, outputs = tensors.net, []
+    design = np.ones((len(rows), net.n_design + net.maps[-1].bias))
+    for some in runs(len(rows), max(256, CACHE_CELLS // net.widest)):
+        batch = rows[some]
+        x, codes = (t.index_select(0, batch.to(t.device)).cpu() for t in (tensors.x, tensors.codes))
+        design[some, : net.n_design] = x.numpy()[:, : net.n_design]
         outputs.append(
-            net.forward(weights, x[:, : net.n_inputs], codes, tensors.array_outputs(weights, some))
+            net.forward(weights, x[:, : net.n_inputs], codes, tensors.array_outputs(weights, batch))
         )
-    return torch.cat(designs).double(), torch.cat(outputs, 1)[0].T.double().contiguous()
+    return torch.from_numpy(design), torch.cat(outputs, 1).double()
 
 
 def _dispersion(loss: MeanLoss, eta: Tensor, raw: np.ndarray) -> float:
     """How much noisier the rows are than the loss assumes, as with overdispersed counts."""
-    nudge = _NUDGE * np.random.default_rng(0).choice([-1.0, 1.0], eta.shape)
-    moved = (eta - torch.from_numpy(nudge), eta, eta + torch.from_numpy(nudge))
+    nudge = _NUDGE * np.random.default_rng(0).choice([-1.0, 1.0], eta.shape[::-1]).T
+    moved = (torch.from_numpy(eta.numpy() + side * nudge) for side in (-1, 0, 1))
     below, at, above = (loss.slopes(point, raw)[0].numpy() for point in moved)
     ratio = np.square(at).sum() / (np.vdot(above - below, nudge) / (2 * _NUDGE**2))
     return float(ratio) * eta.shape[1] * loss.family.n_terms if np.isfinite(ratio) else 0.0

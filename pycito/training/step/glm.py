@@ -24,13 +24,15 @@ class GLMTrainer:
         self._tensors, self._member, self._weights = tensors, member, weights
         self._flat, cells = member.weights.astype(float), np.arange(net.size)
         y, offset, row_weights = tensors.responses(rows)
-        self._user_loss = MeanLoss(family, tensors.user_targets[:, rows], row_weights)
+        units = tensors.levels[member.part].scaling.units
+        self._shift, self._scale = torch.from_numpy(units.shift), torch.from_numpy(units.scale)
+        self._user_loss = MeanLoss(family, tensors.user_targets.index_select(1, rows), row_weights, units)
         linear, placed = net.linear_term, rows.to(tensors.device)
         terms: list[LinearTerm | EmbeddingTerm] = [
             LinearTerm(tensors.x[:, : linear.shape[1]].index_select(0, placed), linear)
         ]
-        for j, (table, units) in enumerate(zip(net.tables, net.embedded_units, strict=True)):
-            codes, coefficients = tensors.codes[placed, j], net.maps[0].of(cells)[:, units]
+        for j, (table, dims) in enumerate(zip(net.tables, net.embedded_units, strict=True)):
+            codes, coefficients = tensors.codes[placed, j], net.maps[0].of(cells)[:, dims]
             terms.append(EmbeddingTerm(codes, table.of(cells), coefficients, net.embeddings[j].train, y))
         tolerance = max(family.tolerance, 10 * float(np.finfo(tensors.dtype).eps))
         loss, raw = MeanLoss(family, y, row_weights), cells[net.loss_parameters]
@@ -41,11 +43,9 @@ class GLMTrainer:
         """The training loss in the user's units, and NaN for the rate."""
         if self._solver.iterate():
             self._member.status, self._member.epochs_left = CONVERGED, 1
-        tensors, units = self._tensors, self._tensors.levels[self._member.part].scaling.units
-        self._weights.copy_(tensors.tensor(self._flat))
-        shift, scale = (torch.from_numpy(values[:, None]) for values in (units.shift, units.scale))
-        eta = torch.addcmul(shift, self._solver.eta.cpu(), scale)
-        self.first_losses = np.array([self._user_loss(eta, self._flat[tensors.net.loss_parameters], units)])
+        self._weights.copy_(self._tensors.tensor(self._flat))
+        eta = torch.addcmul(self._shift, self._solver.eta.cpu(), self._scale)
+        self.first_losses = np.array([self._user_loss(eta, self._flat[self._tensors.net.loss_parameters])])
         return self.first_losses, [math.nan]
 
     def store(self) -> None:
