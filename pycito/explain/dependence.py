@@ -3,8 +3,6 @@
 Array inputs take part through their leading components.
 """
 
-from __future__ import annotations
-
 from itertools import combinations
 
 import numpy as np
@@ -12,45 +10,36 @@ import numpy as np
 from pycito.explain.components import array_components
 from pycito.explain.explainer import Explainer
 from pycito.explain.moments import group_means, standardised
-from pycito.explain.rows import Rows
+from pycito.formula import Columns
 
 MOST_DUMMIES, _SKETCH_WIDTH = 32, 8
 MOST_WITH_BENDS, _MOST_WITH_PRODUCTS = 100, 20  # variables
 _BENDS = (0.1, 0.3, 0.5, 0.7, 0.9)  # quantiles
 _MOST_TERMS = 40
 ROUNDING = 1e-3  # of a standard deviation
-_LEARNING_CELLS, _FEWEST_LEARNING_ROWS, _MOST_LEARNING_ROWS = 2**23, 500, 5000
+_SAMPLED_VALUES, _FEWEST_ROWS, _MOST_ROWS = 2**23, 500, 5000  # of the sample on which terms are chosen
 
 
 class Dependence:
-    """Terms are chosen by forward selection, on a sample of the rows."""
+    """A regression of each variable on the others, whose terms forward selection chooses on a sample."""
 
     def __init__(
-        self,
-        explainer: Explainer,
-        rows: Rows,
-        blocks: np.ndarray | None,
-        rng: np.random.Generator,
-        with_arrays: bool = True,
+        self, explainer: Explainer, columns: Columns, blocks: np.ndarray | None, rng: np.random.Generator
     ) -> None:
-        self._explainer, self._columns, self._blocks, self._rng = explainer, rows.columns, blocks, rng
-        self._many_levels = [
-            name
-            for name, levels in explainer.levels(list(explainer.inputs)).items()
-            if len(levels) > MOST_DUMMIES
-        ]
+        self._explainer, self._columns, self._blocks, self._rng = explainer, columns, blocks, rng
+        self._many_levels = [n for n, levels in explainer.levels().items() if len(levels) > MOST_DUMMIES]
         # A term is the product of two features, of which the first is a constant.
-        features, owners = [np.ones((1, len(rows)), np.float32)], [-1]
+        features, owners = [np.ones((1, len(columns)), np.float32)], [-1]
         linear: list[int] = []
         bends: list[int] = []
-        for j, name in enumerate(explainer.inputs):
+        for j, name in enumerate(explainer.covariates):
             if name not in self._many_levels:
-                own = self.features(name)
-                linear += [len(owners)] if explainer.smooth([name]) or len(own) == 2 else []
-                bends += range(len(owners) + 1, len(owners) + len(own)) if explainer.smooth([name]) else []
-                features.append(own.astype(np.float32))
-                owners += [j] * len(own)
-        for components in array_components(explainer, rows.columns) if with_arrays else ():
+                added, is_smooth = self.features(name), bool(explainer.smooth([name]))
+                linear += [len(owners)] if is_smooth or len(added) == 2 else []
+                bends += range(len(owners) + 1, len(owners) + len(added)) if is_smooth else []
+                features.append(added.astype(np.float32))
+                owners += [j] * len(added)
+        for components in array_components(explainer, columns) if columns.arrays else ():
             bends += range(len(owners), len(owners) + len(components))  # no linear path settles them either
             features.append(components)
             owners += [-1] * len(components)
@@ -59,25 +48,26 @@ class Dependence:
         self._terms = np.array([*((0, at) for at in range(1, len(owners))), *products], int).reshape(-1, 2)
         self._owners = np.array(owners)[self._terms]
         self._curved = (self._terms[:, 0] > 0) | np.isin(self._terms[:, 1], bends)
-        self._position = {name: j for j, name in enumerate(explainer.inputs)}
+        self._position = {name: j for j, name in enumerate(explainer.covariates)}
 
-        size = np.clip(
-            _LEARNING_CELLS // max(len(self._terms), 1), _FEWEST_LEARNING_ROWS, _MOST_LEARNING_ROWS
-        )
-        self._learning = np.sort(self._rng.permutation(len(rows))[:size])
+        size = np.clip(_SAMPLED_VALUES // max(len(self._terms), 1), _FEWEST_ROWS, _MOST_ROWS)
+        self._learning = np.sort(self._rng.permutation(len(columns))[:size])
         sample = self._basis[:, self._learning]
         self._candidates = sample[self._terms[:, 0]] * sample[self._terms[:, 1]]
         self._candidates -= self._candidates.mean(1, keepdims=True)
+        self._norms = np.einsum("ij,ij->i", self._candidates, self._candidates)
 
     def features(self, name: str) -> np.ndarray:
         """Shaped (feature, row): indicators of levels, or the standardised number and then its hinges."""
-        each, x = self._explainer.inputs[name], self._columns[name]
-        if each.levels is not None:
+        covariate, x = self._explainer.covariates[name], self._columns[name]
+        if covariate.levels is not None:
             if name in self._many_levels:
-                return self._rng.standard_normal((_SKETCH_WIDTH, len(each.levels) + 1))[:, each.positions(x)]
-            return (each.positions(x) == np.arange(len(each.levels))[:, None]).astype(float)
+                return self._rng.standard_normal((_SKETCH_WIDTH, len(covariate.levels) + 1))[
+                    :, covariate.positions(x)
+                ]
+            return (covariate.positions(x) == np.arange(len(covariate.levels))[:, None]).astype(float)
         z = standardised(x)[0]
-        if len(self._explainer.inputs) > MOST_WITH_BENDS:
+        if len(self._explainer.covariates) > MOST_WITH_BENDS:
             return z[None]
         return np.stack([z, z * z, *(np.maximum(z - knot, 0) for knot in np.unique(np.quantile(z, _BENDS)))])
 
@@ -88,7 +78,7 @@ class Dependence:
         fitted = coefficients @ terms
         for other in self._many_levels:
             if other != name:
-                levels = self._explainer.inputs[other].positions(self._columns[other])
+                levels = self._explainer.covariates[other].positions(self._columns[other])
                 fitted += _level_effects(targets - fitted, levels)
         return fitted, bool(self._curved[chosen].any())
 
@@ -97,19 +87,17 @@ class Dependence:
         z = standardised(self._columns[name])[0]
         chosen, terms, (coefficients,) = self._regression(name, z[None])
         needed = np.array(chosen, int)[np.abs(coefficients) * terms.std(1) > 10 * ROUNDING]
+        if not self._curved[needed].any():
+            return []
         # Measured row by row, since one far row would make all others look like rounding.
         distances = np.abs(z - np.median(z))
         unit = np.median(distances[distances > 0]) if distances.any() else 0
         is_exact = np.quantile(np.abs(z - coefficients @ terms), 0.99) < 3 * ROUNDING * unit
-        if not is_exact or not self._curved[needed].any():
-            return []
-        return [other for other, j in self._position.items() if j in self._owners[needed]]
+        return [other for other, j in self._position.items() if is_exact and j in self._owners[needed]]
 
     def _regression(self, name: str, targets: np.ndarray) -> tuple[list[int], np.ndarray, np.ndarray]:
         """The chosen terms, their values (term, row) and their coefficients (target, term)."""
-        allowed = (self._owners != self._position[name]).all(1)
-        learning = targets[:, self._learning]
-        chosen = _select(self._candidates, allowed, learning, self._independent_rows(learning))
+        chosen = self._select((self._owners != self._position[name]).all(1), targets[:, self._learning])
         first, second = self._terms[chosen].T
         terms = self._basis[first] * self._basis[second].astype(float)
         terms -= terms.mean(1, keepdims=True)
@@ -123,35 +111,31 @@ class Dependence:
         means, sizes, _ = group_means(targets, self._blocks[self._learning])
         return rows / max(1, (np.square(means) * sizes).sum() / total * rows / len(sizes))
 
-
-def _select(
-    candidates: np.ndarray, allowed: np.ndarray, targets: np.ndarray, independent_rows: float
-) -> list[int]:
-    """Add the term that explains most, while that is more than the best of so many would by chance."""
-    penalty = max(np.log(independent_rows), 2 * np.log(max(allowed.sum(), 1))) + 2 * (len(targets) > 2)
-    residuals = targets.astype(np.float32)
-    total = np.square(residuals).sum()
-    norms = np.einsum("ij,ij->i", candidates, candidates)
-    unexplained = norms.copy()
-    directions = np.zeros((0, candidates.shape[1]), np.float32)
-    chosen: list[int] = []
-    while len(chosen) < min(_MOST_TERMS, independent_rows / 4):
-        usable = allowed & (unexplained > 1e-4 * norms)
-        gains = np.square(candidates @ residuals.T) / np.where(usable, unexplained, np.inf)[:, None]
-        left = np.square(residuals).sum(1)
-        if not usable.any() or left.sum() <= 1e-8 * total:
-            break
-        shares = (gains / np.maximum(left, 1e-8 * total)).max(1)
-        best = int(shares.argmax())
-        if shares[best] < -np.expm1(-penalty / independent_rows):
-            break
-        direction = candidates[best] - directions @ candidates[best] @ directions
-        direction /= np.linalg.norm(direction)
-        residuals -= np.outer(residuals @ direction, direction)
-        unexplained -= np.square(candidates @ direction)
-        directions = np.vstack([directions, direction])
-        chosen.append(best)
-    return chosen
+    def _select(self, allowed: np.ndarray, targets: np.ndarray) -> list[int]:
+        """Add the term that explains most, while that is more than the best of so many would by chance."""
+        candidates, independent_rows = self._candidates, self._independent_rows(targets)
+        penalty = max(np.log(independent_rows), 2 * np.log(max(allowed.sum(), 1))) + 2 * (len(targets) > 2)
+        residuals = targets.astype(np.float32)
+        total, unexplained = np.square(residuals).sum(), self._norms.copy()
+        directions = np.zeros((0, candidates.shape[1]), np.float32)
+        chosen: list[int] = []
+        while len(chosen) < min(_MOST_TERMS, independent_rows / 4):
+            usable = allowed & (unexplained > 1e-4 * self._norms)
+            gains = np.square(candidates @ residuals.T) / np.where(usable, unexplained, np.inf)[:, None]
+            left = np.square(residuals).sum(1)
+            if not usable.any() or left.sum() <= 1e-8 * total:
+                break
+            shares = (gains / np.maximum(left, 1e-8 * total)).max(1)
+            best = int(shares.argmax())
+            if shares[best] < -np.expm1(-penalty / independent_rows):
+                break
+            direction = candidates[best] - directions @ candidates[best] @ directions
+            direction /= np.linalg.norm(direction)
+            residuals -= np.outer(residuals @ direction, direction)
+            unexplained -= np.square(candidates @ direction)
+            directions = np.vstack([directions, direction])
+            chosen.append(best)
+        return chosen
 
 
 def _level_effects(residuals: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from pycito.explain.variables import Input
+from pycito.explain.variables import Covariate
 from pycito.families import heads_of
 from pycito.formula import Columns
 from pycito.inference.uncertainty import Uncertainty
 from pycito.memory import runs
 from pycito.nets.predictor import Predictor
+
+ByName = dict[str, np.ndarray]  # an array for each variable
+
+_FAR_INPUT = 100  # in the units that the network sees
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +31,7 @@ class Explainer:
     """
 
     predictor: Predictor
-    inputs: dict[str, Input]
+    covariates: dict[str, Covariate]
     uncertainty: Uncertainty
     seed: int
     separated: np.ndarray | bool = False
@@ -41,17 +45,25 @@ class Explainer:
         """The same networks in float64, for derivatives and small differences."""
         return replace(self, predictor=replace(self.predictor, weights=self.predictor.weights.double()))
 
-    def first(self, members: int) -> Explainer:
-        return replace(self, predictor=self.predictor.select(slice(members)))
+    def for_wide_steps(self, columns: Columns) -> Explainer:
+        """The networks in the faster float32, unless a far row's rounding would drown even a wide step."""
+        inputs = (self.predictor.inputs(design.x) for _, design in self.predictor.chunks(columns))
+        is_cheap = self.predictor.weights.itemsize == 4 or self.predictor.net.is_linear
+        if is_cheap or any((x.abs() > _FAR_INPUT).any() for x in inputs):
+            return self
+        return replace(self, predictor=replace(self.predictor, weights=self.predictor.weights.float()))
+
+    def n_responses(self, scale: str) -> int:
+        return len(self.predictor.names(scale))
 
     def separated_on(self, scale: str) -> np.ndarray:
         """For each output on `scale`, whether it is flat at the rows because its class is separated."""
-        return np.full(len(self.predictor.names(scale)), self.separated if scale == "response" else False)
+        return np.full(self.n_responses(scale), self.separated if scale == "response" else False)
 
     @property
     def separated_links(self) -> np.ndarray:
         """The same classes, for each output on the link scale."""
-        flags, separated = np.zeros(len(self.predictor.names("link")), bool), self.separated_on("response")
+        flags, separated = np.zeros(self.n_responses("link"), bool), self.separated_on("response")
         for head in heads_of(self.predictor.family):
             if separated[head.responses].any():
                 flags[head.outputs] = separated[head.responses]
@@ -60,14 +72,16 @@ class Explainer:
     @cached_property
     def numbers(self) -> list[str]:
         """The variables with one effect under their own name: a slope, or the change between two values."""
-        return [name for name, each in self.inputs.items() if each.levels is None or each.has_two_values]
+        return [covariate.name for covariate in self.covariates.values() if not covariate.has_contrasts]
 
-    def smooth(self, names: Sequence[str]) -> list[str]:
-        return [name for name in names if self.inputs[name].levels is None]
+    def smooth(self, names: Iterable[str] | None = None) -> list[str]:
+        """The variables that have a slope, among `names` or among all."""
+        return [n for n in (self.covariates if names is None else names) if self.covariates[n].levels is None]
 
-    def levels(self, names: Sequence[str]) -> dict[str, np.ndarray]:
-        """The levels of those variables that have no slope."""
-        return {name: levels for name in names if (levels := self.inputs[name].levels) is not None}
+    def levels(self, names: Iterable[str] | None = None) -> ByName:
+        """The levels of the others."""
+        names = self.covariates if names is None else names
+        return {name: levels for name in names if (levels := self.covariates[name].levels) is not None}
 
 
 def row_runs(columns: Columns, step: int) -> Iterator[tuple[slice, Columns]]:

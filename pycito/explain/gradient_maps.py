@@ -1,7 +1,5 @@
 """Integrated gradients: how much each value of a sample moves its prediction away from a baseline's."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,17 +8,18 @@ import torch
 from torch import Tensor
 
 from pycito.formula import Design
-from pycito.memory import runs
+from pycito.memory import CACHE_CELLS, runs
 from pycito.nets.predictor import Predictor
 from pycito.threads import on_all_cores
 
 TOLERANCE = 0.01  # of the change of the prediction
 _FIRST_STEPS, _MOST_STEPS = 32, 2048
 _NEGLIGIBLE = 0.01  # a smaller change, as a part of the map's absolute sum, is held to that instead
-_BATCH_CELLS = 2**19  # of a body's largest activation; autograd keeps all of them
 
 
 class Maps(NamedTuple):
+    """The gradient maps of some samples, with the predictions that they explain."""
+
     samples: np.ndarray  # (sample, channel, *spatial)
     values: np.ndarray  # likewise
     at_baseline: np.ndarray  # each sample's prediction, with the baseline in its place
@@ -38,8 +37,8 @@ def integrated_gradients(
 
     def integrate(row: int) -> None:
         with torch.inference_mode(False), torch.enable_grad():
-            own = design.take(slice(row, row + 1))
-            path = _Path(predictor, own, tower, baseline, samples[row], scale, int(responses[row]))
+            of_row = design.take(slice(row, row + 1))
+            path = _Path(predictor, of_row, tower, baseline, samples[row], scale, int(responses[row]))
             values[row], ends[:, row], settled[row] = path.integral()
 
     on_all_cores(integrate, range(len(samples)))
@@ -61,16 +60,13 @@ class _Path:
     def __post_init__(self) -> None:
         predictor, net = self.predictor, self.predictor.net
         self._tower, self._placed = net.on_arrays[self.tower]
-        self._array_outputs = (
-            predictor.array_outputs(self.design) if len(net.on_arrays) > 1 else [torch.empty(0)]
-        )
+        self._array_outputs = predictor.array_outputs(self.design) if len(net.on_arrays) > 1 else ()
         codes = torch.from_numpy(self.design.codes.copy())
         self._embedded = net.embedded(predictor.weights, predictor.inputs(self.design.x), codes)
         # Members share one pass through a fixed body, and otherwise take turns.
-        self._groups = runs(len(predictor), len(predictor) if self._tower.body.fixed else 1)
-        self._bodies = [
-            self._tower.body.bind(predictor.weights[own.start, self._placed.body]) for own in self._groups
-        ]
+        body, weights = self._tower.body, predictor.weights[:, self._placed.body]
+        groups = runs(len(predictor), len(predictor) if body.fixed else 1)
+        self._bodies = [(members, body.bind(weights[members.start])) for members in groups]
 
     def integral(self) -> tuple[np.ndarray, np.ndarray, bool]:
         """By the trapezoid rule, whose steps are halved until the map sums to the change."""
@@ -89,10 +85,10 @@ class _Path:
     def _along(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predictions at these shares of the way, and the sum of their gradients."""
         predictions, total = np.zeros(len(shares)), np.zeros(self.sample.shape)
-        for run in runs(len(shares), _BATCH_CELLS // self._tower.body.widest):
+        for run in runs(len(shares), CACHE_CELLS // self._tower.body.widest):
             points = self.baseline + np.multiply.outer(shares[run], self.sample - self.baseline)
             batch = torch.from_numpy(points).to(self.predictor.weights.dtype).requires_grad_()
-            for members, body in zip(self._groups, self._bodies, strict=True):
+            for members, body in self._bodies:
                 part = self._predict(members, body(self._tower.standardized(batch))) / len(self.predictor)
                 predictions[run] += part.detach().numpy()
                 total += torch.autograd.grad(part.sum(), batch)[0].sum(0).numpy()
@@ -100,14 +96,10 @@ class _Path:
 
     def _predict(self, members: slice, features: Tensor) -> Tensor:
         """Summed over these members."""
-        predictor, n_points = self.predictor.select(members), len(features)
-        own = self._placed.dense.run(predictor.weights, features.expand(len(predictor), -1, -1))
-        array_outputs = [
-            own if k == self.tower else each[members].expand(-1, n_points, -1)
-            for k, each in enumerate(self._array_outputs)
-        ]
-        output = predictor.net.output(
-            predictor.weights, self._embedded[members].expand(-1, n_points, -1), array_outputs
-        )
+        predictor, shape = self.predictor.select(members), (-1, len(features), -1)
+        weights, arrays = predictor.weights, [fixed[members].expand(shape) for fixed in self._array_outputs]
+        moved = self._placed.dense.run(weights, features.expand(len(predictor), -1, -1))
+        arrays[self.tower : self.tower + 1] = [moved]
+        output = predictor.net.output(weights, self._embedded[members].expand(shape), arrays)
         eta = predictor.to_link(output, self.design.offset)
         return predictor.on_scale(eta, self.scale)[..., self.response].sum(0)

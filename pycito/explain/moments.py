@@ -6,13 +6,14 @@ import numpy as np
 def standardised(x: np.ndarray) -> tuple[np.ndarray, float]:
     """With missing values at the mean; and the unit."""
     known = x[~np.isnan(x)]
-    if not len(known) or not np.ptp(known):
+    if not len(known) or not (span := np.ptp(known)):
         return np.zeros(len(x)), 1.0
-    z = np.nan_to_num((x - known.mean()) / np.ptp(known))
-    return z / z.std(), float(np.ptp(known) * z.std())
+    z = np.nan_to_num((x - known.mean()) / span)
+    deviation = z.std()
+    return z / deviation, float(span * deviation)
 
 
 def group_means(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Means shaped (target, group), the groups' sizes, and each row's position among the groups."""
     _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    return np.stack([np.bincount(codes, own) for own in values]) / sizes, sizes, codes
+    return np.stack([np.bincount(codes, target) for target in values]) / sizes, sizes, codes

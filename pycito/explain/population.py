@@ -1,6 +1,4 @@
-"""From a fit to what explanations need of it: the subject, the rows, and who held out which."""
-
-from __future__ import annotations
+"""From a fit to what explanations need of it: the explainer, the rows, and who held out which."""
 
 from dataclasses import replace
 
@@ -10,7 +8,7 @@ from pycito.data.resampling import Blocks, resamples
 from pycito.explain.estimability.separation import separated_responses
 from pycito.explain.explainer import Explainer
 from pycito.explain.rows import Rows, count_draws
-from pycito.explain.variables import describe_inputs
+from pycito.explain.variables import describe_covariates
 from pycito.fitting.fit import Fit
 from pycito.formula import Columns
 from pycito.inference.uncertainty import Uncertainty
@@ -24,12 +22,8 @@ def uncertainty_of(fit: Fit) -> Uncertainty:
 
 def explainer_of(fit: Fit, predictor: Predictor) -> Explainer:
     sample = fit.dataset.sample
-    explainer = Explainer(
-        predictor,
-        describe_inputs(predictor, sample.columns, bool(fit.members[0].earlier_rows)),
-        uncertainty_of(fit),
-        fit.options.seed,
-    )
+    covariates = describe_covariates(predictor, sample.columns, bool(fit.members[0].earlier_rows))
+    explainer = Explainer(predictor, covariates, uncertainty_of(fit), fit.options.seed)
     rows = Rows(sample.columns, _one_weight_per_row(sample.weights, len(sample)))
     return replace(explainer, separated=separated_responses(explainer, rows))
 
@@ -52,26 +46,22 @@ def fitted_rows(fit: Fit) -> tuple[Rows, np.ndarray]:
 def new_rows(fit: Fit, columns: Columns, weights: np.ndarray | None, blocks: np.ndarray | None) -> Rows:
     """New rows are a sample too, so each bootstrap member gets a resample of them."""
     rows = Rows(columns, _one_weight_per_row(weights, len(columns)))
-    if are_training_rows(fit, columns):
-        own = training_rows(fit)
-        return replace(own, columns=columns, weights=own.weights if weights is None else rows.weights)
+    if _are_the_same(columns, fit.dataset.sample.columns):
+        training = training_rows(fit)
+        return replace(training, columns=columns, weights=(training if weights is None else rows).weights)
     if not fit.options.rows.bootstrap:
         return rows
     if blocks is not None and len(np.unique(blocks)) == 1:  # within one block, only its rows can vary
         blocks = None
-    splits = resamples(
-        Blocks(np.arange(len(columns)), blocks), np.zeros(0, int), len(fit.used), fit.options.seed
-    )
+    resampled = Blocks(np.arange(len(columns)), blocks)
+    splits = resamples(resampled, np.zeros(0, int), len(fit.used), fit.options.seed)
     return replace(rows, counts=count_draws((split.train for split in splits), len(columns)))
 
 
-def are_training_rows(fit: Fit, columns: Columns) -> bool:
-    own = fit.dataset.sample.columns
-    same = (np.array_equal(columns[name], own[name], equal_nan=True) for name in own.predictors)
-    samples = (
-        source.fingerprint() == own.arrays[name].fingerprint() for name, source in columns.arrays.items()
-    )
-    return len(columns) == len(own) and all(same) and all(samples)
+def _are_the_same(columns: Columns, training: Columns) -> bool:
+    values = (np.array_equal(columns[name], training[name], equal_nan=True) for name in training.predictors)
+    samples = (columns.arrays[n].fingerprint() == training.arrays[n].fingerprint() for n in columns.arrays)
+    return len(columns) == len(training) and all(values) and all(samples)
 
 
 def held_out(fit: Fit, shared: bool) -> np.ndarray:

@@ -14,7 +14,7 @@ EVERY = slice(None)
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Complete rows.
+    """The complete rows that an explanation averages over, with their weights.
 
     Attributes
     ----------
@@ -52,12 +52,10 @@ class Rows:
         return np.sort(order[rank < max(4, size // self.n_groups)])
 
     def take(self, kept: np.ndarray) -> Rows:
-        return replace(
-            self,
-            columns=self.columns.take(kept),
-            weights=self.weights[kept],
-            counts=None if self.counts is None else self.counts[:, kept],
-            groups=None if self.groups is None else self.groups[kept],
+        counts = None if self.counts is None else self.counts[:, kept]
+        groups = None if self.groups is None else self.groups[kept]
+        return Rows(
+            self.columns.take(kept), self.weights[kept], counts, self.trained_on, groups, self.n_groups
         )
 
 
@@ -75,15 +73,19 @@ class Means:
         self, values: np.ndarray, shares: np.ndarray, groups: np.ndarray | None = None, items: slice = EVERY
     ) -> None:
         """`values` is (member, item, row, response) and `shares` (member or 1, row). NaN is left out."""
-        total, mass = _sums(values, shares, groups), None
+        present: np.ndarray | slice = EVERY
+        starts = None
+        if groups is not None:
+            order = np.argsort(groups)[np.count_nonzero(groups < 0) :]
+            values, shares, groups = values.take(order, 2), shares[:, order], groups[order]
+            starts = np.flatnonzero(np.diff(groups, prepend=-1))
+            present = groups[starts]
+        total, known = _sums(values, shares, starts), np.ones((1, 1, shares.shape[1], 1))
         if np.isnan(total).any():
             known = ~np.isnan(values) & (shares > 0)[:, None, :, None]
-            total, mass = _sums(np.where(known, values, 0), shares, groups), _sums(known, shares, groups)
-        present = EVERY if groups is None else np.unique(groups[groups >= 0])
+            total = _sums(np.where(known, values, 0), shares, starts)
         self._total[:, items, present] += total
-        self._mass[:, items, present] += (
-            _sums(np.ones((1, 1, shares.shape[1], 1)), shares, groups) if mass is None else mass
-        )
+        self._mass[:, items, present] += _sums(known, shares, starts)
 
     def result(self) -> np.ndarray:
         """NaN where no row counted."""
@@ -91,18 +93,16 @@ class Means:
             return self._total / self._mass
 
 
-def _sums(values: np.ndarray, shares: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """One sum for each of the groups that occur, in ascending order."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        if groups is None:
-            return shares[:, None, None] @ values
-        order = np.argsort(groups)[np.count_nonzero(groups < 0) :]
-        starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-        return np.add.reduceat((values * shares[:, None, :, None]).take(order, 2), starts, 2)
+@np.errstate(invalid="ignore", over="ignore")
+def _sums(values: np.ndarray, shares: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
+    """Weighted sums over all rows, or over those from each of `starts` to the next."""
+    if starts is None:
+        return shares[:, None, None] @ values
+    return np.add.reduceat(values * shares[:, None, :, None], starts, 2)
 
 
 class PopulationMeans:
-    """Each member's mean over its own resample, so that their spread includes the sampling of the rows."""
+    """Each member's mean over its resample, so that their spread includes the sampling of the rows."""
 
     def __init__(self, rows: Rows, members: int, items: int, responses: int) -> None:
         self._rows = rows

@@ -1,9 +1,6 @@
 """Reading the arguments that say what to explain: which variables, on which rows, in which groups."""
 
-from __future__ import annotations
-
 import numbers
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -31,13 +28,11 @@ def read_variables(given: Any, fit: Fit, pairs: bool) -> list[tuple[str, ...]]:
             return str(entry)
         if isinstance(entry, numbers.Integral):
             return known[check_count("variable", entry, 0, len(known) - 1)]
-        in_offset = str(entry) in fit.dataset.sample.columns.predictors
-        cause = (
-            "is only in an offset, which is not fitted."
-            if in_offset
-            else f"is not a predictor.{suggest(entry, known)}"
-        )
-        raise ArgumentError(f"variable={entry!r} {cause} The predictors are {_some(known)}.")
+        cause = f"is not a predictor.{suggest(entry, known)}"
+        if str(entry) in fit.dataset.sample.columns.predictors:
+            cause = "is only in an offset, which is not fitted."
+        listed = ", ".join(map(repr, known[:10])) + (", ..." if len(known) > 10 else "")
+        raise ArgumentError(f"variable={entry!r} {cause} The predictors are {listed}.")
 
     def read(entry: Any) -> tuple[str, ...]:
         if pairs and isinstance(entry, str) and entry not in fit.encoder.variables:
@@ -48,18 +43,11 @@ def read_variables(given: Any, fit: Fit, pairs: bool) -> list[tuple[str, ...]]:
         return names
 
     is_pair = pairs and isinstance(given, tuple) and len(given) == 2
-    entries = (
-        known if given is None else given if pd.api.types.is_list_like(given) and not is_pair else [given]
-    )
-    if not (chosen := list(dict.fromkeys(map(read, entries)))):
-        raise ArgumentError(
-            "variable names no predictor." if known else "This model has no predictors to draw."
-        )
-    return chosen
-
-
-def _some(names: Collection[str]) -> str:
-    return ", ".join(map(repr, list(names)[:10])) + ", ..." * (len(names) > 10)
+    if given is not None and (is_pair or not pd.api.types.is_list_like(given)):
+        given = [given]
+    if chosen := list(dict.fromkeys(map(read, known if given is None else given))):
+        return chosen
+    raise ArgumentError("variable names no predictor." if known else "This model has no predictors to draw.")
 
 
 def named_column(option: Any, frame: pd.DataFrame) -> bool:
@@ -97,7 +85,7 @@ def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "error") 
 def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> tuple[Rows, str, pd.Index]:
     """The rows with their groups, a name for the grouping, and each group's label."""
     is_short_list = isinstance(by, list | tuple) and 0 < len(by) < len(rows)
-    if is_short_list and all(isinstance(each, str) and each in fit.encoder.variables for each in by):
+    if is_short_list and all(isinstance(name, str) and name in fit.encoder.variables for name in by):
         raise ArgumentError(
             f"by takes one column, such as by={by[0]!r}. To group by several, pass one label per row: "
             f"by=data.groupby({list(by)!r}).ngroup()."
@@ -129,9 +117,8 @@ def _stored_column(fit: Fit, columns: Columns, name: str) -> pd.Index:
     if name in fit.encoder.variables:
         return fit.encoder.variables[name].to_labels(columns[name])
     if (response := fit.dataset.sample.response).label == name and response.levels is not None:
-        return pd.CategoricalIndex(
-            pd.Categorical.from_codes(response.values[:, 0].astype(int), response.levels)
-        )
+        codes = response.values[:, 0].astype(int)
+        return pd.CategoricalIndex(pd.Categorical.from_codes(codes, response.levels))
     raise ArgumentError(
         f"by={name!r} is not a predictor, and the model keeps no other columns."
         f"{suggest(name, fit.encoder.variables)} Pass the table as data, or one label per row as by."

@@ -1,7 +1,5 @@
 """The user's variables as explanations see them: with a slope, or with levels to compare."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -10,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from pycito.formula import Columns, Encoder, Variable
+from pycito.memory import RUN_CELLS
 from pycito.nets.predictor import Predictor
 
 _PROBED_ROWS = 3
-_PROBED_CELLS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Input:
-    """One variable.
+class Covariate:
+    """A variable of the user's table, with what the model does with it.
 
     Attributes
     ----------
@@ -61,9 +59,14 @@ class Input:
         return np.nan if self.variable.levels is None else -1
 
     @property
+    def has_contrasts(self) -> bool:
+        """Whether each level beside the reference has an effect. Any other variable has just one."""
+        return self.levels is not None and not self.has_two_values
+
+    @property
     def effect_labels(self) -> list[str]:
         """Its name, or a label for each level beside the reference."""
-        if self.levels is None or self.has_two_values:
+        if not self.has_contrasts:
             return [self.name]
         return [f"{self.name}[{label}]" for k, label in enumerate(self.labels) if k != self.reference]
 
@@ -76,9 +79,8 @@ class Input:
     def positions(self, values: np.ndarray) -> np.ndarray:
         """Each value's position among `levels`, and -1 where it is missing."""
         assert self.levels is not None
-        return np.where(
-            self.observed(values), (np.searchsorted(self.levels, values, "right") - 1).clip(0), -1
-        )
+        below = np.searchsorted(self.levels, values, "right") - 1
+        return np.where(self.observed(values), below.clip(0), -1)
 
     def show(self, values: np.ndarray) -> np.ndarray:
         """Values as the user knows them."""
@@ -87,7 +89,7 @@ class Input:
         return values if self.variable.kind == "number" else self.variable.to_labels(values).to_numpy(object)
 
 
-def describe_inputs(predictor: Predictor, columns: Columns, all_levels: bool) -> dict[str, Input]:
+def describe_covariates(predictor: Predictor, columns: Columns, all_levels: bool) -> dict[str, Covariate]:
     """`columns` are the training rows, so that levels and references are the same for any other rows.
 
     With `all_levels`, a factor keeps those that these rows lack, since earlier ones may have had them.
@@ -96,18 +98,16 @@ def describe_inputs(predictor: Predictor, columns: Columns, all_levels: bool) ->
     for name, variable in variables.items():
         for column in variable.columns:
             users[column].append(name)
-    in_offset, inputs = _offset_variables(predictor, columns), {}
+    in_offset, covariates = _offset_variables(predictor, columns), {}
     for name, variable in variables.items():
         related = tuple(dict.fromkeys([name, *(other for at in variable.columns for other in users[at])]))
         as_it_is = [predictor.encoder.column_names[at] for at in variable.columns] == [name]
-        plain = Input(variable, related, name in in_offset, not as_it_is or name in in_offset)
-        has_slope = variable.smooth and variable.levels is None and variable.embedding is None
-        inputs[name] = (
-            _as_number(plain, columns[name])
-            if has_slope
-            else _with_levels(predictor, plain, columns, all_levels)
-        )
-    return inputs
+        plain = Covariate(variable, related, name in in_offset, not as_it_is or name in in_offset)
+        if variable.smooth and variable.levels is None and variable.embedding is None:
+            covariates[name] = _as_number(plain, columns[name])
+        else:
+            covariates[name] = _with_levels(predictor, plain, columns, all_levels)
+    return covariates
 
 
 def varied(
@@ -129,24 +129,24 @@ def _offset_variables(predictor: Predictor, columns: Columns) -> set[str]:
     encoder = predictor.encoder
     if not encoder.variables or encoder.design(columns.take(slice(1))).offset is None:
         return set()
-    own = np.arange(len(encoder.variables))
+    rows = np.arange(len(encoder.variables))
     gaps = {
-        name: np.where(own == j, np.nan if variable.levels is None else -1, columns[name][0])
+        name: np.where(rows == j, np.nan if variable.levels is None else -1, columns[name][0])
         for j, (name, variable) in enumerate(encoder.variables.items())
     }
-    designs = predictor.chunks(varied(columns, columns.predictors, own * 0, gaps))
+    designs = predictor.chunks(varied(columns, columns.predictors, rows * 0, gaps))
     offsets = np.concatenate([np.asarray(design.offset) for _, design in designs])
     return {name for name, offset in zip(gaps, offsets, strict=True) if np.isnan(offset)}
 
 
-def _as_number(plain: Input, x: np.ndarray) -> Input:
+def _as_number(plain: Covariate, x: np.ndarray) -> Covariate:
     ends = np.array([np.fmin.reduce(x), np.fmax.reduce(x)])
     if not ends[0] < ends[1] or ((x > ends[0]) & (x < ends[1])).any():
         return plain
     return replace(plain, levels=ends, has_two_values=True, labels=tuple(plain.show(ends).tolist()))
 
 
-def _with_levels(predictor: Predictor, plain: Input, columns: Columns, all_levels: bool) -> Input:
+def _with_levels(predictor: Predictor, plain: Covariate, columns: Columns, all_levels: bool) -> Covariate:
     variable, x = plain.variable, columns[plain.name]
     values = np.unique(x[plain.observed(x)])
     if variable.levels is not None and (all_levels or not len(values)):
@@ -158,47 +158,39 @@ def _with_levels(predictor: Predictor, plain: Input, columns: Columns, all_level
         probe = varied(columns, columns.predictors, np.zeros(len(probed), int), {plain.name: probed})
         codes = np.concatenate([design.codes[:, variable.embedding] for _, design in predictor.chunks(probe)])
         prints = np.column_stack([prints, codes[:-1]])
-    first = np.arange(len(values))
     if variable.levels is None:
         first = np.flatnonzero(np.r_[True, (prints[1:] != prints[:-1]).any(1)])
-    last = np.r_[first[1:], len(values)] - 1
-    if variable.levels is None:
-        labels = _step_labels(variable, values[first], values[last])
-        is_reference = blank[first] * (blank[first].sum() == 1)  # the one step without a column
+        labels = _step_labels(variable, values[first], values[np.r_[first[1:], len(values)] - 1])
+        is_reference = blank[first] & (blank[first].sum() == 1)  # the one step without a column
     else:
-        labels = [variable.levels[code] for code in values]
+        first, labels = np.arange(len(values)), tuple(variable.levels[code] for code in values)
         is_reference = values == predictor.encoder.reference_level(plain.name)
-    return replace(
-        plain,
-        levels=values[first],
-        labels=tuple(labels),
-        reference=int(is_reference.argmax()),
-        embedding_codes=None if codes is None else codes[[*first, -1]],
-    )
+    codes, reference = None if codes is None else codes[[*first, -1]], int(is_reference.argmax())
+    return replace(plain, levels=values[first], labels=labels, reference=reference, embedding_codes=codes)
 
 
-def _fingerprints(encoder: Encoder, plain: Input, columns: Columns, values: np.ndarray) -> np.ndarray:
+def _fingerprints(encoder: Encoder, plain: Covariate, columns: Columns, values: np.ndarray) -> np.ndarray:
     """A number per value and probed row that changes when the variable's design columns do."""
     positions = plain.variable.columns
     mixture = np.random.default_rng(0).uniform(1, 2, len(positions))
     rows = np.linspace(0, len(columns) - 1, _PROBED_ROWS if len(plain.related) > 1 else 1).astype(int)
     prints = []
-    for part in np.array_split(values, 1 + len(values) * len(rows) * len(positions) // _PROBED_CELLS):
+    for part in np.array_split(values, 1 + len(values) * len(rows) * len(positions) // RUN_CELLS):
         probe = varied(columns, plain.related, np.tile(rows, len(part)), {plain.name: part.repeat(len(rows))})
         prints.append(np.nansum(encoder.design_columns(probe, positions) * mixture, 1))
     return np.concatenate(prints).reshape(len(values), -1)
 
 
-def _step_labels(variable: Variable, lows: np.ndarray, highs: np.ndarray) -> list[object]:
+def _step_labels(variable: Variable, lows: np.ndarray, highs: np.ndarray) -> tuple[object, ...]:
     def short(value: object, digits: int) -> str:
         return f"{value:.{digits}g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
 
     ends = list(zip(variable.to_labels(lows), variable.to_labels(highs), strict=True))
     for digits in (4, 8, 17):
-        labels: list[object] = [
+        labels = [
             short(low, max(digits, 15)) if low == high else f"{short(low, digits)} to {short(high, digits)}"
             for low, high in ends
         ]
         if len(set(labels)) == len(labels):
             break
-    return labels
+    return tuple(labels)

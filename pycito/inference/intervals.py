@@ -7,7 +7,7 @@ end then moves by as many standard deviations as the held-out rows need to be co
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ from pycito.inference.ranges import UNBOUNDED, Range, mean_range, response_range
 from pycito.inference.uncertainty import Uncertainty, Widening
 from pycito.nets.predictor import Predictor
 from pycito.training.dataset import Dataset
+
+Counts = np.ndarray | None  # each row's successes and failures, or its trials, if the loss has any
 
 _COLUMNS = ("estimate", "se", "lower", "upper")
 _BISECTIONS = 30
@@ -48,7 +50,7 @@ def prediction_intervals(
     dataset: Dataset,
     held_out: np.ndarray,
     columns: Columns,
-    counts: np.ndarray | None,
+    counts: Counts,
     shares: Parameters,
     level: float,
 ) -> pd.DataFrame:
@@ -59,13 +61,15 @@ def prediction_intervals(
 
     Of several responses, those that are one of several classes have no interval.
     """
-    tables = [
-        _intervals_of(
-            head, predictor, uncertainty, dataset, held_out, columns, counts, shares, (1 - level) / 2
-        )
-        for head in heads_of(predictor.family)
-        if head.family.classes is None or len(head.family.response_names) == 1 or head.family.needs_trials
-    ]
+    tables = []
+    for head in heads_of(predictor.family):
+        family, given = head.family, head.parameters(shares).get(TRIALS)
+        if family.classes is not None and len(family.response_names) > 1 and not family.needs_trials:
+            continue
+        band = _calibrate(head, predictor, uncertainty, dataset, held_out, (1 - level) / 2, given is not None)
+        trials = counts[:, head.targets] if counts is not None and family.needs_trials else None
+        trials = trials if given is None else given[0].numpy()
+        tables.append(_intervals_of(head, predictor, uncertainty, band, columns, trials))
     if not tables:
         raise ArgumentError(
             "kind='prediction' needs a response on a scale, and these are all classes. Use "
@@ -75,32 +79,17 @@ def prediction_intervals(
 
 
 def _intervals_of(
-    head: Head,
-    predictor: Predictor,
-    uncertainty: Uncertainty,
-    dataset: Dataset,
-    held_out: np.ndarray,
-    columns: Columns,
-    counts: np.ndarray | None,
-    shares: Parameters,
-    tail: float,
+    head: Head, predictor: Predictor, uncertainty: Uncertainty, band: _Band, columns: Columns, counts: Counts
 ) -> pd.DataFrame:
-    family, given = head.family, head.parameters(shares).get(TRIALS)
-    band, moves = _calibrate(head, predictor, uncertainty, dataset, held_out, tail, given is not None)
-    if given is not None:
-        counts = given[0].numpy()
-    elif counts is not None:
-        counts = counts[:, head.targets] if family.needs_trials else None
-    names = (
-        family.sample_names if isinstance(family, Quantiles) else predictor.names("response")[head.responses]
-    )
+    family, names = head.family, predictor.names("response")[head.responses]
+    names = family.sample_names if isinstance(family, Quantiles) else names
     values = np.empty((4, len(columns), len(names)))
     for run, design, eta, means in _predictions(predictor, columns):
         numbers = uncertainty.interval(means[..., head.responses])
         y = None if counts is None else counts[run]
         pooled = family.pool(torch.from_numpy(eta[..., head.outputs]), head.parameters(predictor.parameters))
         ends, unit = band(pooled[0].numpy(), np.nan_to_num(numbers["se"]), y)
-        ends = band.bounds.inverse(ends + moves[:, None] * unit * [[[-1]], [[1]]])
+        ends = band.bounds.inverse(ends + band.moves[:, None] * unit * [[[-1]], [[1]]])
         estimate, se = (_at_level(family, numbers[column], 0.5) for column in _COLUMNS[:2])
         ends = _around(estimate, ends, band.trials(y) if family.discrete and band.has_likelihood else None)
         ends = ends.clip(*response_range(family))
@@ -126,7 +115,7 @@ def _predictions(
 
 
 def _table(columns: Columns, names: Sequence[str], values: np.ndarray) -> pd.DataFrame:
-    numbers = {column: own.T.ravel() for column, own in zip(_COLUMNS, values, strict=True)}
+    numbers = {name: column.T.ravel() for name, column in zip(_COLUMNS, values, strict=True)}
     index = columns.index[np.tile(np.arange(len(columns)), len(names))]
     return pd.DataFrame({"response": np.array(names, object).repeat(len(columns))} | numbers, index)
 
@@ -138,17 +127,18 @@ def _at_level(family: Family, values: np.ndarray, probability: float) -> np.ndar
     return np.split(values, len(family.levels), -1)[np.abs(np.subtract(family.levels, probability)).argmin()]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Band:
-    """The interval before calibration. A row's `y` is its counts, or with `of_shares` its trials."""
+    """A prediction interval. A row's `y` is its counts, or with `of_shares` its trials."""
 
     family: Family
     parameters: Parameters
     tail: float
     has_likelihood: bool
     of_shares: bool
+    moves: np.ndarray = field(init=False)  # by how many units calibration widens each end: (2, response)
 
-    def trials(self, y: np.ndarray | None) -> np.ndarray:
+    def trials(self, y: Counts) -> np.ndarray:
         total = np.ones((1, 1)) if y is None else y if self.of_shares else y.sum(-1, keepdims=True)
         return np.where(total > 0, total, np.nan)
 
@@ -158,10 +148,8 @@ class _Band:
         is_open = self.has_likelihood and not (self.family.support.closed or self.family.discrete)
         return Range(*response_range(self.family)) if is_open else UNBOUNDED
 
-    def __call__(
-        self, eta: np.ndarray, se: np.ndarray, y: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Both ends, shaped (2, row, response), and the unit in which they move; on the link of `bounds`."""
+    def __call__(self, eta: np.ndarray, se: np.ndarray, y: Counts) -> tuple[np.ndarray, np.ndarray]:
+        """The ends before calibration, shaped (2, row, response), and their unit; on `bounds`' link."""
         family, probabilities = self.family, (self.tail, 1 - self.tail)
         outputs, targets = torch.from_numpy(eta)[None], None if y is None else torch.from_numpy(y)[None]
         mean = family.mean(outputs, self.parameters)[0].numpy()
@@ -174,9 +162,8 @@ class _Band:
         with np.errstate(all="ignore"):
             variance = family.variance(outputs, targets, parameters)[0]
             deviation = np.sqrt(variance / trials if self.of_shares else variance)
-            quantiles = np.concatenate(
-                [_quantile(distribution, p, mean + deviation / self.tail**0.5) for p in probabilities]
-            )
+            above = mean + deviation / self.tail**0.5
+            quantiles = np.concatenate([_quantile(distribution, p, above) for p in probabilities])
             # SciPy has none for huge counts, which are as good as normal.
             normal = mean + deviation * scipy.special.ndtri(probabilities)[:, None, None]
             quantiles = np.where(np.isnan(quantiles), normal * trials, quantiles)
@@ -207,14 +194,14 @@ def _calibrate(
     held_out: np.ndarray,
     tail: float,
     of_shares: bool,
-) -> tuple[_Band, np.ndarray]:
-    """The band, and how many units its lower and its upper end must move outwards, shaped (2, response)."""
+) -> _Band:
+    """The band that covers the held-out rows as promised."""
     family, rows = head.family, np.flatnonzero(held_out.any(0))
     eta, se = _held_out_predictions(predictor, dataset.sample.columns.take(rows), held_out[:, rows])
     eta, se, y = eta[:, head.outputs], se[:, head.responses], dataset.y[rows, head.targets]
     given = dataset.sample.weights
-    own = np.ones((len(rows), 1)) if given is None else head.weights(given[rows])
-    weights = np.ones(len(rows)) if of_shares else own.mean(1)
+    row_weights = np.ones((len(rows), 1)) if given is None else head.weights(given[rows])
+    weights = np.ones(len(rows)) if of_shares else row_weights.mean(1)
     outputs, targets = torch.from_numpy(eta)[None], torch.from_numpy(y)[None]
     parameters = family.pool_parameters(head.parameters(predictor.parameters))
     parameters |= family.residual_parameters(outputs, targets, weights)
@@ -223,20 +210,20 @@ def _calibrate(
     except ArgumentError:
         has_likelihood = False
     band = _Band(family, parameters, tail, has_likelihood, of_shares)
-    counts = own if of_shares else y if family.needs_trials else None
+    counts = row_weights if of_shares else y if family.needs_trials else None
     ends, unit = band(eta, se if uncertainty.df else np.zeros_like(se), counts)
     observed = band.bounds.link(_at_level(family, family.observed(y), 0.5))
     with np.errstate(over="ignore"):
         shortfalls = np.stack([ends[0] - observed, observed - ends[1]]) / unit
-    moves = np.apply_along_axis(_upper_quantile, 1, shortfalls, weights, tail)
+    band.moves = np.apply_along_axis(_upper_quantile, 1, shortfalls, weights, tail)
     if (len(rows) + 1) * tail < 1 - 1e-9:
         warn(
             f"Only {len(rows)} rows were held out, too few to calibrate intervals at "
             f"level={1 - 2 * tail:g}, so they may be too narrow. Lower the level, or hold out more rows: "
             "bootstrap=30 uses them all."
         )
-        moves = moves.clip(0)
-    return band, moves
+        band.moves = band.moves.clip(0)
+    return band
 
 
 def _held_out_predictions(

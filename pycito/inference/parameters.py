@@ -21,23 +21,19 @@ def parameter_table(predictor: Predictor, uncertainty: Uncertainty) -> pd.DataFr
         np.hstack([np.zeros((n, 0)), *(values[name].numpy().reshape(n, -1) for name in labels)])
         for values, n in ((predictor.parameters, members), (pooled, 1))
     )
-    low, high = (
-        np.array([_bounds(family, name) for name, own in labels.items() for _ in own]).reshape(-1, 2).T
-    )
+    low, high = np.array([_bounds(family, name) for name in labels for _ in labels[name]]).reshape(-1, 2).T
     low[np.isinf(low) & (draws > 0).all(0) & (estimate[0] > 0)] = 0
     numbers = uncertainty.interval(draws, estimate[0], bounds=Range(low, high))
-    names = pd.DataFrame(
-        [label for own in labels.values() for label in own], columns=["variable", "response"]
-    )
-    return names.assign(**numbers, p_value=np.nan)
+    names = [label for name in labels for label in labels[name]]
+    return pd.DataFrame(names, columns=["variable", "response"]).assign(**numbers, p_value=np.nan)
 
 
 def _bounds(family: Family, name: str) -> tuple[float, float]:
     for head in heads_of(family):
-        own = name.removeprefix(f"{head.name}.")
-        if isinstance(head.family, MultivariateProbit) and own == "correlation":
+        short_name = name.removeprefix(f"{head.name}.")
+        if isinstance(head.family, MultivariateProbit) and short_name == "correlation":
             return -1, 1
         for parameter in head.family.estimated:
-            if parameter.name == own and isinstance(parameter.transform, Between):
+            if parameter.name == short_name and isinstance(parameter.transform, Between):
                 return parameter.transform.low, parameter.transform.high
     return -math.inf, math.inf

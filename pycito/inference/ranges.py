@@ -1,7 +1,5 @@
 """The values that a response and its mean can take, and the scale on which a bounded value is free."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

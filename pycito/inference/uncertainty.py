@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from pycito.inference.ranges import UNBOUNDED, Range
 
@@ -27,15 +28,16 @@ def spread(draws: np.ndarray) -> np.ndarray:
 
 def without_interval(numbers: dict[str, np.ndarray], where: np.ndarray) -> dict[str, np.ndarray]:
     """Keeps only the estimates there."""
-    return {
-        name: own if name == "estimate" else np.where(where, np.nan, own) for name, own in numbers.items()
-    }
+    return {name: x if name == "estimate" else np.where(where, np.nan, x) for name, x in numbers.items()}
 
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """`df` is that of Student's t, and None where the members' spread is no standard error. Intervals and
-    tests take the standard error times `widening`."""
+    """The rule that turns the members' spread into intervals and tests.
+
+    `df` is that of Student's t, and None where the spread is no standard error. Intervals and tests take the
+    standard error times `widening`.
+    """
 
     df: float | None
     widening: float = 1.0
@@ -44,7 +46,7 @@ class Uncertainty:
     def of(cls, replicates: int, blocks: int | None, rows: int, columns: int) -> Uncertainty:
         """A variance from few replicates of few blocks is noisy for both reasons, and the noises add.
 
-        It is also too small: the mean of the replicates has an error of its own, and a bootstrap divides by
+        It is also too small: the mean of the replicates has an error too, and a bootstrap divides by
         the number of rows or blocks instead of their degrees of freedom.
         """
         if replicates < 2:
@@ -71,8 +73,6 @@ class Uncertainty:
             estimate = draws.mean(0) if estimate is None else estimate
             se, lower, upper = np.full((3, *estimate.shape), np.nan)
             if self.df is not None and len(draws) > 1:
-                from scipy.special import stdtrit
-
                 se = spread(draws)
                 if corrections is not None:
                     se = np.hypot(np.maximum(se, spread(draws + corrections)), corrections.mean(0))
@@ -80,7 +80,7 @@ class Uncertainty:
                 # A member at a bound is infinitely far away on that scale, but not for the delta method.
                 linked_se = np.fmin(spread(bounds.link(draws)), se * bounds.slope(estimate))
                 linked_se = np.where(np.isfinite(bounds.low), linked_se, se)
-                half_width = stdtrit(self.df, (1 + level) / 2) * self.widening * linked_se
+                half_width = scipy.special.stdtrit(self.df, (1 + level) / 2) * self.widening * linked_se
                 lower, upper = (bounds.inverse(bounds.link(estimate) + side * half_width) for side in (-1, 1))
             # The way through the link rounds.
             lower, upper = np.minimum(lower, estimate), np.maximum(upper, estimate)
@@ -90,12 +90,10 @@ class Uncertainty:
         """`test` is "two-sided", "greater", or None where no test is valid."""
         if self.df is None or test is None:
             return np.full(estimate.shape, np.nan)
-        from scipy.special import stdtr
-
         with np.errstate(divide="ignore", invalid="ignore"):
             t = estimate / (self.widening * se)
-        p = stdtr(self.df, -t) if test == "greater" else 2 * stdtr(self.df, -np.abs(t))
-        return np.where((estimate == 0) & (se == 0), 1.0, p)
+        tails, t = (1, t) if test == "greater" else (2, np.abs(t))
+        return np.where((estimate == 0) & (se == 0), 1.0, tails * scipy.special.stdtr(self.df, -t))
 
     def table(
         self,
@@ -110,8 +108,6 @@ class Uncertainty:
         """One row per response and variable, from `draws` shaped (member, variable, response)."""
         numbers = self.interval(draws, estimate, corrections=corrections, further_se=further_se)
         numbers["p_value"] = self.p_value(numbers["estimate"], numbers["se"], test)
-        labels = {
-            "variable": np.tile(np.array(variables, object), len(responses)),
-            "response": np.repeat(np.array(responses, object), len(variables)),
-        }
-        return pd.DataFrame(labels | {name: values.T.ravel() for name, values in numbers.items()})
+        table = {"variable": np.tile(np.array(variables, object), len(responses))}
+        table["response"] = np.repeat(np.array(responses, object), len(variables))
+        return pd.DataFrame(table | {name: values.T.ravel() for name, values in numbers.items()})

@@ -1,18 +1,13 @@
 """What went wrong in training, read from the losses alone, and what to try."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pycito.fitting.fit import Fit
+from pycito.report.panels import Figure
 from pycito.training.member import CONVERGED, EARLY_STOPPING, Member
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 # Shares of what the training loss has gained over the baseline, as a likelihood has no natural zero.
 _NOTABLE_FALL, _SLIGHT_FALL, _NOTABLE_RISE, _NOTABLE_GAP = 0.05, 0.01, 0.1, 0.05
@@ -37,7 +32,7 @@ def advice(fit: Fit, best: bool) -> list[str]:
     overfitted = comparable and _most([course.has_overfitted for course in courses])
     if shortfall := _shortfall(fit, courses):
         return [f"{shortfall} {_remedy_for_shortfall(fit, courses, improving, overfitted)}"]
-    # The recipe's own schedule lowers the training loss to the end, and overshoots to pick the best epoch.
+    # The recipe's schedule lowers the training loss to the end, and overshoots to pick the best epoch.
     as_planned = fit.settings.automatic and fit.options.steps.epochs is None
     if overfitted and not (best and (as_planned or fit.settings.early_stopping)):
         return [_overfitted(courses, best)]
@@ -55,7 +50,7 @@ def _most(flags: Sequence[bool]) -> bool:
 
 
 class _Course:
-    """One member's losses. Its last fifth is compared with what came before."""
+    """The course of one member's losses. Its last fifth is compared with what came before."""
 
     def __init__(self, member: Member, baseloss: float, best: bool, automatic: bool) -> None:
         self._member, self._automatic = member, automatic
@@ -74,7 +69,7 @@ class _Course:
         is_short = not self._automatic and len(losses) <= _FEW_EPOCHS
         # Late in a long run, a slight fall of the training loss alone is as likely to be memorising.
         share = _SLIGHT_FALL if is_short or (validates and not self._automatic) else _NOTABLE_FALL
-        windows = [self._window, *[max(1, len(losses) // 3)] * is_short]  # its fifths may be mostly noise
+        windows = [self._window, max(1, len(losses) // 3)] if is_short else [self._window]  # fifths are noisy
         return any(_falls(losses, window, share * self._gain) for window in windows)
 
     @property
@@ -132,12 +127,14 @@ def _remedy_for_shortfall(fit: Fit, courses: Sequence[_Course], improving: bool,
         return f"It was still improving, so try {_MORE_EPOCHS}, or a larger lr."
     if overfitted and all(course.used > course.lowest for course in courses):
         return f"The model overfitted. Try {_BEST_EPOCH}{_RESTRAINTS}."
-    remedies = [f"another lr than {settings.lr:g}"] * (not settings.automatic or bool(fit.options.steps.lr))
-    remedies += ["more epochs"] * (not settings.automatic or fit.options.steps.epochs is not None)
-    remedies += ["a smaller lambda_"] * (settings.lambda_ > 0)
-    remedies += ["standardize=True"] * (not fit.options.standardize)
-    remedies += ["optimizer='auto'"] * (not settings.automatic)
-    if not remedies:
+    applies = {
+        f"another lr than {settings.lr:g}": not settings.automatic or fit.options.steps.lr,
+        "more epochs": not settings.automatic or fit.options.steps.epochs is not None,
+        "a smaller lambda_": settings.lambda_ > 0,
+        "standardize=True": not fit.options.standardize,
+        "optimizer='auto'": not settings.automatic,
+    }
+    if not (remedies := [remedy for remedy in applies if applies[remedy]]):
         return "The predictors may say little about the response. Try others, more rows, or a simpler model."
     return f"Try {'; or '.join(remedies)}. If it stays there, the predictors say little about the response."
 
@@ -153,8 +150,8 @@ def _overfitted(courses: Sequence[_Course], best: bool) -> str:
 
 def _improving(fit: Fit, smooth: bool) -> str:
     which = "validation" if fit.has_validation else "training"
-    check = " With validation=0.2 you see whether new rows gain too." * (not fit.has_validation)
-    faster = f", or a larger lr than {fit.settings.lr:g}" * (smooth and not fit.settings.automatic)
+    check = "" if fit.has_validation else " With validation=0.2 you see whether new rows gain too."
+    faster = f", or a larger lr than {fit.settings.lr:g}" if smooth and not fit.settings.automatic else ""
     return f"The {which} loss was still improving when training ended. Try {_MORE_EPOCHS}{faster}.{check}"
 
 
@@ -164,16 +161,6 @@ def with_advice(figure: Figure, notes: Sequence[str]) -> Figure:
     if not lines:
         return figure
     room = _LINE_HEIGHT * len(lines)
-    figure.add_annotation(
-        text="<br>".join(lines),
-        xref="paper",
-        yref="paper",
-        x=0,
-        y=0,
-        xanchor="left",
-        yanchor="top",
-        yshift=-55,
-        align="left",
-        showarrow=False,
-    )
+    corner = {"xref": "paper", "yref": "paper", "x": 0, "y": 0, "xanchor": "left", "yanchor": "top"}
+    figure.add_annotation(corner, text="<br>".join(lines), yshift=-55, align="left", showarrow=False)
     return figure.update_layout(margin_b=70 + room, height=(figure.layout.height or 450) + room)

@@ -1,19 +1,14 @@
 """ALE and partial dependence: a panel per variable, on a y range for each unit of the responses."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pycito.explain.curves.curve import Tiles
-from pycito.report.panels import MOST_COLORS, Panels, as_label, color, error_bars, label_axis, omitted
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
+from pycito.report.panels import MOST_COLORS, Figure, Panels, as_label, color, error_bars, label_axis, omitted
 
 _MOST_PANELS, _MOST_SURFACES_OF_PAIR, _MOST_RIBBONS = 24, 4, 4
 _MOST_POINTS, _MOST_LEVELS, _MOST_ICE_CURVES = 200, 30, 60
@@ -55,37 +50,31 @@ def curves_figure(
         }
         colors = {response: shown.index(response) for response in band}
         first_curves = next((name for name in names if name not in pairs), None)
-        for at, (name, own) in enumerate(slots[k]):
+        for at, (name, of_panel) in enumerate(slots[k]):
             panel = k * band_size + at
-            part = of_band[(of_band["variable"] == name) & of_band["response"].isin(own)]
+            part = of_band[(of_band["variable"] == name) & of_band["response"].isin(of_panel)]
             if name in pairs:
                 _surface(panels, panel, part, pairs[name], rugs, coloraxis, labelled=len(responses) > 1)
                 continue
             labelled = at == 0 or bool(pairs) or panels.is_leftmost(panel)
-            own_axis = y_axis if labelled else y_axis | {"title": None, "showticklabels": False}
-            own_ice = None if individual is None else individual[individual["variable"] == name]
+            axis = y_axis if labelled else y_axis | {"title": None, "showticklabels": False}
+            of_rows = None if individual is None else individual[individual["variable"] == name]
             legend = name == first_curves and len(band) > 1
-            _curves(panels, panel, part, rugs.get(name), own_ice, own_axis, colors, legend)
+            _curves(panels, panel, part, rugs.get(name), of_rows, axis, colors, legend)
         place = {"len": 1 / len(bands), "y": 1 - (k + 0.5) / len(bands)}
         colorbars[coloraxis] = {"colorscale": "RdBu_r", "cmid": 0, "colorbar": place}
     has_errors = table["se"].notna().any()
     has_ribbons = has_errors and any(len(band) <= _MOST_RIBBONS for band in bands)
     has_blanks = any(not pairs[name].filled.all() for name in names if name in pairs)
     notes = [
-        "With 95% confidence intervals." * bool(has_ribbons and not pairs),
-        f"Intervals are drawn for up to {_MOST_RIBBONS} responses." * bool(has_errors and not has_ribbons),
-        "A pair's colour is what it adds to its two curves." * bool(pairs),
-        "Grey cells hold no rows." * has_blanks,
+        "With 95% confidence intervals." if has_ribbons and not pairs else "",
+        f"Intervals are drawn for up to {_MOST_RIBBONS} responses." if has_errors and not has_ribbons else "",
+        "A pair's colour is what it adds to its two curves." if pairs else "",
+        "Grey cells hold no rows." if has_blanks else "",
         omitted(len(names), len(variables), "variables", "variable"),
         omitted(len(shown), len(responses), "responses", "response"),
     ]
-    above = {
-        "orientation": "h",
-        "y": 1,
-        "yanchor": "bottom",
-        "x": 1,
-        "xanchor": "right",
-    }
+    above = {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 1, "xanchor": "right"}
     figure = panels.figure(title, notes, legend=above if pairs else {}, **colorbars)
     return figure.update_layout(plot_bgcolor=_NO_ROWS) if has_blanks else figure
 
@@ -100,11 +89,8 @@ def _bands(responses: Any, units: dict[str, str], names: Any, pairs: Collection[
 
 def _slots(names: Any, band: list[str], pairs: Collection[str]) -> list[tuple[str, list[str]]]:
     """Each panel's variable and responses."""
-    return [
-        (name, own)
-        for name in names
-        for own in ([[response] for response in band[:_MOST_SURFACES_OF_PAIR]] if name in pairs else [band])
-    ]
+    one_by_one = [[response] for response in band[:_MOST_SURFACES_OF_PAIR]]
+    return [(name, responses) for name in names for responses in (one_by_one if name in pairs else [band])]
 
 
 def _some_rows(ice: pd.DataFrame, names: Any, band: list[str]) -> pd.DataFrame:
@@ -143,17 +129,13 @@ def _curves(
     legend: bool,
 ) -> None:
     """A variable without a rug has levels."""
-    responses, x_axis = (
-        table["response"].unique(),
-        {"title": as_label(table["variable"].iloc[0], 28), "zeroline": False},
-    )
+    responses = table["response"].unique()
+    x_axis: dict[str, Any] = {"title": as_label(table["variable"].iloc[0], 28), "zeroline": False}
     labels = table["x"][table["response"] == responses[0]].to_numpy()
     points = _spaced(len(labels), _MOST_POINTS if rug is not None else _MOST_LEVELS)
     if rug is None:
         x_axis |= label_axis(labels[points], 10, 12) | {"range": [-0.5, len(points) - 0.5]}
-        x_axis["title"] = f"{x_axis['title']}" + f" ({len(points)} of {len(labels):,} levels)" * (
-            len(points) < len(labels)
-        )
+        x_axis["title"] += f" ({len(points)} of {len(labels):,} levels)" if len(points) < len(labels) else ""
     elif len(rug) <= _FEW_VALUES:
         x_axis["tickvals"] = _on_axis(rug)
     panels.axes(panel, x_axis, y_axis | {"zeroline": False})
@@ -164,16 +146,14 @@ def _curves(
         shift = 0.6 * ((at + 0.5) / len(responses) - 0.5)
         x = np.arange(len(points)) + shift if rug is None else _on_axis(part["x"])
         faint = {"mode": "lines", "hoverinfo": "skip", "legendgroup": str(k)}
-        if ice is not None and len(own := ice[ice["response"] == response]):
-            grid = own["x"].unique()
+        if ice is not None and len(of_rows := ice[ice["response"] == response]):
+            grid = of_rows["x"].unique()
             columns = points if rug is None else _spaced(len(grid), _MOST_POINTS)
-            heights = own["estimate"].to_numpy().reshape(-1, len(grid))[:, columns]
+            heights = of_rows["estimate"].to_numpy().reshape(-1, len(grid))[:, columns]
             along = x if rug is None else _on_axis(grid[columns])
-            gapped = {
-                "x": np.tile(np.append(along, along[-1:]), len(heights)),
-                "y": np.insert(heights, len(along), np.nan, 1).ravel(),
-            }
-            panels.add(panel, **gapped, **faint, line={"color": color(k, 0.2), "width": 1})
+            all_x = np.tile(np.append(along, along[-1:]), len(heights))
+            all_y = np.insert(heights, len(along), np.nan, 1).ravel()  # a gap after each curve
+            panels.add(panel, x=all_x, y=all_y, **faint, line={"color": color(k, 0.2), "width": 1})
         bars = error_bars(estimate, lower, upper, color(k)) if len(responses) <= _MOST_RIBBONS else None
         if rug is None or len(x) == 1:
             text = [as_label(label) for label in part["x"]]
@@ -182,44 +162,26 @@ def _curves(
             shape = {"mode": "lines", "line": {"width": 2.5}}
             if bars:
                 outline = {"x": np.concatenate([x, x[::-1]]), "y": np.concatenate([lower, upper[::-1]])}
-                panels.add(
-                    panel, **outline, **faint, fill="toself", fillcolor=color(k, 0.2), line={"width": 0}
-                )
+                panels.add(panel, **outline, **faint, fill="toself", fillcolor=color(k, 0.2), line_width=0)
         entry = {"name": as_label(response), "legendgroup": str(k), "showlegend": legend}
         panels.add(panel, x=x, y=estimate, marker={"color": color(k), "size": 7}, **shape, **entry)
     if rug is not None:
         marker = {"symbol": "line-ns-open", "color": "rgba(0, 0, 0, 0.35)", "size": 12}
-        panels.add(
-            panel,
-            x=_on_axis(rug),
-            y=np.full(len(rug), y_axis["range"][0]),
-            mode="markers",
-            marker=marker,
-            hoverinfo="skip",
-        )
+        bottom = np.full(len(rug), y_axis["range"][0])
+        panels.add(panel, x=_on_axis(rug), y=bottom, mode="markers", marker=marker, hoverinfo="skip")
 
 
 def _surface(
-    panels: Panels,
-    panel: int,
-    table: pd.DataFrame,
-    tiles: Tiles,
-    rugs: dict[str, Any],
-    coloraxis: str,
-    labelled: bool,
+    panels: Panels, panel: int, table: pd.DataFrame, tiles: Tiles, rugs: Any, coloraxis: str, labelled: bool
 ) -> None:
-    axes, edges = [], []
-    for name, column, own in zip(tiles.names, ("x", "x2"), tiles.edges, strict=True):
+    axes: list[dict[str, Any]] = []
+    for name, column, edges in zip(tiles.names, ("x", "x2"), tiles.edges, strict=True):
         values = table[column].unique()
-        ticks = {"tickvals": _on_axis(values)} if len(own) > len(values) <= _FEW_VALUES else {}
-        axes.append(
-            {"title": as_label(name), "zeroline": False}
-            | (ticks if name in rugs else label_axis(values, 14, 12))
-        )
-        edges.append(_on_axis(own))
-    axes[0]["title"] = f"{axes[0]['title']}" + f" (for {as_label(table['response'].iloc[0])})" * labelled
+        ticks = {"tickvals": _on_axis(values)} if len(edges) > len(values) <= _FEW_VALUES else {}
+        ticks = ticks if name in rugs else label_axis(values, 14, 12)
+        axes.append({"title": as_label(name), "zeroline": False} | ticks)
+    axes[0]["title"] += f" (for {as_label(table['response'].iloc[0])})" if labelled else ""
     panels.axes(panel, *axes)
+    x, y = map(_on_axis, tiles.edges)
     z = tiles.heights(table["estimate"].to_numpy().reshape(table["x"].nunique(), -1)).T
-    panels.add(
-        panel, type="heatmap", x=edges[0], y=edges[1], z=z, coloraxis=coloraxis, name="", hoverongaps=False
-    )
+    panels.add(panel, type="heatmap", x=x, y=y, z=z, coloraxis=coloraxis, name="", hoverongaps=False)

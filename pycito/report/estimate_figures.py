@@ -1,17 +1,10 @@
 """Effects, importances and loss parameters, as points or bars with their intervals."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from pycito.report.panels import MOST_COLORS, Panels, as_label, color, error_bars, label_axis, omitted
+from pycito.report.panels import MOST_COLORS, Figure, Panels, as_label, color, error_bars, label_axis, omitted
 from pycito.report.tables import NUMBERS, leading_rows
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 _MOST_LINES, _MOST_PANELS = 50, 12
 
@@ -20,26 +13,21 @@ def estimates_figure(title: str, table: pd.DataFrame, lead: str = "", bars: bool
     """A panel per response, a line per variable, and a colour per group. `lead` starts each axis title."""
     by = next((name for name in table if name not in ("variable", "response", *NUMBERS)), None)
     keys = table[by] if by else pd.Series("", table.index)
-    groups, responses, variables = (
-        keys.unique(),
-        table["response"].unique(),
-        table[["variable"]].drop_duplicates(),
-    )
+    groups, responses = keys.unique(), table["response"].unique()
+    variables = table[["variable"]].drop_duplicates()
     lines = pd.Index(leading_rows(variables, _MOST_LINES)["variable"])
     n_groups, n_panels = min(len(groups), MOST_COLORS), min(len(responses), _MOST_PANELS)
     legend_height = 40 + 30 * n_groups
     panels = Panels(n_panels, 4, max(130, legend_height, len(lines) * (14 + 8 * n_groups)), (0.04, 85))
+    shape = {"type": "bar", "orientation": "h", "textposition": "none"} if bars else {"mode": "markers"}
     for panel, response in enumerate(responses[:n_panels]):
         ticks = {"range": [len(lines) - 0.5, -0.5], "showticklabels": panels.is_leftmost(panel)}
-        x_title = lead + (" " if panels.columns < 3 else "<br>") * bool(lead) + as_label(response)
+        x_title = (" " if panels.columns < 3 else "<br>").join(filter(None, [lead, as_label(response)]))
         x_axis = {"title": x_title, "zerolinecolor": "#888", "rangemode": "tozero" if lead else "normal"}
         panels.axes(panel, x_axis, label_axis(lines) | ticks)
         for k, group in enumerate(groups[:n_groups]):
             part = table[(table["response"] == response) & (keys == group) & table["variable"].isin(lines)]
             estimate, lower, upper = part[["estimate", "lower", "upper"]].to_numpy(float).T
-            shape = (
-                {"type": "bar", "orientation": "h", "textposition": "none"} if bars else {"mode": "markers"}
-            )
             panels.add(
                 panel,
                 **shape,
@@ -54,9 +42,9 @@ def estimates_figure(title: str, table: pd.DataFrame, lead: str = "", bars: bool
                 showlegend=bool(by) and panel == 0,
             )
     notes = [
-        "With 95% confidence intervals." * bool(table["se"].notna().any()),
+        "With 95% confidence intervals." if table["se"].notna().any() else "",
         omitted(len(lines), len(variables), "variables", "variable"),
         omitted(n_panels, len(responses), "responses", "response"),
-        f"The first {n_groups} of {len(groups):,} groups." * (n_groups < len(groups)),
+        omitted(n_groups, len(groups), "groups"),
     ]
     return panels.figure(title, notes, legend={"title": {"text": as_label(by or "")}})

@@ -1,11 +1,9 @@
 """The Pareto front of a fit with several objectives, as users get it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -13,14 +11,12 @@ from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.fitting.fit import Fit
 from pycito.report.front_figure import front_figure
 from pycito.report.history import history_table
+from pycito.report.panels import Figure
 from pycito.report.results import wrapped
 from pycito.report.tables import as_html, as_text, html_notes
 from pycito.training.member import Member
 from pycito.training.metrics import objective_columns
 from pycito.training.objectives.pareto import Front, Kept
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 _TITLE, _MOST_ROWS = "Pareto front", 30
 
@@ -28,7 +24,7 @@ _TITLE, _MOST_ROWS = "Pareto front", 30
 class ParetoFront:
     """The epochs that no other epoch of the same member beats in every objective.
 
-    ``front[entry]`` is the network of that row of ``to_frame()``, as a model of its own.
+    ``front[entry]`` is the network of that row of ``to_frame()``, as a separate model.
     """
 
     def __init__(self, fit: Fit, as_model: Callable[[Fit], Any]) -> None:
@@ -74,7 +70,7 @@ class ParetoFront:
     @property
     def _rows(self) -> str:
         if self._fit.holds_out_its_own and len(self._fit.members) > 1:
-            return "each member's own held-out rows"
+            return "each member's held-out rows"
         return "the validation rows" if self._fit.has_validation else "the training rows"
 
     @property
@@ -83,13 +79,15 @@ class ParetoFront:
 
     @property
     def _notes(self) -> list[str]:
-        more = [f"... and {len(self) - _MOST_ROWS:,} more in to_frame()."] * (len(self) > _MOST_ROWS)
-        thinned = f"Left out: {self._let_go} epochs close to these; objectives(keep=...) keeps more."
-        return [
-            *more,
-            f"Losses on {self._rows}. front[entry] gives a row as a model.",
-            *[thinned] * bool(self._let_go),
-        ]
+        notes = [f"... and {len(self) - _MOST_ROWS:,} more in to_frame()."] if len(self) > _MOST_ROWS else []
+        notes.append(f"Losses on {self._rows}. front[entry] gives a row as a model.")
+        if self._let_go:
+            notes.append(f"Left out: {self._let_go} epochs close to these; objectives(keep=...) keeps more.")
+        return notes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As its model, whose pickle later releases can read."""
+        return getattr, (self._as_model(self._fit), "pareto_front")
 
     def __repr__(self) -> str:
         return "\n".join([*as_text(_TITLE, self._shown), *wrapped(self._notes)])
@@ -111,8 +109,8 @@ def _as_of(member: Member, kept: Kept) -> Member:
         position=settings.first_position(),
         recovery=None,
         history=member.history[:epoch],
-        checks=[each for each in member.checks if each[0] <= epoch],
-        hook_results=[each for each in member.hook_results if each[0] <= epoch],
+        checks=[check for check in member.checks if check[0] <= epoch],
+        hook_results=[result for result in member.hook_results if result[0] <= epoch],
         best_epoch=epoch,
         best_loss=math.inf,
         stalled=0,

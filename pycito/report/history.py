@@ -7,18 +7,11 @@ from pycito.fitting.fit import Fit
 
 
 def history_table(fit: Fit) -> pd.DataFrame:
-    lengths = [len(member.history) for member in fit.members]
-    names = fit.recorded.names
-    values = np.array([each for member in fit.members for each in member.history], float).reshape(
-        -1, len(names)
-    )
-    return pd.DataFrame(
-        {
-            "member": np.repeat(np.arange(len(lengths)), lengths),
-            "epoch": np.concatenate([np.arange(1, length + 1) for length in lengths]),
-            **dict(zip(names, values.T, strict=True)),
-        }
-    )
+    lengths, names = [len(member.history) for member in fit.members], fit.recorded.names
+    values = np.array([record for member in fit.members for record in member.history], float)
+    table = {"member": np.repeat(np.arange(len(lengths)), lengths)}
+    table["epoch"] = np.concatenate([np.arange(1, length + 1) for length in lengths])
+    return pd.DataFrame(table | dict(zip(names, values.reshape(-1, len(names)).T, strict=True)))
 
 
 def checks_table(fit: Fit) -> pd.DataFrame:

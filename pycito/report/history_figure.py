@@ -1,22 +1,17 @@
 """The losses and metrics by epoch, as a figure."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pycito.fitting.fit import Fit
 from pycito.report.history import history_table
-from pycito.report.panels import as_label
+from pycito.report.panels import Figure, as_label, color
 from pycito.training.member import DIVERGED, LOSS_COLUMNS
 from pycito.training.metrics import objective_columns
 
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-_CURVES = {"train_l": ("training", "31, 119, 180"), "valid_l": ("validation", "230, 110, 20")}
+_CURVES = ("training", "validation")
 _MOST_SINGLE_CURVES = 10
 
 
@@ -30,42 +25,30 @@ def history_figure(fit: Fit) -> Figure:
     further = [name for name in fit.recorded.names[len(LOSS_COLUMNS) :] if history[name].notna().any()]
     steady = [name for name in objective_columns(fit.family)[1] if history[name].nunique() == 1]
     further = [name for name in further if name not in steady]
-    figure = make_subplots(
-        1 + len(further),
-        shared_xaxes=True,
-        row_heights=[2, *[1] * len(further)],
-        vertical_spacing=0.12 / (1 + len(further)),
-    )
+    heights = [2, *(1 for _ in further)]
+    spacing = 0.12 / len(heights)
+    figure = make_subplots(len(heights), shared_xaxes=True, row_heights=heights, vertical_spacing=spacing)
     drawn = [np.array([fit.baseloss])]
-    for column, (label, color) in _CURVES.items():
-        drawn += _draw(figure, history, column, members, label, color, 1)
+    for k, column in enumerate(("train_l", "valid_l")):
+        drawn += _draw(figure, history, column, members, k, 1)
     for row, name in enumerate(further, 2):
-        label, color = _CURVES["valid_l" if fit.has_validation else "train_l"]
-        _draw(figure, history, name, members, label, color, row)
+        _draw(figure, history, name, members, int(fit.has_validation), row)
         figure.update_yaxes(title=as_label(name), row=row)
 
     ends = [1, max(2, *(len(member.history) for member in fit.members))]
-    dashed = {"color": "#555", "dash": "dash", "width": 1.5}
-    figure.add_scatter(
-        x=ends, y=[fit.baseloss] * 2, name="baseline", mode="lines", line=dashed, hoverinfo="y+name"
-    )
+    dashed = {"mode": "lines", "line": {"color": "#555", "dash": "dash", "width": 1.5}}
+    figure.add_scatter(x=ends, y=[fit.baseloss] * 2, name="baseline", hoverinfo="y+name", **dashed)
     values = np.concatenate(drawn)
     logarithmic = values.min() > 0 and values.max() > 10 * values.min()
     to_axis = np.log10 if logarithmic else np.asarray
     origin = "intercept only" if fit.options.steps.baseloss is None else "given"
     label = f"baseline ({origin}): {fit.baseloss:.4g}"
-    figure.add_annotation(
-        x=ends[1],
-        y=float(to_axis(fit.baseloss)),
-        text=label,
-        showarrow=False,
-        xanchor="right",
-        yanchor="bottom",
-    )
+    above = {"yanchor": "bottom", "showarrow": False}
+    figure.add_annotation(above, x=ends[1], y=float(to_axis(fit.baseloss)), text=label, xanchor="right")
     if fit.has_validation and fit.used and not history.empty:
         best = np.median([fit.members[k].best_epoch for k in fit.used])
         figure.add_vline(best, line={"color": "#999", "dash": "dot", "width": 1})
-        figure.add_annotation(x=best, y=1, yref="paper", yanchor="bottom", text="best epoch", showarrow=False)
+        figure.add_annotation(above, x=best, y=1, yref="paper", text="best epoch")
     low, high = to_axis([values.min(), values.max()])
     margin = 0.08 * (high - low or 1)
     figure.update_xaxes(tickformat="d", dtick=1 if ends[1] < 10 else None)
@@ -84,27 +67,25 @@ def history_figure(fit: Fit) -> Figure:
     )
 
 
-def _draw(
-    figure: Figure, history: pd.DataFrame, column: str, members: int, label: str, color: str, row: int
-) -> list[np.ndarray]:
-    """Draw one column, and return the values that the axis should cover."""
+def _draw(figure: Figure, history: pd.DataFrame, column: str, members: int, k: int, row: int) -> list[Any]:
+    """Draw one column as the curve `k` of `_CURVES`, and return the values that the axis should cover."""
     curves = history.pivot(index="epoch", columns="member", values=column).dropna(how="all")
     if curves.empty:
         return []
     curves = curves.ffill()  # a member that stopped keeps its last loss, so the median does not jump
     epochs, middle = curves.index.to_numpy(), curves.median(axis=1).to_numpy()
-    place = {"legendgroup": label, "row": row, "col": 1}
+    place = {"name": _CURVES[k], "legendgroup": _CURVES[k], "row": row, "col": 1}
     faint = {"showlegend": False, "hoverinfo": "skip", "mode": "lines", **place}
     spread = curves.to_numpy().T
     if members > _MOST_SINGLE_CURVES:
         low, high = spread = np.nanquantile(spread, [0.1, 0.9], axis=0)
         outline = {"x": np.r_[epochs, epochs[::-1]], "y": np.r_[low, high[::-1]], "line_width": 0}
-        figure.add_scatter(**outline, **faint, fill="toself", fillcolor=f"rgba({color}, 0.2)")
+        figure.add_scatter(**outline, **faint, fill="toself", fillcolor=color(k, 0.2))
     elif members > 1:
         for curve in spread:
-            figure.add_scatter(x=epochs, y=curve, line={"color": f"rgba({color}, 0.3)", "width": 1}, **faint)
-    mode, line = "lines" if len(epochs) > 1 else "markers", {"color": f"rgb({color})", "width": 2.5}
-    figure.add_scatter(x=epochs, y=middle, name=label, mode=mode, line=line, showlegend=row == 1, **place)
+            figure.add_scatter(x=epochs, y=curve, line={"color": color(k, 0.3), "width": 1}, **faint)
+    mode, line = "lines" if len(epochs) > 1 else "markers", {"color": color(k), "width": 2.5}
+    figure.add_scatter(x=epochs, y=middle, mode=mode, line=line, showlegend=row == 1, **place)
     return [middle, np.nanquantile(spread, [0, 0.95])]
 
 
@@ -114,10 +95,7 @@ def _log_ticks(low: float, high: float) -> np.ndarray:
 
 
 def _subtitle(members: int, diverged: int) -> str:
-    spread = (
-        "a band from the 10th to the 90th percentile"
-        if members > _MOST_SINGLE_CURVES
-        else "each as a thin line"
-    )
-    notes = [f"Median of {members} members, with {spread}."] * (members > 1)
-    return " ".join(notes + [f"Left out: {diverged} diverged."] * (diverged > 0))
+    as_band = members > _MOST_SINGLE_CURVES
+    spread = "a band from the 10th to the 90th percentile" if as_band else "each as a thin line"
+    median = f"Median of {members} members, with {spread}." if members > 1 else ""
+    return f"{median} Left out: {diverged} diverged.".lstrip() if diverged else median

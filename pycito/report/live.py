@@ -1,7 +1,5 @@
 """Training in a notebook: one display that holds the progress, the time left and the loss curve."""
 
-from __future__ import annotations
-
 import base64
 import sys
 import time
@@ -35,7 +33,7 @@ def scene_of(job: Job) -> Scene:
 
 
 class LiveDisplay(Meter):
-    """Whichever thread ends an epoch draws, if a frame is due. No member waits for another."""
+    """The progress display of a notebook. Whichever thread ends an epoch draws, if a frame is due."""
 
     def __init__(self, handle: Any, draws: bool) -> None:
         self._handle, self._draws = handle, draws

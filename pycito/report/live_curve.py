@@ -1,7 +1,5 @@
 """The losses so far as a small SVG, whose cost and size do not grow with the members or the epochs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from html import escape
@@ -26,10 +24,8 @@ def curve_svg(scene: Scene) -> str:
     drawn = started[:: math.ceil(len(started) / _MOST_MEMBERS) or 1]
     epochs, bands = _bands(drawn) if drawn else (np.zeros(0), np.zeros((0, 3, 0)))
     # L-BFGS stops long before its limit, so its axis grows with it.
-    planned = (
-        len(each.history) + each.epochs_left * bool(each.settings.optimizer)
-        for each in drawn or scene.members[:1]
-    )
+    shown = drawn or scene.members[:1]
+    planned = (len(m.history) + (m.epochs_left if m.settings.optimizer else 0) for m in shown)
     axes = _Axes(max(2, *planned), np.append(bands[:, 1], scene.baseloss))
 
     parts, legend = [axes.grid()], _LEFT
@@ -37,7 +33,7 @@ def curve_svg(scene: Scene) -> str:
         if (known := np.isfinite(middle)).any():
             x = epochs[known]
             outline = axes.points(np.r_[x, x[::-1]], np.r_[low[known], high[known][::-1]])
-            parts += [f'<polygon points="{outline}" fill="{color(k, 0.2)}"/>'] * (len(drawn) > 1)
+            parts += [f'<polygon points="{outline}" fill="{color(k, 0.2)}"/>'] if len(drawn) > 1 else []
             line = f'stroke="{color(k)}" stroke-width="{2 if len(x) > 1 else 6}" stroke-linecap="round"'
             parts += [_line(axes.points(np.r_[x[0], x], middle[known][np.r_[0, : len(x)]]), line)]
             parts += [_text(legend, 16, f"{_CURVES[k]} {middle[known][-1]:.4g}", "start", color(k))]
@@ -46,11 +42,11 @@ def curve_svg(scene: Scene) -> str:
         ends = axes.points(np.array([1, axes.epochs]), np.full(2, scene.baseloss))
         parts += [_line(ends, f'stroke="{_INK}" stroke-width="1.5" stroke-dasharray="6 4"')]
         parts += [_text(_RIGHT, 16, f"- - baseline {scene.baseloss:.4g}", "end")]
-    counted = f"{len(drawn)} of " * (len(drawn) < len(scene.members)) + f"{len(scene.members):,} {scene.noun}"
-    note = f"median of {counted}, with the middle 80%" * (len(drawn) > 1)
-    parts += [
-        _text(_LEFT, HEIGHT - 6, f"{shorten(scene.loss, 28)} by epoch{'; ' * bool(note)}{note}", "start")
-    ]
+    note = f"{shorten(scene.loss, 28)} by epoch"
+    if len(drawn) > 1:
+        some = f"{len(drawn)} of " if len(drawn) < len(scene.members) else ""
+        note += f"; median of {some}{len(scene.members):,} {scene.noun}, with the middle 80%"
+    parts += [_text(_LEFT, HEIGHT - 6, note, "start")]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}" '
         f'height="{HEIGHT}" font-family="sans-serif" font-size="12" style="max-width: 100%">'
@@ -64,10 +60,10 @@ def _bands(members: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
     longest = max(lengths)
     positions = np.r_[0 : longest - 1 : math.ceil(longest / _MOST_POINTS), longest - 1]
     losses = np.full((len(members), len(_CURVES), len(positions)), np.nan)
-    for own, member, length in zip(losses, members, lengths, strict=True):
+    for curves, member, length in zip(losses, members, lengths, strict=True):
         # One that stopped keeps its last loss, so the median does not jump.
         reached = positions[positions < length] if member.epochs_left else positions.clip(max=length - 1)
-        own[:, : len(reached)] = np.array([member.history[at][:2] for at in reached.tolist()]).T
+        curves[:, : len(reached)] = np.array([member.history[at][:2] for at in reached.tolist()]).T
     losses[np.isinf(losses)] = np.nan
     losses.sort(0)  # NaN goes last; nanquantile would take a hundred times as long
     top = (np.isfinite(losses).sum(0) - 1).clip(0)
@@ -77,7 +73,7 @@ def _bands(members: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
 
 
 class _Axes:
-    """The loss is on a logarithmic axis where it spans more than a factor of ten."""
+    """The map from epochs and losses to pixels. It is logarithmic in losses that span over a decade."""
 
     def __init__(self, epochs: int, losses: np.ndarray) -> None:
         losses = losses[np.isfinite(losses)]
@@ -105,20 +101,13 @@ class _Axes:
             if len(losses) < 3:
                 between = np.outer(10 ** np.arange(np.floor(self._low), self._high), [1, 2, 5]).ravel()
                 losses = between[(between >= 10**self._low) & (between <= 10**self._high)]
-        epochs = _round_numbers(1, self.epochs, 1)
-        return "".join(
-            [
-                *(
-                    _line(f"{_LEFT},{y:.1f} {_RIGHT},{y:.1f}", f'stroke="{_INK}" opacity="0.25"')
-                    + _text(_LEFT - 6, y + 4, f"{loss:g}", "end")
-                    for loss, y in zip(losses, self._y(losses), strict=True)
-                ),
-                *(
-                    _text(x, _BOTTOM + 16, f"{epoch:,.0f}", "middle")
-                    for epoch, x in zip(epochs, self._x(epochs), strict=True)
-                ),
-            ]
-        )
+        epochs, parts = _round_numbers(1, self.epochs, 1), []
+        for loss, y in zip(losses, self._y(losses), strict=True):
+            parts.append(_line(f"{_LEFT},{y:.1f} {_RIGHT},{y:.1f}", f'stroke="{_INK}" opacity="0.25"'))
+            parts.append(_text(_LEFT - 6, y + 4, f"{loss:g}", "end"))
+        for epoch, x in zip(epochs, self._x(epochs), strict=True):
+            parts.append(_text(x, _BOTTOM + 16, f"{epoch:,.0f}", "middle"))
+        return "".join(parts)
 
 
 def _round_numbers(low: float, high: float, smallest_step: float) -> np.ndarray:

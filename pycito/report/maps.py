@@ -1,19 +1,14 @@
 """Gradient maps as a result, and their figure."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pycito.explain.gradient_maps import TOLERANCE, Maps
-from pycito.report.panels import Panels, as_label, color
+from pycito.report.panels import Figure, Panels, as_label, color, omitted
 from pycito.report.results import Result
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 _MOST_DRAWN, _MOST_LISTED, _MOST_CHANNELS = 12, 20, 10
 _MOST_PIXELS, _MOST_POINTS = 256, 2000  # along an axis; more are drawn as means of blocks
@@ -27,19 +22,17 @@ class GradientMaps(Result):
     def __init__(self, title: str, labels: pd.DataFrame, maps: Maps) -> None:
         sums = maps.values.reshape(len(labels), -1).sum(1, dtype=float)
         table = labels.assign(prediction=maps.predictions, at_baseline=maps.at_baseline, map_sum=sums)
-        missed = int((~maps.settled).sum())
-        notes = [
-            *[f"... and {len(table) - _MOST_LISTED:,} more rows"] * (len(table) > _MOST_LISTED),
-            "A map sums to the prediction minus that at the baseline. The maps are in .values.",
-            *[f"{missed} of them miss that by more than {TOLERANCE:.0%}. Try type='link'."] * bool(missed),
-        ]
+        notes = [f"... and {len(table) - _MOST_LISTED:,} more rows"] if len(table) > _MOST_LISTED else []
+        notes.append("A map sums to the prediction minus that at the baseline. The maps are in .values.")
+        if missed := int((~maps.settled).sum()):
+            notes.append(f"{missed} of them miss that by more than {TOLERANCE:.0%}. Try type='link'.")
         super().__init__(title, table, notes)
-        self._maps = maps
+        self._maps = tuple(maps)  # plain, for pickles
 
     @property
     def values(self) -> np.ndarray:
         """What each value adds to the prediction, shaped (sample, channel, *spatial)."""
-        return self._maps.values.copy()
+        return Maps(*self._maps).values.copy()
 
     @property
     def _shown(self) -> pd.DataFrame:
@@ -47,15 +40,13 @@ class GradientMaps(Result):
 
     def plot(self) -> Figure:  # type: ignore[override]
         """Each sample beside its map, which is summed over channels, and for a volume over its depth."""
-        table, maps = self._table.head(_MOST_DRAWN), self._maps
+        table, maps = self._table.head(_MOST_DRAWN), Maps(*self._maps)
         n_axes, photos = maps.values.ndim - 2, []
         columns, height, gap = (2, 110, 0.1) if n_axes == 1 else (4, 150, 0.06)
         panels = Panels(columns * math.ceil(2 * len(table) / columns), columns, height, (gap, 60))
         for k, row in enumerate(table.itertuples(index=False)):
-            titles = (
-                f"Sample {as_label(row.sample, 20)}",
-                f"{as_label(row.response, 14)}: {row.prediction:.3g}",
-            )
+            prediction = f"{as_label(row.response, 14)}: {row.prediction:.3g}"
+            titles = f"Sample {as_label(row.sample, 20)}", prediction
             drawn = panels, 2 * k, maps.samples[k], maps.values[k].sum(0), titles
             if n_axes == 1:
                 _draw_spectrum(*drawn)
@@ -63,8 +54,8 @@ class GradientMaps(Result):
                 photos += _draw_image(*drawn)
         notes = [
             "Blue raises the prediction and orange lowers it. Each map has its own scale.<br>",
-            "Volumes are seen along their first axis." * (n_axes == 3),
-            f"The first {len(table)} of {len(self._table):,} samples." * (len(table) < len(self._table)),
+            "Volumes are seen along their first axis." if n_axes == 3 else "",
+            omitted(len(table), len(self._table), "samples"),
         ]
         return panels.figure(self.title, notes).add_traces(photos)
 
@@ -92,10 +83,8 @@ def _draw_image(
     heatmap: dict[str, Any] = {"type": "heatmap", "showscale": False}
     if len(sample) == 3:
         rgb = np.dstack([_coarse(channel, _MOST_PIXELS) for channel in sample])
-        rgb = 255 * (rgb - rgb.min()) / (np.ptp(rgb) or 1)
-        photos.append(
-            {"type": "image", "z": rgb.astype(np.uint8), "xaxis": f"x{panel + 1}", "yaxis": f"y{panel + 1}"}
-        )
+        rgb = (255 * (rgb - rgb.min()) / (np.ptp(rgb) or 1)).astype(np.uint8)
+        photos.append({"type": "image", "z": rgb, "xaxis": f"x{panel + 1}", "yaxis": f"y{panel + 1}"})
     else:
         panels.add(panel, **heatmap, z=_coarse(sample.mean(0), _MOST_PIXELS), colorscale="gray")
     values = _coarse(values, _MOST_PIXELS)

@@ -1,8 +1,8 @@
 """The sentences under a table that say how to read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-from pycito.explain.effects.secants import Secant
+from pycito.explain.effects.secants import Secants
 from pycito.explain.estimability.estimable import Estimability
 from pycito.explain.explainer import Explainer
 from pycito.explain.grids import rows_to_average
@@ -28,6 +28,31 @@ SEEN_ROWS = (
     "The inputs were shuffled on training rows, where one that is only memorised looks important. "
     "Fit with validation=0.2, or pass new rows to input_importance()."
 )
+_INFINITE = (
+    "There is no finite estimate on the link scale for {}: each singles out rows whose responses all lie at "
+    "a bound, such as counts that are all 0 (separation)."
+)
+_ALIASED = (
+    "Not estimable (aliased): {}. These do not vary, or only with each other, so the data cannot tell their "
+    "effects apart. Leave out the redundant variables."
+)
+_MAYBE_CURVED = " If their relation is curved, hidden=None can part them."
+_SEPARATED_LINKS = (
+    "For the classes that are separated, the data sets no finite limit to the log odds, so those effects "
+    "have no interval. See type='response'."
+)
+_SECANTS = (
+    "The effects of {} are changes per unit between observed values, which their slopes would miss.",
+    "For separated classes, the effects of {} are slopes of lines through their whole curves.",
+)
+_DETERMINED = (
+    "Other variables determine {}. The data cannot separate their effects, so the intervals are too narrow. "
+    "Leave out redundant variables."
+)
+_BESIDE_ARRAYS = (
+    "Array inputs predict {}. Such a variable is credited with what the network misses in them, so its "
+    "interval may be off, and it has no p-value. The conditional importance tests whether it matters."
+)
 _MOST_LISTED = 10
 
 
@@ -40,83 +65,48 @@ def uncertainty_note(uncertainty: Uncertainty) -> str:
     )
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(shorten, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)
+def _about(names: Collection[str], note: str) -> list[str]:
+    """The note with the names in place of its braces, or none without names."""
+    listed = ", ".join(map(shorten, list(names)[:_MOST_LISTED]))
+    return [note.format(f"{listed}, ..." if len(names) > _MOST_LISTED else listed)] if names else []
 
 
 def infinite_note(labels: Sequence[str]) -> list[str]:
-    if not labels:
-        return []
-    return [
-        f"There is no finite estimate on the link scale for {_listed(labels)}: each singles out rows whose "
-        "responses all lie at a bound, such as counts that are all 0 (separation)."
-    ]
+    return _about(labels, _INFINITE)
 
 
 def estimability_notes(explainer: Explainer, estimability: Estimability, scale: str) -> list[str]:
     """Why some effects have no estimate, or no interval."""
     notes = infinite_note(estimability.labels(estimability.infinite))
-    if labels := estimability.labels(estimability.aliased):
-        notes.append(
-            f"Not estimable (aliased): {_listed(labels)}. These do not vary, or only with each other, "
-            "so the data cannot tell their effects apart. Leave out the redundant variables."
-            + (
-                ""
-                if explainer.predictor.net.is_linear
-                else " If their relation is curved, hidden=None can part them."
-            )
-        )
-    if scale == "link" and explainer.separated_links.any():
-        notes.append(
-            "For the classes that are separated, the data sets no finite limit to the log odds, so those "
-            "effects have no interval. See type='response'."
-        )
-    return notes
+    curved = "" if explainer.predictor.net.is_linear else _MAYBE_CURVED
+    notes += _about(estimability.labels(estimability.aliased), _ALIASED + curved)
+    return [*notes, _SEPARATED_LINKS] if scale == "link" and explainer.separated_links.any() else notes
 
 
-def secant_notes(secants: Sequence[Mapping[str, Secant]]) -> list[str]:
-    notes = (
-        "The effects of {} are changes per unit between observed values, which their slopes would miss.",
-        "For separated classes, the effects of {} are slopes of lines through their whole curves.",
-    )
-    return [note.format(_listed(list(names))) for note, names in zip(notes, secants, strict=False) if names]
+def secant_notes(secants: Sequence[Secants]) -> list[str]:
+    return [note for names, text in zip(secants, _SECANTS, strict=False) for note in _about(names, text)]
 
 
 def effect_notes(
     explainer: Explainer, rows: int, determined: Sequence[str], beside_arrays: Sequence[str]
 ) -> list[str]:
-    references = [
-        f"{shorten(name)}[{shorten(each.labels[each.reference])}]"
-        for name, each in explainer.inputs.items()
-        if each.labels and not each.has_two_values
-    ]
-    two_valued = [
-        f"{shorten(name)} from {shorten(each.labels[0])} to {shorten(each.labels[1])}"
-        for name, each in explainer.inputs.items()
-        if each.has_two_values
-    ]
-    has_times = any(
-        explainer.inputs[name].variable.kind != "number" for name in explainer.smooth(list(explainer.inputs))
-    )
+    references, two_valued, sampled = [], [], []
+    for name in explainer.levels():
+        covariate, short = explainer.covariates[name], shorten(name)
+        labels, size = covariate.labels, rows_to_average(covariate, rows)
+        if covariate.has_two_values:
+            two_valued.append(f"{short} from {shorten(labels[0])} to {shorten(labels[1])}")
+        elif labels:
+            references.append(f"{short}[{shorten(labels[covariate.reference])}]")
+        if size < rows:
+            sampled += [f"The {len(labels):,} levels of {short} are compared on a sample of {size:,} rows."]
+    times = [name for name in explainer.smooth() if explainer.covariates[name].variable.kind != "number"]
     return [
-        *[f"Levels are compared with {_listed(references)}."] * bool(references),
-        *[f"The whole change is given for {_listed(two_valued)}."] * bool(two_valued),
-        *[
-            f"Other variables determine {_listed(determined)}. The data cannot separate "
-            "their effects, so the intervals are too narrow. Leave out redundant variables."
-        ]
-        * bool(determined),
-        *(
-            f"The {len(each.labels):,} levels of {shorten(name)} are compared on a sample of {size:,} rows."
-            for name, each in explainer.inputs.items()
-            if (size := rows_to_average(each, rows)) < rows
-        ),
-        *["Effects of dates and durations are per day."] * has_times,
-        *[
-            f"Array inputs predict {_listed(beside_arrays)}. Such a variable is credited "
-            "with what the network misses in them, so its interval may be off, and it has no p-value. "
-            "The conditional importance tests whether it matters."
-        ]
-        * bool(beside_arrays),
+        *_about(references, "Levels are compared with {}."),
+        *_about(two_valued, "The whole change is given for {}."),
+        *_about(determined, _DETERMINED),
+        *sampled,
+        *_about(times, "Effects of dates and durations are per day."),
+        *_about(beside_arrays, _BESIDE_ARRAYS),
         uncertainty_note(explainer.uncertainty),
     ]

@@ -2,12 +2,10 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
 from pycito.fitting.fit import Fit
-from pycito.formula import Embedding
 from pycito.nets.layers import Layer
 from pycito.nets.network import Network
 from pycito.nets.towers import ArrayTower, TableTower, Tower
@@ -15,20 +13,13 @@ from pycito.nets.vision.steps import STATISTICS
 from pycito.report.advice import advice, epoch_in_use
 from pycito.report.notes import infinite_note
 from pycito.report.statuses import infinite_effects, statuses
-from pycito.report.tables import html_facts, html_title
+from pycito.report.tables import WIDTH, html_facts, html_title, text_facts
 from pycito.training.schedules import Schedule
 from pycito.tuning.search import OUTCOMES
 
-_WIDTH = 100
-
 
 def overview(kind: str, fit: Fit, best: bool) -> str:
-    indent = " " * 12
-    wrapped = [
-        textwrap.fill(text, _WIDTH, initial_indent=f"  {label}:".ljust(len(indent)), subsequent_indent=indent)
-        for label, text in _facts(fit, best).items()
-    ]
-    return "\n".join([_heading(kind, fit), *wrapped])
+    return "\n".join([_heading(kind, fit), *text_facts(_facts(fit, best), "  ")])
 
 
 def html_overview(kind: str, fit: Fit, best: bool) -> str:
@@ -36,7 +27,7 @@ def html_overview(kind: str, fit: Fit, best: bool) -> str:
 
 
 def _heading(kind: str, fit: Fit) -> str:
-    return f"{kind}: {textwrap.shorten(fit.encoder.formula, 3 * _WIDTH, placeholder=' ...')}"
+    return f"{kind}: {textwrap.shorten(fit.encoder.formula, 3 * WIDTH, placeholder=' ...')}"
 
 
 def _facts(fit: Fit, best: bool) -> dict[str, str]:
@@ -49,9 +40,8 @@ def _facts(fit: Fit, best: bool) -> dict[str, str]:
     }
     if fit.tuning is not None:
         tuned = ", ".join(fit.tuning.columns.drop(OUTCOMES, errors="ignore"))
-        lines["Tuned"] = (
-            f"{tuned}: the best of {len(fit.tuning)} candidates, held-out loss {fit.tuning['test'].min():.4g}"
-        )
+        loss = fit.tuning["test"].min()
+        lines["Tuned"] = f"{tuned}: the best of {len(fit.tuning)} candidates, held-out loss {loss:.4g}"
     if notes := infinite_note(infinite_effects(fit)) + advice(fit, best):
         lines["Advice"] = " ".join(notes)
     return lines
@@ -59,16 +49,15 @@ def _facts(fit: Fit, best: bool) -> dict[str, str]:
 
 def describe_rows(fit: Fit) -> str:
     row_counts = fit.row_counts
-    notes = [f"{row_counts.dropped:,} incomplete dropped"] * bool(row_counts.dropped) + [
-        "weighted"
-    ] * row_counts.weighted
+    notes = [f"{row_counts.dropped:,} incomplete dropped"] if row_counts.dropped else []
+    notes += ["weighted"] if row_counts.weighted else []
     if fit.holds_out_its_own:
         notes.append("each member validates on rows that it did not train on")
     elif row_counts.separate_rows:
         notes.append(f"{row_counts.separate_rows:,} more for validation")
     elif row_counts.training_rows < row_counts.rows:
         notes.append(f"{row_counts.rows - row_counts.training_rows:,} of them for validation")
-    return f"{row_counts.rows:,}" + f" ({'; '.join(notes)})" * bool(notes)
+    return f"{row_counts.rows:,} ({'; '.join(notes)})" if notes else f"{row_counts.rows:,}"
 
 
 def describe_members(fit: Fit) -> str:
@@ -79,7 +68,7 @@ def describe_members(fit: Fit) -> str:
     else:
         text = "1 network" if total == 1 else f"an ensemble of {total} networks"
     stops = Counter(statuses(fit))
-    text += f", {len(fit.used)} used" * (len(fit.used) < total)
+    text += f", {len(fit.used)} used" if len(fit.used) < total else ""
     return f"{text} ({', '.join(f'{n} {status}' if total > 1 else status for status, n in stops.items())})"
 
 
@@ -95,33 +84,27 @@ def describe_loss(fit: Fit, best: bool) -> str:
         for label, values in zip(("training", "validation"), losses.T, strict=True)
         if not np.isnan(values).all()
     ]
-    when = (
-        "medians " * (len(members) > 1)
-        + f"at the {'best' if best else 'last'} epoch, {np.median(epochs):.0f}"
-    )
+    when = f"at the {'best' if best else 'last'} epoch, {np.median(epochs):.0f}"
+    when = f"medians {when}" if len(members) > 1 else when
     return f"{fit.family.name}: {', '.join([*medians, baseline])} ({when})"
 
 
 def _network(fit: Fit) -> str:
     net = fit.net
-    layers = [*map(_layer, net.layers[:-1]), _count(net.n_outputs, "output")]
     towers = [f"[{t.name}: {_tower(t, net)}]" if t.name else _tower(t, net) for t in net.towers]
-    layers.insert(0, " and ".join(towers))
+    layers = [" and ".join(towers), *map(_layer, net.layers[:-1]), _count(net.n_outputs, "output")]
     named = net.named(fit.members[0].weights)
     weights = sum(view.size for name, view in named.items() if not name.endswith(STATISTICS))
-    return " -> ".join(layers) + ", and a linear path" * bool(net.linear_path) + f" ({weights:,} weights)"
-
-
-def _inputs(n_columns: int, n_basis: int, embeddings: Sequence[Embedding]) -> str:
-    inputs = [_count(n_columns, "input"), *[_count(n_basis, "wave")] * bool(n_basis)]
-    return " + ".join(
-        inputs + [f"e({each.column}: {len(each.levels):,} x {each.dim})" for each in embeddings]
-    )
+    path = ", and a linear path" if net.linear_path else ""
+    return f"{' -> '.join(layers)}{path} ({weights:,} weights)"
 
 
 def _tower(tower: Tower, net: Network) -> str:
     if isinstance(tower, TableTower):
-        entry = _inputs(tower.n_columns, net.n_basis, [net.embeddings[j] for j in tower.embedded])
+        inputs = [_count(tower.n_columns, "input")]
+        inputs += [_count(net.n_basis, "basis feature")] if net.n_basis else []
+        embeddings = (net.embeddings[j] for j in tower.embedded)
+        entry = " + ".join(inputs + [f"e({e.column}: {len(e.levels):,} x {e.dim})" for e in embeddings])
     else:
         assert isinstance(tower, ArrayTower)
         entry = tower.body.describe()
@@ -130,7 +113,7 @@ def _tower(tower: Tower, net: Network) -> str:
 
 def _layer(layer: Layer) -> str:
     notes = [module.label for module in layer.modules if module.label]
-    return f"{layer.width} {layer.activation}" + f" ({', '.join(notes)})" * bool(notes)
+    return f"{layer.width} {layer.activation}" + (f" ({', '.join(notes)})" if notes else "")
 
 
 def _training(fit: Fit) -> str:
@@ -138,14 +121,14 @@ def _training(fit: Fit) -> str:
     epochs = max(len(member.history) for member in fit.members)
     if settings.optimizer:
         parts = [repr(settings.optimizer), f"lr {settings.lr:g}"]
-        parts += [repr(settings.schedule)] * (settings.schedule != Schedule())
+        parts += [repr(settings.schedule)] if settings.schedule != Schedule() else []
         parts += [_count(epochs, "epoch"), f"batches of {settings.batchsize:,}"]
     else:
         parts = ["L-BFGS on all rows", _count(epochs, "iteration")]
-    parts += [f"lambda_ {settings.lambda_:g}, alpha {settings.alpha:g}"] * (settings.lambda_ > 0)
+    parts += [f"lambda_ {settings.lambda_:g}, alpha {settings.alpha:g}"] if settings.lambda_ > 0 else []
     parts += ["standardised" if fit.options.standardize else "not standardised", f"seed {fit.options.seed}"]
-    return "automatic recipe: " * settings.automatic + ", ".join(parts)
+    return ("automatic recipe: " if settings.automatic else "") + ", ".join(parts)
 
 
 def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -1,16 +1,10 @@
 """Residual checks: against the prediction, and against the normal distribution."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+import scipy
 
-from pycito.report.panels import MOST_COLORS, Panels, as_label, color
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
+from pycito.report.panels import MOST_COLORS, Figure, Panels, as_label, color, omitted
 
 _MOST_POINTS, _MOST_QUANTILES, _MOST_BINS, _FEWEST_IN_BIN = 3000, 300, 15, 30
 _LABELS = {"quantile": "quantile residual", "pearson": "Pearson residual", "response": "observed - predicted"}
@@ -19,8 +13,6 @@ _GUIDE = {"mode": "lines", "line": {"color": "#555", "dash": "dash", "width": 1}
 
 def residuals_figure(residuals: pd.DataFrame, predicted: np.ndarray) -> Figure:
     """`residuals` names its kind in its column index. `predicted` has the same shape."""
-    from scipy.special import ndtri
-
     is_quantile, shown = residuals.columns.name == "quantile", min(residuals.shape[1], MOST_COLORS)
     label = _LABELS[residuals.columns.name]
     panels = Panels(2, 2, 340, (0.1, 0))
@@ -32,47 +24,26 @@ def residuals_figure(residuals: pd.DataFrame, predicted: np.ndarray) -> Figure:
         x, y = predicted[known, k][order], residuals.iloc[:, k].to_numpy()[known][order]
         if not len(y):
             continue
-        group = {"name": as_label(name), "legendgroup": str(k)}
+        points = {"mode": "markers", "name": as_label(name), "legendgroup": str(k)}
         some = np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS // shown)).astype(int)
-        panels.add(
-            0, x=x[some], y=y[some], mode="markers", marker={"color": color(k, 0.35), "size": 5}, **group
-        )
-        if (count := min(_MOST_BINS, len(x) // _FEWEST_IN_BIN)) > 1:
-            bins = np.array_split(np.column_stack([x, y]), count)
-            middles, quartiles = (
-                [np.median(own[:, 0]) for own in bins],
-                [np.quantile(own[:, 1], [0.25, 0.5, 0.75]) for own in bins],
-            )
-            for heights in np.transpose(quartiles) if shown == 1 else ():
-                panels.add(
-                    0,
-                    x=middles,
-                    y=heights,
-                    mode="lines",
-                    line={"color": color(1), "width": 2},
-                    hoverinfo="skip",
-                )
+        panels.add(0, x=x[some], y=y[some], marker={"color": color(k, 0.35), "size": 5}, **points)
+        if shown == 1 and (count := min(_MOST_BINS, len(x) // _FEWEST_IN_BIN)) > 1:
+            middles = [np.median(part) for part in np.array_split(x, count)]
+            quartiles = [np.quantile(part, [0.25, 0.5, 0.75]) for part in np.array_split(y, count)]
+            for heights in np.transpose(quartiles):
+                panels.add(0, x=middles, y=heights, **_GUIDE | {"line": {"color": color(1), "width": 2}})
 
         # Evenly spaced along the axis, which keeps the tails where a wrong likelihood shows.
-        normal = ndtri((np.arange(len(y)) + 0.5) / len(y))
-        ranks = np.unique(
-            np.searchsorted(normal, np.linspace(normal[0], normal[-1], _MOST_QUANTILES)).clip(0, len(y) - 1)
-        )
+        normal = scipy.special.ndtri((np.arange(len(y)) + 0.5) / len(y))
+        spaced = np.linspace(normal[0], normal[-1], _MOST_QUANTILES)
+        ranks = np.unique(np.searchsorted(normal, spaced).clip(0, len(y) - 1))
         marker = {"color": color(k), "size": 5}
-        panels.add(
-            1,
-            x=normal[ranks],
-            y=np.sort(y)[ranks],
-            mode="markers",
-            marker=marker,
-            showlegend=shown > 1,
-            **group,
-        )
+        panels.add(1, x=normal[ranks], y=np.sort(y)[ranks], marker=marker, showlegend=shown > 1, **points)
         ends = normal[[0, -1]]
         panels.add(1, x=ends, y=ends if is_quantile else y.mean() + y.std() * ends, **_GUIDE)
     notes = [
-        "If the likelihood fits, these are standard normal at every prediction." * is_quantile,
-        "Lines join the quartiles." * (shown == 1 and len(residuals) >= 2 * _FEWEST_IN_BIN),
-        f"The first {shown} of {residuals.shape[1]:,} responses." * (shown < residuals.shape[1]),
+        "If the likelihood fits, these are standard normal at every prediction." if is_quantile else "",
+        "Lines join the quartiles." if shown == 1 and len(residuals) >= 2 * _FEWEST_IN_BIN else "",
+        omitted(shown, residuals.shape[1], "responses"),
     ]
     return panels.figure("Residuals of the training rows", notes)

@@ -1,11 +1,13 @@
-"""What explanations return: a table that can be read, printed and drawn."""
+"""What explanations return: a table that can be read, printed and drawn.
 
-from __future__ import annotations
+Users pickle these, so their state holds no other class of pycito, and their attributes keep their names.
+"""
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pycito.checks import suggest
@@ -14,12 +16,8 @@ from pycito.explain.curves.curve import Tiles
 from pycito.explain.effects.query import EffectQuery
 from pycito.report.curve_figures import curves_figure
 from pycito.report.estimate_figures import estimates_figure
-from pycito.report.tables import MARKS, as_html, as_text, html_notes
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-WIDTH = 100
+from pycito.report.panels import Figure
+from pycito.report.tables import MARKS, WIDTH, as_html, as_text, html_notes
 
 
 class Result:
@@ -55,11 +53,11 @@ class Result:
 
 
 class Effects(Result):
-    """Average effects, with each row's own in ``values``."""
+    """Average effects, with those of each row in ``values``."""
 
     def __init__(self, title: str, table: pd.DataFrame, notes: Sequence[str], query: EffectQuery) -> None:
         super().__init__(title, table, notes)
-        self._query = query
+        self._query: EffectQuery | str = query  # after pickling: why there are no values, if so
         self._values: pd.DataFrame | None = None
 
     @property
@@ -69,8 +67,17 @@ class Effects(Result):
         With several responses the columns have two levels, so that ``values[response]`` is such a table.
         """
         if self._values is None:
+            if isinstance(self._query, str):
+                raise ArgumentError(self._query)
             self._values = self._query.by_row()
         return self._values.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the values in place of the networks that give them."""
+        try:
+            return vars(self) | {"_query": "", "_values": self.values}
+        except ArgumentError as too_many:
+            return vars(self) | {"_query": str(too_many)}
 
     def _figure(self, table: pd.DataFrame) -> Figure:
         return estimates_figure(self.title, table, "effect on")
@@ -102,26 +109,39 @@ class Curves(Result):
     ) -> None:
         """`rugs` holds observed values of each numeric variable. Responses of equal `units` share axes."""
         super().__init__(title, table, notes)
-        self._rugs, self._pairs, self._units, self._ice = rugs, pairs, units, ice
+        self._rugs, self._units, self._ice = rugs, units, ice
+        self._pairs = {name: tuple(tiles) for name, tiles in pairs.items()}
 
     @property
     def ice(self) -> pd.DataFrame:
-        """The rows' own curves after ``pdp(ice=True)``: ``variable, response, row, x, estimate``."""
+        """Each row's curves after ``pdp(ice=True)``: ``variable, response, row, x, estimate``."""
         if self._ice is None:
             raise NotInResult("There are no individual curves here. Ask for them with model.pdp(ice=True).")
         return self._ice.copy()
 
     def _figure(self, table: pd.DataFrame) -> Figure:
-        return curves_figure(self.title, table, self._rugs, self._pairs, self._units, self._ice)
+        pairs = {name: self._tiles(name) for name in self._pairs}
+        return curves_figure(self.title, table, self._rugs, pairs, self._units, self._ice)
+
+    def _tiles(self, name: str) -> Tiles:
+        stored: tuple[Any, ...] = self._pairs[name]
+        if len(stored) > 2:
+            return Tiles(*stored)
+        # Release 0.2.0 pickled only the two names, and drew a tile around each point.
+        x, x2 = (self._table[column][self._table["variable"] == name].unique() for column in ("x", "x2"))
+        places = np.arange(len(x)), np.arange(len(x2))
+        middles = x if stored[0] in self._rugs else places[0], x2 if stored[1] in self._rugs else places[1]
+        return Tiles(stored, middles, places, np.array(True))
 
 
 class NotInResult(ArgumentError, AttributeError):
-    """An AttributeError too, so that tools which list attributes pass over it."""
+    """A part that a result lacks. An AttributeError too, so that tools which list attributes pass over it."""
 
 
 def footnotes(*results: Result) -> list[str]:
     tested = any(result._table.get("p_value", pd.Series()).notna().any() for result in results)
-    return [*dict.fromkeys(note for result in results for note in result.notes), *[MARKS] * tested]
+    notes = list(dict.fromkeys(note for result in results for note in result.notes))
+    return [*notes, MARKS] if tested else notes
 
 
 def wrapped(notes: Sequence[str]) -> list[str]:

@@ -1,7 +1,5 @@
 """How each member's training ended, with what the optimiser cannot know: whether there was an optimum."""
 
-from __future__ import annotations
-
 from weakref import WeakKeyDictionary
 
 from pycito.explain.estimability.estimable import Estimability

@@ -1,20 +1,15 @@
 """What `summary()` returns: how the model was fitted, what matters to it, and in which direction."""
 
-from __future__ import annotations
-
-import textwrap
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pandas as pd
 
 from pycito.fitting.fit import Fit
 from pycito.report.overview import describe_loss, describe_members, describe_rows
-from pycito.report.results import WIDTH, NotInResult, Result, footnotes, wrapped
-from pycito.report.tables import as_html, as_text, html_facts, html_notes, shorten
+from pycito.report.panels import Figure
+from pycito.report.results import NotInResult, Result, footnotes, wrapped
+from pycito.report.tables import WIDTH, as_html, as_text, html_facts, html_notes, shorten, text_facts
 from pycito.report.towers_figure import cnn_steps
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 _SEE_MAPS = "See gradient_maps() for what matters within a sample."
 _NO_VARIABLES = f"the model has only array inputs. {_SEE_MAPS}"
@@ -49,7 +44,7 @@ class Summary:
 
     def to_frame(self) -> pd.DataFrame:
         """All tables, told apart by the column ``table``."""
-        tables = pd.concat({name: each.to_frame() for name, each in self._results.items()}, names=["table"])
+        tables = pd.concat({name: part.to_frame() for name, part in self._results.items()}, names=["table"])
         return tables.reset_index("table").reset_index(drop=True)
 
     def plot(self) -> Figure:
@@ -62,10 +57,7 @@ class Summary:
         return self._results[name].to_frame()
 
     def _text(self, lines: list[str], notes: list[str]) -> str:
-        header = [
-            textwrap.fill(text, WIDTH, initial_indent=f"{label}:".ljust(10), subsequent_indent=" " * 10)
-            for label, text in self._facts.items()
-        ]
+        header = text_facts(self._facts)
         rule = "=" * max(map(len, "\n".join([*header, *lines]).splitlines()))
         return "\n".join([*header, rule, *lines, rule, *wrapped(notes)])
 
@@ -83,7 +75,7 @@ class NetworkSummary(Summary):
 
     def __init__(self, fit: Fit, best: bool) -> None:
         super().__init__(fit, best)
-        self._steps = cnn_steps(fit.net)
+        self._steps: Any = cnn_steps(fit.net)
 
     def to_frame(self) -> pd.DataFrame:
         """One row per step: ``operation, settings, output_shape, n_parameters``."""
@@ -98,3 +90,28 @@ class NetworkSummary(Summary):
 
     def _repr_html_(self) -> str:
         return html_facts(self._facts) + self._steps._repr_html_() + html_notes([_SEE_MAPS])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_steps": RenderedLayers(self._steps)}
+
+
+class RenderedLayers:
+    """The layers of a pickled summary: their table, text and figure, without the classes behind them."""
+
+    def __init__(self, steps: Any) -> None:
+        self._table, self._text, self._html = steps.to_frame(), repr(steps), steps._repr_html_()
+        self._figure = steps.plot().update_layout(template=None).to_dict()
+
+    def to_frame(self) -> pd.DataFrame:
+        return self._table.copy()
+
+    def plot(self) -> Figure:
+        import plotly.graph_objects as go
+
+        return go.Figure(self._figure).update_layout(template="plotly_white")
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _repr_html_(self) -> str:
+        return self._html

@@ -1,12 +1,12 @@
 """Tables of estimates as text and as HTML, cut to a length that can be read."""
 
-from __future__ import annotations
-
+import textwrap
 from html import escape
 
 import numpy as np
 import pandas as pd
 
+WIDTH = 100
 MARKS = "Significance: *** below 0.001, ** below 0.01, * below 0.05, . below 0.1."
 NUMBERS = ("estimate", "se", "lower", "upper", "p_value")
 
@@ -19,9 +19,7 @@ def leading_rows(table: pd.DataFrame, most: int) -> pd.DataFrame:
     if len(table) <= most:
         return table
     variables = table["variable"].str.partition("[")[0]
-    others = [
-        table[name] for name in table if name != "variable" and name not in NUMBERS and "x" not in table
-    ]
+    others = [] if "x" in table else [table[name] for name in table if name not in ("variable", *NUMBERS)]
     return table[table.groupby([variables, *others], observed=True).cumcount() < _MOST_LEVELS].head(most)
 
 
@@ -47,16 +45,15 @@ def _cells(table: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def _omission(table: pd.DataFrame, shown: pd.DataFrame) -> str:
-    return f"... and {len(table) - len(shown):,} more rows" * (len(shown) < len(table))
+    return f"... and {len(table) - len(shown):,} more rows" if len(shown) < len(table) else ""
 
 
 def as_text(title: str, table: pd.DataFrame) -> list[str]:
     shown, columns = leading_rows(table, _MOST_ROWS), []
     for name, cells in _cells(shown).items():
         width = max(map(len, [name, *cells]))
-        columns.append(
-            [cell.rjust(width + 1) if name in NUMBERS else cell.ljust(width) for cell in [name, *cells]]
-        )
+        style = f">{width + 1}" if name in NUMBERS else f"<{width}"
+        columns.append([format(cell, style) for cell in [name, *cells]])
     header, *lines = ("  ".join(row) for row in np.array(columns, object).T)
     lines = [title, header, "-" * len(header), *lines, _omission(table, shown)]
     return [line.rstrip() for line in lines if line]
@@ -77,12 +74,17 @@ def html_notes(notes: list[str]) -> str:
     return inert(f"<p><small>{lines}</small></p>") if lines else ""
 
 
-def html_facts(facts: dict[str, str]) -> str:
-    cell = '<{0} style="text-align: left">{1}</{0}>'
-    rows = "".join(
-        f"<tr>{cell.format('th', label)}{cell.format('td', escape(text))}</tr>"
+def text_facts(facts: dict[str, str], margin: str = "") -> list[str]:
+    indent = margin + " " * 10
+    return [
+        textwrap.fill(text, WIDTH, initial_indent=f"{margin}{label + ':':10}", subsequent_indent=indent)
         for label, text in facts.items()
-    )
+    ]
+
+
+def html_facts(facts: dict[str, str]) -> str:
+    row = '<tr><th style="text-align: left">{}</th><td style="text-align: left">{}</td></tr>'
+    rows = "".join(row.format(label, escape(text)) for label, text in facts.items())
     return inert(f"<table>{rows}</table>")
 
 

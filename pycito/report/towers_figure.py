@@ -1,9 +1,7 @@
 """The layers of a fitted network with towers, as tables of steps and as a diagram."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pycito.nets.layers import Layer
 from pycito.nets.network import Network, PlacedTower
@@ -11,10 +9,7 @@ from pycito.nets.towers import ArrayTower
 from pycito.nets.vision.layers import Linear
 from pycito.nets.vision.steps import Step, as_text, trace
 from pycito.nets.vision.summary import COLORS, GREY, ArchitectureSummary
-from pycito.report.panels import Panels, as_label
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
+from pycito.report.panels import Figure, Panels, as_label, not_drawn
 
 _ROW_HEIGHT, _COLUMN_WIDTH = 58, 230  # pixels
 _HALF_WIDTH, _HALF_HEIGHT = 0.45, 0.37  # of a box, in columns and rows
@@ -37,7 +32,7 @@ def _fusion_steps(net: Network) -> ArchitectureSummary:
 
 
 def _dense(layers: Sequence[Layer], n_inputs: int) -> tuple[Step, ...]:
-    specs = [Linear(own.width, own.bias, own.activation, own.normalization, own.dropout) for own in layers]
+    specs = [Linear(d.width, d.bias, d.activation, d.normalization, d.dropout) for d in layers]
     return tuple(step for step in trace(specs, (n_inputs,)) if step.operation)  # the output has no activation
 
 
@@ -58,24 +53,17 @@ def towers_figure(net: Network) -> Figure:
     ]
     boxes += [_box(middle, y, layer, "joined") for y, layer in enumerate(fusion.layers(), depth)]
     half = max(len(towers), 2) / 2
-    panels.axes(
-        0,
-        {"visible": False, "range": [middle - half, middle + half]},
-        {"visible": False, "range": [n_rows - 0.5, -0.5]},
-    )
+    ranges = [middle - half, middle + half], [n_rows - 0.5, -0.5]
+    panels.axes(0, *({"visible": False, "range": ends} for ends in ranges))
     embedded = sum((table.rows - 1) * table.columns for table in net.tables)
     direct = net.linear_path.rows * net.linear_path.columns if net.linear_path else 0
-    total = sum(each.n_parameters for each in (*towers, fusion)) + embedded + direct
-    left_out = ["embeddings"] * bool(embedded) + ["the linear path"] * bool(direct)
-    notes = [
-        "Each layer's output for one sample, and its parameters.",
-        f"<br>Not drawn: {' and '.join(left_out)}." * bool(left_out),
-    ]
+    total = sum(part.n_parameters for part in (*towers, fusion)) + embedded + direct
+    left_out = not_drawn({"embeddings": embedded, "the linear path": direct})
+    notes = ["Each layer's output for one sample, and its parameters.", left_out]
     shapes, annotations = zip(*boxes, strict=True)
-    width = max(700, _COLUMN_WIDTH * len(towers))
-    return panels.figure(
-        f"Architecture with {total:,} parameters", notes, shapes=shapes, annotations=annotations, width=width
-    ).update_layout(margin_l=30)
+    layout = {"shapes": shapes, "annotations": annotations, "width": max(700, _COLUMN_WIDTH * len(towers))}
+    figure = panels.figure(f"Architecture with {total:,} parameters", notes, **layout)
+    return figure.update_layout(margin_l=30)
 
 
 def _box(x: float, y: int, layer: list[Step], of_input: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -84,9 +72,7 @@ def _box(x: float, y: int, layer: list[Step], of_input: str) -> tuple[dict[str, 
     count = sum(step.n_parameters for step in layer)
     title = ", ".join([f"<b>{name}</b>", *(step.operation for step in followers)])
     corners = {"x0": x - _HALF_WIDTH, "x1": x + _HALF_WIDTH, "y0": y - _HALF_HEIGHT, "y1": y + _HALF_HEIGHT}
-    text = f"{title}<br>{as_text(first.shape)}" + f" ({count:,} parameters)" * bool(count)
-    return (
-        corners
-        | {"type": "rect", "fillcolor": COLORS.get(first.role, GREY), "line": {"width": 0}, "opacity": 1},
-        {"x": x, "y": y, "text": text, "showarrow": False, "font": {"color": "white", "size": 12}},
-    )
+    text = f"{title}<br>{as_text(first.shape)}" + (f" ({count:,} parameters)" if count else "")
+    box = {"type": "rect", "fillcolor": COLORS.get(first.role, GREY), "line": {"width": 0}, "opacity": 1}
+    label = {"x": x, "y": y, "text": text, "showarrow": False, "font": {"color": "white", "size": 12}}
+    return {**corners, **box}, label

@@ -10,9 +10,9 @@ def units_of(family: Family, scale: str) -> dict[str, str]:
     names = family.link_names if scale == "link" else family.response_names
     units = {name: name for name in names}
     for head in heads_of(family):
-        own, outputs = head.family, names[head.outputs if scale == "link" else head.responses]
-        if own.classes is not None or response_range(own) == (0, 1):
+        loss, outputs = head.family, names[head.outputs if scale == "link" else head.responses]
+        if loss.classes is not None or response_range(loss) == (0, 1):
             units |= dict.fromkeys(outputs, head.name or ("link" if scale == "link" else "probability"))
-        elif isinstance(own, Quantiles):
+        elif isinstance(loss, Quantiles):
             units |= {name: name.rpartition("_q")[0] for name in outputs}
     return units

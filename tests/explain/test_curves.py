@@ -135,3 +135,13 @@ def test_the_partial_dependence_of_a_probability_stays_between_0_and_1():
     assert np.isfinite([below, above]).all()
     assert_allclose(above - at, at - below, 1e-4)
     assert model.pdp(type="link").to_frame()["lower"].min() < 0
+
+
+@pytest.mark.parametrize("far", [0.0, 1e9])
+def test_a_far_row_does_not_drown_the_steps_of_few_values(far):
+    data = DATA.assign(two=DATA.index % 2, three=DATA.index % 3)
+    weights = {"l_1.weight": [[1, -2, 0.5]], "l_1.bias": [20.0], "l_3.weight": [[1.0]], "l_3.bias": [0.0]}
+    start = {"net_parameters": {name: np.array(values) for name, values in weights.items()}}
+    model = untrained("y ~ a + two + three", data, hidden=(1,), activation="relu", start=start)
+    table = model.ale(["two", "three"], data.assign(a=data.a.mask(data.index == 0, far)), center=True)
+    assert_allclose(table.to_frame()["estimate"], [1, -1, -0.5, 0, 0.5], atol=1e-5)

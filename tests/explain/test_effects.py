@@ -299,8 +299,14 @@ def test_results_do_not_depend_on_how_the_work_is_split(monkeypatch):
         return pd.concat([result.to_frame()[["estimate", "se"]] for result in results])
 
     whole = explain()
-    small = {"patch._MOST_ROWS": 50, "patch._TILE_CELLS": 1, "slopes._RUN_CELLS": 1, "slopes._TILE_CELLS": 1}
-    for name, value in (small | {"patch._CALL_CELLS": 20_000, "importance._SHUFFLED_CELLS": 1}).items():
+    small = {
+        "perturbed_rows._MOST_ROWS": 50,
+        "perturbed_rows.CACHE_CELLS": 3000,
+        "effects.slopes.RUN_CELLS": 1,
+        "effects.slopes.CACHE_CELLS": 1,
+        "importance.permutation.RUN_CELLS": 1,
+    }
+    for name, value in small.items():
         monkeypatch.setattr(f"pycito.explain.{name}", value)
     monkeypatch.setattr("pycito.threads.available_threads", lambda: 2)
     assert_allclose(explain(), whole, atol=1e-5)

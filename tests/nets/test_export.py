@@ -46,7 +46,7 @@ def check(model, inputs, expected=None, export=False, inverse=lambda out: out):
 def test_the_recipe_with_waves_embeddings_and_an_offset(rows):
     rows = pd.concat([rows, rows], ignore_index=True).assign(b=lambda table: table["b"] + 1e12)
     model = quick("count ~ a + b + e(site, dim=2) + e(g) + offset(log(w))", rows, loss="poisson", ensemble=2)
-    assert "waves" in repr(model)
+    assert "basis features" in repr(model)
     assert "linear path" in repr(model)
     new = rows.assign(site=rows["site"].mask(rows.index < 3, "new"))
     inputs = [matrix(model), codes(model, new, "site", "g"), torch.tensor(np.log(rows["w"].to_numpy()))]

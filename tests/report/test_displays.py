@@ -139,9 +139,9 @@ def test_heavy_libraries_load_on_first_use():
     )
 
 
-def test_the_recipes_network_is_drawn_without_its_waves():
+def test_the_recipes_network_is_drawn_without_its_basis_features():
     figure = fit("y ~ a + f + e(g)", sample(200), epochs=1).plot("arch")
-    assert "the 6 waves and the linear path" in figure.layout.title.subtitle.text
+    assert "the 6 basis features and the linear path" in figure.layout.title.subtitle.text
     assert next(trace.text for trace in figure.data if trace.text) == ("g[1]", "a", "fv", "fw")
 
 

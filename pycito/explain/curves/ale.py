@@ -12,19 +12,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycito.explain.curves.curve import Curve, covering_sample, evenly_ranked, observed_values, row_shares
-from pycito.explain.explainer import Explainer
-from pycito.explain.grids import MANY_LEVELS, grid_means
-from pycito.explain.perturbed_rows import perturbable_runs
+from pycito.explain.explainer import ByName, Explainer
+from pycito.explain.grids import MANY_LEVELS, Grids, grid_means
+from pycito.explain.perturbed_rows import PerturbedRows
 from pycito.explain.rows import Means, Rows
 
 MOST_KNOTS, MOST_ROWS = 2000, 10_000
-_KNOT_CELLS, _FEWEST_KNOTS = 2**23, 32
+_MOST_HEIGHTS, _FEW_KNOTS = 2**23, 32  # the former over all curves and members
 _SEPARATED_KNOTS, _SEPARATED_ROWS = 50, 500  # every row is then moved to every knot
 
 
 @dataclass(frozen=True)
 class Binning:
-    """At most `count` bins, whose `kind` is "quantile" or "equidistant"."""
+    """A way to cut a number into at most `count` bins, whose `kind` is "quantile" or "equidistant"."""
 
     count: int
     kind: str
@@ -32,17 +32,17 @@ class Binning:
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """Rows between `edges`. `own` is each row's bin, or -1; one that is `also_next` counts in two bins."""
+    """The bins between `edges`. `of_row` is each row's, or -1; a row that is `also_next` counts in two."""
 
     edges: np.ndarray
-    own: np.ndarray
+    of_row: np.ndarray
     also_next: np.ndarray
 
     @classmethod
     def closed(cls, edges: np.ndarray, x: np.ndarray, counted: np.ndarray) -> Bins:
         """A row on an edge belongs to the bins on both sides."""
-        own = np.where(counted & (len(edges) > 1), (np.searchsorted(edges, x) - 1).clip(0), -1)
-        return cls(edges, own, (own >= 0) & (own < len(edges) - 2) & (x == edges.take(own + 1, mode="clip")))
+        at = np.where(counted & (len(edges) > 1), (np.searchsorted(edges, x) - 1).clip(0), -1)
+        return cls(edges, at, (at >= 0) & (at < len(edges) - 2) & (x == edges.take(at + 1, mode="clip")))
 
 
 def accumulate(
@@ -57,30 +57,32 @@ def accumulate(
     """Curves whose mean over the rows is `height`, or zero. Without `binning`, each value is a point.
 
     Two kinds of curve are partial dependence. Unordered levels have no neighbours, and the probabilities of
-    separated classes do not change near any row. The latter keep their own height, and so stay probabilities.
+    separated classes do not change near any row. The latter keep their height, and so stay probabilities.
     """
     rows, separated = rows.original(), explainer.separated_on(scale)
     sample = covering_sample(explainer, rows, names, MOST_ROWS)
     cells = explainer.members * len(separated) * len(names)
-    most_knots = min(most_knots, max(_FEWEST_KNOTS, _KNOT_CELLS // max(cells, 1)))
+    most_knots = min(most_knots, max(_FEW_KNOTS, _MOST_HEIGHTS // max(cells, 1)))
     most_knots = min(most_knots, _SEPARATED_KNOTS) if separated.any() else most_knots
 
     bins, unordered = {}, {}
     for name in names:
-        each, (x, counted) = explainer.inputs[name], observed_values(explainer, sample, name)
-        if each.levels is None:
+        covariate, (x, counted) = explainer.covariates[name], observed_values(explainer, sample, name)
+        if covariate.levels is None:
             bins[name] = _number_bins(x, counted, binning, most_knots)
-        elif each.is_ordered and len(each.levels) <= MANY_LEVELS:
-            x = each.levels[each.positions(x)]
+        elif covariate.is_ordered and len(covariate.levels) <= MANY_LEVELS:
+            x = covariate.levels[covariate.positions(x)]
             bins[name] = Bins.closed(np.unique(x[counted]), x, counted)
         else:
-            unordered[name] = each.levels[row_shares(explainer, rows, name, each.levels) > 0]
+            unordered[name] = covariate.levels[row_shares(explainer, rows, name, covariate.levels) > 0]
 
-    points = unordered | {name: own.edges for name, own in bins.items()}
+    points = unordered | {name: bins[name].edges for name in bins}
     heights = _partial_dependence(explainer, sample, unordered, scale)
-    heights |= {
-        name: cumulate(own, 1) for name, own in _local_changes(explainer, sample, bins, scale).items()
-    }
+    # Rounding adds up along a curve, so only those with few steps can do with float32.
+    few = {name: bins[name] for name in bins if len(points[name]) <= _FEW_KNOTS}
+    if few:
+        heights |= _summed_changes(explainer.for_wide_steps(sample.columns), sample, few, scale)
+    heights |= _summed_changes(explainer, sample, {n: bins[n] for n in bins if n not in few}, scale)
     if separated.any():
         some, knots = sample.thinned(_SEPARATED_ROWS, explainer.seed), {name: points[name] for name in bins}
         for name, means in _partial_dependence(explainer, some, knots, scale).items():
@@ -95,8 +97,8 @@ def accumulate(
 
 def mean_prediction(explainer: Explainer, rows: Rows, scale: str) -> np.ndarray:
     """Shaped (member, 1, response)."""
-    means = Means(explainer.members, 1, 1, len(explainer.predictor.names(scale)))
-    for perturbed in perturbable_runs(explainer, rows.columns):
+    means = Means(explainer.members, 1, 1, explainer.n_responses(scale))
+    for perturbed in PerturbedRows.in_runs(explainer, rows.columns):
         means.add(perturbed.predict({}, scale), rows.weights[None, perturbed.run])
     return means.result()[:, 0]
 
@@ -106,9 +108,7 @@ def cumulate(changes: np.ndarray, axis: int) -> np.ndarray:
     return np.nancumsum(np.insert(changes, 0, 0, axis), axis)
 
 
-def _partial_dependence(
-    explainer: Explainer, rows: Rows, grids: Mapping[str, np.ndarray], scale: str
-) -> dict[str, np.ndarray]:
+def _partial_dependence(explainer: Explainer, rows: Rows, grids: Grids, scale: str) -> ByName:
     return {name: means[0, :, :, 0] for name, means in grid_means(explainer, rows, grids, scale).items()}
 
 
@@ -132,28 +132,30 @@ def _coarse_bins(x: np.ndarray, counted: np.ndarray, binning: Binning) -> Bins:
             break
     if equidistant or len(edges) < 3:
         return Bins.closed(edges, x, counted)
-    own = np.where(counted & (x < edges[-1]), np.searchsorted(edges, x, "right") - 1, -1)
-    own[np.argmax(counted & (x == edges[-1]))] = len(edges) - 2
-    return Bins(edges, own, np.zeros(len(x), bool))
+    at = np.where(counted & (x < edges[-1]), np.searchsorted(edges, x, "right") - 1, -1)
+    at[np.argmax(counted & (x == edges[-1]))] = len(edges) - 2
+    return Bins(edges, at, np.zeros(len(x), bool))
 
 
-def _local_changes(
-    explainer: Explainer, rows: Rows, bins: Mapping[str, Bins], scale: str
-) -> dict[str, np.ndarray]:
-    """The mean change across each bin, shaped (member, bin, response)."""
-    responses = len(explainer.predictor.names(scale))
-    means = {name: Means(explainer.members, 1, len(own.edges) - 1, responses) for name, own in bins.items()}
-    for perturbed in perturbable_runs(explainer, rows.columns) if bins else ():
-        run, weights, as_it_is = (
-            perturbed.run,
-            rows.weights[None, perturbed.run],
-            perturbed.predict({}, scale),
-        )
-        for name, each in bins.items():
-            own, twice = each.own[run], each.also_next[run]
-            ends = perturbed.predict({name: each.edges.take([own, own + 1 + twice], mode="clip")}, scale)
-            low, high = np.split(ends, 2, 1)
-            means[name].add(np.where(twice[:, None], as_it_is, high) - low, weights, own)
+def _summed_changes(explainer: Explainer, rows: Rows, bins: Mapping[str, Bins], scale: str) -> ByName:
+    """The running sum of the mean changes across the bins, shaped (member, edge, response)."""
+    responses = explainer.n_responses(scale)
+    means = {name: Means(explainer.members, 1, len(bins[name].edges) - 1, responses) for name in bins}
+    for perturbed in PerturbedRows.in_runs(explainer, rows.columns) if bins else ():
+        run, as_it_is = perturbed.run, perturbed.predict({}, scale)
+        weights = rows.weights[None, run]
+        for name, mean in means.items():
+            at, twice = bins[name].of_row[run], bins[name].also_next[run]
+            ends = bins[name].edges.take([at, at + 1 + twice], mode="clip")
+            is_low, is_high = ends == perturbed.columns[name]
+            if (
+                is_low | is_high
+            ).all() and not twice.any():  # as with two values: one end is predicted already
+                moved = perturbed.predict({name: np.where(is_low, ends[1:], ends[:1])}, scale)
+                mean.add((moved - as_it_is) * np.where(is_low, 1, -1)[:, None], weights, at)
+                continue
+            low, high = np.split(perturbed.predict({name: ends}, scale), 2, 1)
+            mean.add(np.where(twice[:, None], as_it_is, high) - low, weights, at)
             if twice.any():
-                means[name].add(high - as_it_is, weights, np.where(twice, own + 1, -1))
-    return {name: mean.result()[:, 0] for name, mean in means.items()}
+                mean.add(high - as_it_is, weights, np.where(twice, at + 1, -1))
+    return {name: cumulate(mean.result()[:, 0], 1) for name, mean in means.items()}

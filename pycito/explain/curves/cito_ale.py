@@ -3,16 +3,12 @@
 Its curve integrates the derivative, and its importance weights the curve's points by a kernel density.
 """
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-
 import numpy as np
 
 from pycito.explain.curves.ale import MOST_ROWS, cumulate
 from pycito.explain.curves.curve import Curve, evenly_ranked, nearest, observed_values, row_shares
 from pycito.explain.effects.slopes import exact_slopes
-from pycito.explain.explainer import Explainer
+from pycito.explain.explainer import ByName, Explainer
 from pycito.explain.grids import grid_rows
 from pycito.explain.rows import Means, Rows
 from pycito.inference.uncertainty import spread
@@ -22,24 +18,20 @@ _COMPARED_ROWS, _COMPARED_KNOTS, _ROUNDING = 8, 16, 1e-3
 
 
 def integrated(
-    explainer: Explainer,
-    rows: Rows,
-    curves: Mapping[str, Curve],
-    scale: str,
-    height: np.ndarray | None = None,
+    explainer: Explainer, rows: Rows, curves: dict[str, Curve], scale: str, height: np.ndarray | None = None
 ) -> dict[str, Curve]:
     """The curves of numbers by the trapezoid rule, with `height`, or zero, as the mean of their points.
 
     The rule fails across gaps and at steep slopes, so a member's curve keeps its shape if the rule would move
     it by more than the sampling noise. Where all rows follow the same curve there is no noise to allow for.
     """
-    knots = {name: curves[name].x[name] for name in explainer.smooth(list(curves)) if len(rows) <= MOST_ROWS}
-    few = {name: evenly_ranked(own, _COMPARED_KNOTS) for name, own in knots.items()}
+    knots = {name: curves[name].x[name] for name in explainer.smooth(curves) if len(rows) <= MOST_ROWS}
+    few = {name: evenly_ranked(knots[name], _COMPARED_KNOTS) for name in knots}
     of_rows = grid_rows(explainer, rows.thinned(_COMPARED_ROWS, explainer.seed).columns, few, scale)
     result = dict(curves)
     for name, slope in _mean_slopes(explainer, rows, knots, scale).items():
         steps = (slope[:, 1:] + slope[:, :-1]) / 2 * np.diff(knots[name])[:, None]
-        integral, summed = _plainly_centred(cumulate(steps, 1)), _plainly_centred(curves[name].draws)
+        integral, summed = (y - y.mean(1, keepdims=True) for y in (cumulate(steps, 1), curves[name].draws))
         span = np.ptp(summed, 1).max(1)
         if np.ptp(of_rows[name] - of_rows[name].mean(0), 1).max() > _ROUNDING * span.max():
             is_close = np.abs(integral - summed).max((1, 2)) <= _NOISE / len(rows) ** 0.5 * span
@@ -60,16 +52,10 @@ def kernel_shares(explainer: Explainer, rows: Rows, name: str, knots: np.ndarray
     return density / density.sum()
 
 
-def _plainly_centred(draws: np.ndarray) -> np.ndarray:
-    return draws - draws.mean(1, keepdims=True)
-
-
-def _mean_slopes(
-    explainer: Explainer, rows: Rows, knots: Mapping[str, np.ndarray], scale: str
-) -> dict[str, np.ndarray]:
+def _mean_slopes(explainer: Explainer, rows: Rows, knots: ByName, scale: str) -> ByName:
     """Over the rows nearest to each knot, shaped (member, knot, response)."""
-    responses = len(explainer.predictor.names(scale))
-    means = {name: Means(explainer.members, 1, len(own), responses) for name, own in knots.items()}
+    responses = explainer.n_responses(scale)
+    means = {name: Means(explainer.members, 1, len(knots[name]), responses) for name in knots}
     for run, slopes in exact_slopes(explainer, rows.columns, list(knots), scale):
         for j, name in enumerate(knots):
             x = rows.columns[name][run]

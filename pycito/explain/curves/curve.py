@@ -1,9 +1,8 @@
 """A response along one variable, or over two, for each member."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,8 @@ from pycito.inference.uncertainty import Widening, without_interval
 _RUG_MARKS, _SPANNING_VALUES = 150, 16
 
 
-@dataclass(frozen=True, eq=False)
-class Tiles:
-    """How the surface of a pair is drawn. Wide cells are split, so that their parts without rows stay blank.
+class Tiles(NamedTuple):
+    """The rectangles in which a pair is drawn. Wide cells are split, so that parts without rows stay blank.
 
     Attributes
     ----------
@@ -45,27 +43,17 @@ class Tiles:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """A response at some points.
+    """Each member's response at some points."""
 
-    Attributes
-    ----------
-    x
-        Each variable's value at each point.
-    draws
-        Shaped (member, point, response).
-    tiles
-        Only for a pair.
-    """
-
-    x: dict[str, np.ndarray]
-    draws: np.ndarray
-    tiles: Tiles | None = None
+    x: dict[str, np.ndarray]  # each variable's value at each point
+    draws: np.ndarray  # (member, point, response)
+    tiles: Tiles | None = None  # only for a pair
 
 
 def observed_values(explainer: Explainer, rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray]:
     """A variable's values, and which rows have both a value and a weight."""
     x = rows.columns[name]
-    counted = explainer.inputs[name].observed(x) & (rows.weights > 0)
+    counted = explainer.covariates[name].observed(x) & (rows.weights > 0)
     if not counted.any():
         raise DataError(f"Column {name!r} has only missing values in these rows. Pass other rows as data.")
     return x, counted
@@ -84,15 +72,11 @@ def nearest(knots: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 def row_shares(explainer: Explainer, rows: Rows, name: str, points: np.ndarray) -> np.ndarray:
     """The share of a variable's observed rows at each point. A row between two points is split among them."""
-    each, (x, counted) = explainer.inputs[name], observed_values(explainer, rows, name)
-    x, weights = (
-        x[counted] if each.levels is None else each.levels[each.positions(x[counted])],
-        rows.weights[counted],
-    )
+    covariate, (x, counted) = explainer.covariates[name], observed_values(explainer, rows, name)
+    x = x[counted] if covariate.levels is None else covariate.levels[covariate.positions(x[counted])]
     beyond, below = np.modf(np.interp(x, points, np.arange(len(points))))
-    mass = np.bincount(
-        np.r_[below, below + 1].astype(int), np.r_[weights * (1 - beyond), weights * beyond], len(points) + 1
-    )
+    parts = rows.weights[counted] * np.stack([1 - beyond, beyond])
+    mass = np.bincount(np.concatenate([below, below + 1]).astype(int), parts.ravel(), len(points) + 1)
     return mass[:-1] / mass.sum()
 
 
@@ -114,7 +98,7 @@ def covering_sample(explainer: Explainer, rows: Rows, names: Iterable[str], size
 def rug(explainer: Explainer, rows: Rows, name: str) -> np.ndarray:
     """Observed values that show where the rows lie."""
     x, counted = observed_values(explainer, rows, name)
-    return explainer.inputs[name].show(evenly_ranked(np.sort(x[counted]), _RUG_MARKS))
+    return explainer.covariates[name].show(evenly_ranked(np.sort(x[counted]), _RUG_MARKS))
 
 
 def stack_tables(parts: Sequence[dict[str, np.ndarray]]) -> pd.DataFrame:
@@ -141,16 +125,13 @@ def curve_table(
     """
     responses, parts = np.array(explainer.predictor.names(scale), object), []
     for curve in curves:
-        points = curve.draws.shape[1]
-        part = {
-            "variable": np.array([":".join(curve.x)], object).repeat(points * len(responses)),
-            "response": responses.repeat(points),
-        }
+        points, label = curve.draws.shape[1], np.array([":".join(curve.x)], object)
+        part = {"variable": label.repeat(points * len(responses)), "response": responses.repeat(points)}
         for column, (name, x) in zip(("x", "x2"), curve.x.items(), strict=False):
-            part[column] = np.tile(explainer.inputs[name].show(x), len(responses))
+            part[column] = np.tile(explainer.covariates[name].show(x), len(responses))
         numbers = explainer.uncertainty.interval(curve.draws, bounds=bounds)
         numbers = widened(numbers, curve.x) if widened else numbers
         if uncertain:
-            numbers = without_interval(numbers, np.any([uncertain(*own) for own in curve.x.items()], 0))
+            numbers = without_interval(numbers, np.any([uncertain(n, x) for n, x in curve.x.items()], 0))
         parts.append(part | {column: values.T.ravel() for column, values in numbers.items()})
     return stack_tables(parts)

@@ -1,4 +1,4 @@
-"""The second-order ALE: what two variables do together beyond their own curves."""
+"""The second-order ALE: what two variables do together beyond their two curves."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pycito.explain.curves.ale import MOST_ROWS, Binning, Bins, cumulate
 from pycito.explain.curves.curve import Curve, Tiles, covering_sample, observed_values
 from pycito.explain.explainer import Explainer
 from pycito.explain.grids import MANY_LEVELS
-from pycito.explain.perturbed_rows import perturbable_runs
+from pycito.explain.perturbed_rows import PerturbedRows
 from pycito.explain.rows import Means, Rows
 
 _EVALUATIONS, _FEWEST_ROWS = 2**19, 200  # of one member
@@ -22,7 +22,7 @@ _EVALUATIONS, _FEWEST_ROWS = 2**19, 200  # of one member
 class _Axis:
     """One variable of a pair, cut into cells.
 
-    A number's cells lie between its `points`, and a row moves to both ends of its own cell. A factor's cells
+    A number's cells lie between its `points`, and a row moves to both ends of its cell. A factor's cells
     are its `points`, and every row moves to each, so that their order does not matter.
     """
 
@@ -32,9 +32,9 @@ class _Axis:
 
     @classmethod
     def of(cls, explainer: Explainer, rows: Rows, name: str, binning: Binning) -> _Axis:
-        each, (x, counted) = explainer.inputs[name], observed_values(explainer, rows, name)
-        if each.levels is not None:
-            axis = cls(name, each.levels[np.unique(each.positions(x[counted]))], False)
+        covariate, (x, counted) = explainer.covariates[name], observed_values(explainer, rows, name)
+        if covariate.levels is not None:
+            axis = cls(name, covariate.levels[np.unique(covariate.positions(x[counted]))], False)
         else:
             ends = [x[counted].min(), x[counted].max()] if binning.kind == "equidistant" else x[counted]
             axis = cls(name, np.unique(np.quantile(ends, np.linspace(0, 1, binning.count + 1))), True)
@@ -62,7 +62,7 @@ class _Axis:
         """Each row's cell, or -1."""
         x, counted = observed_values(explainer, rows, self.name)
         if self.is_number:
-            return Bins.closed(self.points, x, counted).own
+            return Bins.closed(self.points, x, counted).of_row
         return np.where(counted, np.searchsorted(self.points, x, "right") - 1, -1)
 
     def destinations(self, cells: np.ndarray) -> np.ndarray:
@@ -85,9 +85,10 @@ class _Axis:
             edges = _between(np.r_[2 * points[0] - points[1], points, 2 * points[-1] - points[-2]], 0)
         else:
             parts = np.ceil(self.widths * self.size - 1e-9).clip(1).astype(int)
-            steps = np.concatenate([[0], *(k + np.arange(1, own + 1) / own for k, own in enumerate(parts))])
+            steps = np.concatenate([[0], *(k + np.arange(1, n + 1) / n for k, n in enumerate(parts))])
             edges, places = np.interp(steps, places, points), _between(steps, 0)
-        return edges, places, Bins.closed(edges, x, counted).own
+        shown = explainer.covariates[self.name].show(edges) if self.is_number else edges
+        return shown, places, Bins.closed(edges, x, counted).of_row
 
     def touches(self, filled: np.ndarray, axis: int) -> np.ndarray:
         """Whether each point borders on a filled cell."""
@@ -108,19 +109,14 @@ def accumulate_pair(
     axes = first, second = [_Axis.of(explainer, rows, name, binning) for name in pair]
     mass = _mass([axis.cells(explainer, rows) for axis in axes], [axis.size for axis in axes], rows)
     size = np.clip(_EVALUATIONS // (first.moves * second.moves), _FEWEST_ROWS, MOST_ROWS)
-    surface = _surface(
-        explainer, covering_sample(explainer, rows.original(), pair, size), first, second, scale
-    )
+    sample = covering_sample(explainer, rows.original(), pair, size)
+    surface = _surface(explainer, sample, first, second, scale)
     surface = _without_main_effects(surface, mass[None, ..., None], first, second)
     surface[:, ~second.touches(first.touches(mass > 0, 0), 1)] = np.nan
     grid = np.meshgrid(first.points, second.points, indexing="ij")
     x = {name: values.ravel() for name, values in zip(pair, grid, strict=True)}
-    edges, places, own = zip(*(axis.tiles(explainer, rows) for axis in axes), strict=True)
-    shown = [
-        explainer.inputs[axis.name].show(own) if axis.is_number else own
-        for axis, own in zip(axes, edges, strict=True)
-    ]
-    tiles = Tiles(tuple(pair), tuple(shown), places, _mass(own, [*map(len, places)], rows) > 0)
+    edges, places, of_rows = zip(*(axis.tiles(explainer, rows) for axis in axes), strict=True)
+    tiles = Tiles(tuple(pair), edges, places, _mass(of_rows, [*map(len, places)], rows) > 0)
     return Curve(x, surface.reshape(len(surface), grid[0].size, -1), tiles)
 
 
@@ -131,31 +127,24 @@ def _mass(cells: Sequence[np.ndarray], sizes: Sequence[int], rows: Rows) -> np.n
 
 def _surface(explainer: Explainer, rows: Rows, first: _Axis, second: _Axis, scale: str) -> np.ndarray:
     """Shaped (member, point, point, response), and right up to a function of each variable alone."""
-    axes, responses = (first, second), len(explainer.predictor.names(scale))
-    cells = [axis.cells(explainer, rows) for axis in axes]
-    shape = len(first.widths), len(second.widths)
-    cells = [own if axis.is_number else own.clip(max=0) for axis, own in zip(axes, cells, strict=True)]
+    axes, members, responses = (first, second), explainer.members, explainer.n_responses(scale)
+    cells = [axis.cells(explainer, rows).clip(max=len(axis.widths) - 1) for axis in axes]
+    shape, moves = (len(first.widths), len(second.widths)), first.moves * second.moves
     bins = np.where((cells[0] >= 0) & (cells[1] >= 0), cells[0] * shape[1] + cells[1], -1)
-    means = Means(explainer.members, first.moves * second.moves, shape[0] * shape[1], responses)
-    for perturbed in perturbable_runs(explainer, rows.columns, kept=first.moves * second.moves):
+    means = Means(members, moves, shape[0] * shape[1], responses)
+    for perturbed in PerturbedRows.in_runs(explainer, rows.columns, kept=moves):
+        run = perturbed.run
         setting = {
-            first.name: first.destinations(cells[0][perturbed.run]).repeat(second.moves, 0),
-            second.name: np.tile(second.destinations(cells[1][perturbed.run]), (first.moves, 1)),
+            first.name: first.destinations(cells[0][run]).repeat(second.moves, 0),
+            second.name: np.tile(second.destinations(cells[1][run]), (first.moves, 1)),
         }
-        moved = perturbed.predict(setting, scale).reshape(
-            explainer.members, first.moves, second.moves, -1, responses
-        )
+        moved = perturbed.predict(setting, scale).reshape(members, first.moves, second.moves, -1, responses)
         for k, axis in enumerate(axes, 1):
             moved = moved - moved.take([0], k) if axis.is_number else moved
-        means.add(
-            moved.reshape(explainer.members, -1, *moved.shape[3:]),
-            rows.weights[None, perturbed.run],
-            bins[perturbed.run],
-        )
-    changes = _fill_empty(
-        means.result(), _mass(cells, shape, rows), np.outer(first.widths, second.widths).ravel()
-    )
-    changes = changes.reshape(explainer.members, first.moves, second.moves, *shape, responses)
+        means.add(moved.reshape(members, moves, -1, responses), rows.weights[None, run], bins[run])
+    areas = np.outer(first.widths, second.widths).ravel()
+    changes = _fill_empty(means.result(), _mass(cells, shape, rows), areas)
+    changes = changes.reshape(members, first.moves, second.moves, *shape, responses)
     changes = cumulate(changes[:, 1], 2).swapaxes(1, 2) if first.is_number else changes[:, :, :, 0]
     return cumulate(changes[:, :, 1], 2) if second.is_number else changes[:, :, :, 0]
 

@@ -1,7 +1,5 @@
 """Partial dependence, and the individual curves (ICE) that it averages."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,16 +12,17 @@ from pycito.explain.grids import MANY_LEVELS, grid_means, grid_rows
 from pycito.explain.rows import Rows
 
 MOST_POINTS = 200
-_MOST_ICE_CELLS = 2**20  # of one variable
+_ICE_COLUMNS = ["variable", "response", "row", "x", "estimate"]
+_MOST_ICE_VALUES = 2**20  # of one variable
 
 
 def partial_dependence(explainer: Explainer, rows: Rows, names: Sequence[str], scale: str) -> list[Curve]:
     grids = explainer.levels(names)
     for name in explainer.smooth(names):
         x, counted = observed_values(explainer, rows, name)
-        distinct = np.unique(x[counted])
+        values = np.unique(x[counted])
         grids[name] = evenly_ranked(
-            distinct if len(distinct) <= MOST_POINTS else np.sort(x[counted]), MOST_POINTS
+            values if len(values) <= MOST_POINTS else np.sort(x[counted]), MOST_POINTS
         )
     means = grid_means(explainer, rows.original().thinned(MOST_ROWS, explainer.seed), grids, scale)
     return [Curve({name: grids[name]}, means[name][0, :, :, 0]) for name in names]
@@ -32,28 +31,18 @@ def partial_dependence(explainer: Explainer, rows: Rows, names: Sequence[str], s
 def individual_curves(
     explainer: Explainer, rows: Rows, names: Sequence[str], scale: str, resolution: int
 ) -> pd.DataFrame:
-    """`variable, response, row, x, estimate`, averaged over the members."""
+    """Each row's curves, averaged over the members."""
     grids = {name: levels for name, levels in explainer.levels(names).items() if len(levels) <= MANY_LEVELS}
     for name in explainer.smooth(names):
         x, counted = observed_values(explainer, rows, name)
         grids[name] = np.unique(np.linspace(x[counted].min(), x[counted].max(), resolution + 1))
     responses = np.array(explainer.predictor.names(scale), object)
-    size = min(MOST_ROWS, _MOST_ICE_CELLS // ((resolution + 1) * len(responses)))
+    size = min(MOST_ROWS, _MOST_ICE_VALUES // ((resolution + 1) * len(responses)))
     columns = rows.thinned(size, explainer.seed).columns
     curves, parts = grid_rows(explainer, columns, grids, scale), []
     for name in filter(curves.__contains__, names):
         response, row, point = np.indices(curves[name].shape[::-1]).reshape(3, -1)
-        parts.append(
-            {
-                "variable": np.array([name], object).repeat(len(row)),
-                "response": responses[response],
-                "row": columns.index.to_numpy()[row],
-                "x": explainer.inputs[name].show(grids[name])[point],
-                "estimate": curves[name].T.ravel(),
-            }
-        )
-    return (
-        stack_tables(parts)
-        if parts
-        else pd.DataFrame(columns=["variable", "response", "row", "x", "estimate"])
-    )
+        label, x = np.array([name], object).repeat(len(row)), explainer.covariates[name].show(grids[name])
+        table = label, responses[response], columns.index.to_numpy()[row], x[point], curves[name].T.ravel()
+        parts.append(dict(zip(_ICE_COLUMNS, table, strict=True)))
+    return stack_tables(parts) if parts else pd.DataFrame(columns=_ICE_COLUMNS)

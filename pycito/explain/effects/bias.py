@@ -5,8 +5,6 @@ a network can still credit it with their effect. The part of it that the others 
 one Newton step along that part says how far the effect would still move.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +15,7 @@ from pycito.explain.dependence import MOST_DUMMIES, ROUNDING, Dependence
 from pycito.explain.explainer import Explainer
 from pycito.explain.moments import standardised
 from pycito.explain.rows import Rows
-from pycito.explain.variables import Input
+from pycito.explain.variables import Covariate
 from pycito.families import trades_off
 from pycito.nets.predictor import Predictor
 from pycito.training.dataset import Dataset
@@ -27,69 +25,66 @@ _STEP = 1e-3
 
 
 class Bias(NamedTuple):
+    """How far a Newton step would move each member's effects."""
+
     corrections: np.ndarray  # (member, slope or contrast, response)
-    determined: list[str]  # the variables that have no part of their own, and so no step
+    determined: list[str]  # the variables that have no part that the others do not predict, and so no step
 
 
 def effect_bias(explainer: Explainer, rows: Rows, dataset: Dataset, scale: str) -> Bias:
     """For the training rows of a bootstrap."""
-    predictor, count = explainer.predictor, 0
-    dependence = Dependence(explainer, rows, dataset.sample.blocks, np.random.default_rng(explainer.seed))
+    predictor, rng, count = explainer.predictor, np.random.default_rng(explainer.seed), 0
+    dependence = Dependence(explainer, rows.columns, dataset.sample.blocks, rng)
     parts: dict[int, np.ndarray] = {}
     determined = []
-    for name, each in explainer.inputs.items():
-        first, count = count, count + (1 if each.levels is None else len(each.levels) - 1)
-        if each.levels is None:
+    for name, covariate in explainer.covariates.items():
+        first, count = count, count + (1 if covariate.levels is None else len(covariate.levels) - 1)
+        if covariate.levels is None:
             z, unit = standardised(rows.columns[name])
             fitted, curved = dependence.fitted(name, z[None])
             if (z - fitted[0]).std() < ROUNDING * z.std():
                 determined.append(name)
             elif curved:
                 parts[first] = (z - fitted[0]) * unit
-        elif 1 < len(each.levels) <= MOST_DUMMIES:
-            parts |= dict(enumerate(_parts_of_levels(dependence, each), first))
+        elif 1 < len(covariate.levels) <= MOST_DUMMIES:
+            parts |= dict(enumerate(_parts_of_levels(dependence, covariate), first))
     corrections = np.zeros((explainer.members, count, len(predictor.names(scale))))
     if not parts or rows.counts is None or trades_off(predictor.family):
         return Bias(corrections, determined)
 
-    own_parts, design = np.stack(list(parts.values())), predictor.encoder.design(rows.columns)
-    x, weights = (
-        predictor.inputs(design.x),
-        np.ones((len(rows), 1)) if dataset.weights is None else dataset.weights,
-    )
+    directions, design = np.stack(list(parts.values())), predictor.encoder.design(rows.columns)
+    x = predictor.inputs(design.x)
+    weights = np.ones((len(rows), 1)) if dataset.weights is None else dataset.weights
     for member, counts in enumerate(rows.counts):
         alone, drawn = predictor.select(slice(member, member + 1)), np.arange(len(counts)).repeat(counts)
         eta = alone.eta(design, x)
         # Drawn rows are repeated, since a loss of whole batches takes no weights.
         share = weights[drawn] / len(counts)
-        steps = _newton_steps(
-            *_derivatives(alone, eta[:, drawn], dataset.y[drawn], share, own_parts[:, drawn])
-        )
-        corrections[member, list(parts)] = steps @ _mean_jacobian(alone, eta, scale, counts * rows.weights)
+        slopes, bends = _derivatives(alone, eta[:, drawn], dataset.y[drawn], share, directions[:, drawn])
+        jacobian = _mean_jacobian(alone, eta, scale, counts * rows.weights)
+        corrections[member, list(parts)] = _newton_steps(slopes, bends) @ jacobian
     return Bias(np.nan_to_num(corrections, posinf=0, neginf=0), determined)
 
 
-def _parts_of_levels(dependence: Dependence, each: Input) -> np.ndarray:
+def _parts_of_levels(dependence: Dependence, covariate: Covariate) -> np.ndarray:
     """What is left of each level's indicator, given the other variables and the other levels."""
-    indicators = np.delete(dependence.features(each.name), each.reference, 0)
-    fitted, curved = dependence.fitted(each.name, indicators)
+    indicators = np.delete(dependence.features(covariate.name), covariate.reference, 0)
+    fitted, curved = dependence.fitted(covariate.name, indicators)
+    if not curved:
+        return indicators[:0]
     left = indicators - indicators.mean(1, keepdims=True) - fitted
     left[left.std(1) < ROUNDING] = 0
     precision = np.linalg.pinv(left @ left.T, ROUNDING**2, hermitian=True)
-    return (
-        precision @ left / np.where(precision.diagonal() > 0, precision.diagonal(), 1)[:, None]
-        if curved
-        else left[:0]
-    )
+    return precision @ left / np.where(precision.diagonal() > 0, precision.diagonal(), 1)[:, None]
 
 
 def _newton_steps(slopes: np.ndarray, bends: np.ndarray) -> np.ndarray:
-    """Each output's own step, scaled for taking all at once: those of two classes would count twice."""
-    own = bends.diagonal(axis1=1, axis2=2)
+    """A step for each output, scaled for taking all at once: those of two classes would count twice."""
+    diagonal = bends.diagonal(axis1=1, axis2=2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        steps = np.where(own > 0, -slopes / own, 0)
+        steps = np.where(diagonal > 0, -slopes / diagonal, 0)
         joint = np.einsum("vj,vjk,vk->v", steps, bends, steps)
-        return steps * np.where(joint > 0, (own * steps**2).sum(1) / joint, 1)[:, None]
+        return steps * np.where(joint > 0, (diagonal * steps**2).sum(1) / joint, 1)[:, None]
 
 
 def _derivatives(
@@ -103,9 +98,7 @@ def _derivatives(
 
     def slope_at(shift: np.ndarray) -> np.ndarray:
         with torch.inference_mode(False), torch.enable_grad():
-            moved, targets, shares = (
-                torch.from_numpy(each)[None] for each in (eta[0].numpy() + shift, y, share)
-            )
+            moved, targets, shares = (torch.from_numpy(a)[None] for a in (eta[0].numpy() + shift, y, share))
             loss = predictor.family.loss(moved.requires_grad_(), targets, shares, predictor.parameters)
             return torch.autograd.grad(loss.sum(), moved)[0][0].numpy()
 
@@ -120,10 +113,6 @@ def _derivatives(
 
 def _mean_jacobian(predictor: Predictor, eta: Tensor, scale: str, weights: np.ndarray) -> np.ndarray:
     """How the average prediction moves with each output, shaped (output, response)."""
-    level = predictor.on_scale(eta, scale)
-    steps = np.diag(_STEP * predictor.scaling.units.scale)
-    changes = [
-        (predictor.on_scale(eta + torch.from_numpy(step), scale) - level)[0].numpy() / step.max()
-        for step in steps
-    ]
-    return weights @ np.stack(changes) / weights.sum()
+    level, steps = predictor.on_scale(eta, scale), _STEP * predictor.scaling.units.scale
+    changes = [predictor.on_scale(eta + torch.from_numpy(step), scale) - level for step in np.diag(steps)]
+    return weights @ torch.cat(changes).numpy() / steps[:, None] / weights.sum()

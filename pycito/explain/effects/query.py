@@ -1,20 +1,19 @@
 """Conditional effects: slopes of numbers, contrasts of levels, and mixed derivatives of pairs."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce
 
 import numpy as np
 import pandas as pd
 
 from pycito.errors import ArgumentError
-from pycito.explain.effects.secants import Secant, contrasts_of_two_values, with_secants
+from pycito.explain.effects.secants import Secants, contrasts_of_two_values, difference
 from pycito.explain.effects.slopes import Runs, exact_slopes, finite_slopes, pairs_of
 from pycito.explain.estimability.estimable import ByVariable, Estimability
 from pycito.explain.explainer import Explainer
 from pycito.explain.grids import grid_means, grid_rows
+from pycito.explain.perturbed_rows import PerturbedRows
 from pycito.explain.rows import PopulationMeans, Rows
 from pycito.threads import with_own_threads
 
@@ -43,13 +42,13 @@ class EffectQuery:
     interactions: bool
     steps: Mapping[str, float]
     finite: bool
-    secants: Sequence[Mapping[str, Secant]]
+    secants: Sequence[Secants]
 
     def __post_init__(self) -> None:
-        if self.interactions and len(self._numbers) > MOST_INTERACTING:
+        if self.interactions and len(self.explainer.numbers) > MOST_INTERACTING:
             raise ArgumentError(
                 f"interactions=True takes at most {MOST_INTERACTING} numeric variables, and this model has "
-                f"{len(self._numbers):,}. Look at single pairs with ale('a:b')."
+                f"{len(self.explainer.numbers):,}. Look at single pairs with ale('a:b')."
             )
         groups, effects = self.rows.n_groups, len(self.labels) * len(self._responses)
         if groups > 1 and groups * effects * self.explainer.members > MOST_GROUPED:
@@ -58,13 +57,15 @@ class EffectQuery:
                 "Use fewer groups, or pass the rows of one group at a time as data."
             )
 
-    @cached_property
-    def _numbers(self) -> list[str]:
-        return self.explainer.numbers
-
     @property
     def _levels(self) -> dict[str, np.ndarray]:
-        return self.explainer.levels([name for name in self.explainer.inputs if name not in self._numbers])
+        return {
+            n: v for n, v in self.explainer.levels().items() if self.explainer.covariates[n].has_contrasts
+        }
+
+    @cached_property
+    def _pairs(self) -> list[tuple[str, str]]:
+        return pairs_of(self.explainer.numbers, self.interactions)
 
     @property
     def _responses(self) -> tuple[str, ...]:
@@ -72,81 +73,81 @@ class EffectQuery:
 
     @cached_property
     def labels(self) -> list[str]:
-        labels = [label for each in self.explainer.inputs.values() for label in each.effect_labels]
-        return labels + [":".join(pair) for pair in pairs_of(self._numbers, self.interactions)]
-
-    def _by_label(self, by_variable: ByVariable, of_pairs: np.ufunc) -> np.ndarray:
-        """Shaped (label, response). A pair's value is that of its two variables, joined by `of_pairs`."""
-        pairs = [
-            of_pairs(by_variable[a], by_variable[b]) for a, b in pairs_of(self._numbers, self.interactions)
+        labels = [
+            label for covariate in self.explainer.covariates.values() for label in covariate.effect_labels
         ]
+        return labels + [":".join(pair) for pair in self._pairs]
+
+    def _by_label(self, by_variable: ByVariable, of_pairs: np.ufunc = np.logical_or) -> np.ndarray:
+        """Shaped (label, response). A pair's value is that of its two variables, joined by `of_pairs`."""
+        pairs = [of_pairs(by_variable[a], by_variable[b]) for a, b in self._pairs]
         return np.concatenate([np.zeros((0, len(self._responses)), bool), *by_variable.values(), *pairs])
 
-    @property
-    def _n_slopes(self) -> int:
-        return len(self._numbers) + len(pairs_of(self._numbers, self.interactions))
+    @cached_property
+    def _derivatives(self) -> list[tuple[str, ...]]:
+        """The variables of each slope, and then of each mixed derivative."""
+        return [*((name,) for name in self.explainer.numbers), *self._pairs]
 
     def _slopes(self) -> Runs:
-        arguments = self.explainer, self.rows.columns, self._numbers, self.scale, self.interactions
-        slopes = finite_slopes(*arguments, self.steps) if self.finite else exact_slopes(*arguments)
-        contrasts = contrasts_of_two_values(self.explainer)
-        for secants in [own for own in self.secants if own] or [{}]:
-            slopes = with_secants(slopes, *arguments, {**contrasts, **secants}, self.steps)
+        explainer, columns = self.explainer, self.rows.columns
+        if self.finite:
+            slopes = finite_slopes(explainer, columns, self.steps, self.scale, self.interactions)
+        else:
+            slopes = exact_slopes(explainer, columns, explainer.numbers, self.scale, self.interactions)
+        for secants in [secants for secants in self.secants if secants] or [{}]:
+            slopes = self._with_secants(slopes, {**contrasts_of_two_values(explainer), **secants})
         return slopes
+
+    def _with_secants(self, slopes: Runs, secants: Secants) -> Runs:
+        """`slopes`, with each effect replaced that involves a secant."""
+        replaced = {j: effect for j, effect in enumerate(self._derivatives) if secants.keys() & effect}
+        kept = max((len(secant.points) for secant in secants.values()), default=1) ** (1 + self.interactions)
+        for run, values in slopes:
+            parts = PerturbedRows.in_runs(self.explainer.precise, self.rows.columns.take(run), kept=kept)
+            for perturbed in parts if replaced else ():
+                for j, effect in replaced.items():
+                    change = difference(perturbed, effect, self.scale, secants, self.steps)
+                    applies = reduce(np.logical_or, [secants[n].responses for n in effect if n in secants])
+                    np.copyto(values[:, j, perturbed.run], change, where=applies & ~np.isnan(change))
+            yield run, values
 
     def _arrange(self, slopes: np.ndarray, at_levels: Mapping[str, np.ndarray]) -> np.ndarray:
         """In the order of `labels`. The third axis from the end runs over slopes, levels or effects."""
-        parts, position = [], {name: j for j, name in enumerate(self._numbers)}
-        for name, each in self.explainer.inputs.items():
+        parts, position = [], {name: j for j, name in enumerate(self.explainer.numbers)}
+        for name, covariate in self.explainer.covariates.items():
             if name in position:
                 parts.append(slopes.take([position[name]], -3))
             else:
-                contrasts = at_levels[name] - at_levels[name].take([each.reference], -3)
-                parts.append(np.delete(contrasts, each.reference, -3))
+                contrasts = at_levels[name] - at_levels[name].take([covariate.reference], -3)
+                parts.append(np.delete(contrasts, covariate.reference, -3))
         return np.concatenate([*parts, slopes[..., len(position) :, :, :]], -3)
 
     def averages(
-        self,
-        estimability: Estimability,
-        corrections: np.ndarray | None = None,
-        untested: Collection[str] = (),
+        self, estimability: Estimability, corrections: np.ndarray | None, untested: Collection[str]
     ) -> pd.DataFrame:
         """One group of rows after another. `corrections` is (member, slope or contrast, response).
 
         The effects of the variables `untested` get no p-value.
         """
-        explainer = self.explainer
+        explainer, labels, responses, scale = self.explainer, self.labels, self._responses, self.scale
         if corrections is not None:  # pairs have none
-            corrections = np.pad(corrections, [(0, 0), (0, len(self.labels) - corrections.shape[1]), (0, 0)])
-        slopes = PopulationMeans(self.rows, explainer.members, self._n_slopes, len(self._responses))
+            corrections = np.pad(corrections, [(0, 0), (0, len(labels) - corrections.shape[1]), (0, 0)])
+        slopes = PopulationMeans(self.rows, explainer.members, len(self._derivatives), len(responses))
         for run, values in self._slopes():
             slopes.add(run, values)
-        centers, draws = self._arrange(
-            slopes.result(), grid_means(explainer, self.rows, self._levels, self.scale)
-        )
-        missing = estimability.missing(self.scale)
-        estimates = np.where(self._by_label(missing, np.logical_or)[:, None], np.nan, centers.mean(0))
-        draws = np.where(
-            self._by_label(estimability.without_interval(self.scale), np.logical_or)[:, None], np.nan, draws
-        )
-        errors = estimability.further_errors(self.scale) if explainer.uncertainty.df else None
-        further_se = 0.0 if errors is None else self._by_label(errors, np.minimum)
+        centers, draws = self._arrange(slopes.result(), grid_means(explainer, self.rows, self._levels, scale))
+        missing = estimability.missing(scale)
+        estimates = np.where(self._by_label(missing)[:, None], np.nan, centers.mean(0))
+        draws = np.where(self._by_label(estimability.without_interval(scale))[:, None], np.nan, draws)
+        lacks_errors = explainer.uncertainty.df and scale == "response"
+        further_se = self._by_label(estimability.bounds.unseen_errors(), np.minimum) if lacks_errors else 0.0
+        pool = partial(explainer.uncertainty.table, test="two-sided", corrections=corrections)
         tables = [
-            explainer.uncertainty.table(
-                self.labels,
-                self._responses,
-                draws[:, :, k],
-                estimates[:, k],
-                "two-sided",
-                corrections,
-                further_se,
-            )
+            pool(labels, responses, draws[:, :, k], estimates[:, k], further_se=further_se)
             for k in range(self.rows.n_groups)
         ]
         table = pd.concat(tables, ignore_index=True)
-        no_test = self._by_label(
-            {name: np.full(own.shape, name in untested) for name, own in missing.items()}, np.logical_or
-        )
+        no_test = self._by_label({name: np.full(missing[name].shape, name in untested) for name in missing})
         return table.assign(p_value=table["p_value"].mask(np.resize(no_test.T, len(table))))
 
     @with_own_threads
@@ -158,7 +159,7 @@ class EffectQuery:
                 f"{len(self.labels) * len(responses):,} effects in each of {len(columns):,} rows are more "
                 f"than {MOST_ROW_EFFECTS:,} values. Pass fewer rows as data."
             )
-        slopes = np.empty((self._n_slopes, len(columns), len(responses)))
+        slopes = np.empty((len(self._derivatives), len(columns), len(responses)))
         for run, values in self._slopes():
             slopes[:, run] = values.mean(0)
         effects = self._arrange(slopes, grid_rows(self.explainer, columns, self._levels, self.scale))

@@ -8,22 +8,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pycito.explain.curves.curve import covering_sample, nearest, row_shares
-from pycito.explain.effects.slopes import Runs, exact_slopes, neighbours, pairs_of
+from pycito.explain.effects.slopes import exact_slopes, neighbours
 from pycito.explain.explainer import Explainer
-from pycito.explain.perturbed_rows import PerturbedRows, perturbable_runs
+from pycito.explain.perturbed_rows import PerturbedRows
 from pycito.explain.rows import Means, Rows
-from pycito.formula import Columns
 
 _CHECKED_ROWS, _CHECKED_MEMBERS = 500, 10
 # By what part of the typical secant the mean derivative may miss. A formula fixes the slope between two
 # values, so that of a linear model stands unless it is far off.
 _TOLERANCE, _LINEAR_TOLERANCE = 0.1, 1.0
 _NEAR = 0.1  # of a variable's range
+_WIDE = 0.01  # likewise; float32 resolves such a step
 _LINE_POINTS = 12
 _DIFFERENCE = np.array([[-1.0], [1.0]])
 
@@ -74,97 +74,64 @@ class Secant:
         return self.points[:, columns], np.where(np.isnan(x), np.nan, self.weights[:, columns])
 
 
+Secants = Mapping[str, Secant]
+
+
 def contrasts_of_two_values(explainer: Explainer) -> dict[str, Secant]:
-    return {
-        name: Secant(levels[:1], levels[:, None], _DIFFERENCE)
-        for name, levels in explainer.levels(list(explainer.inputs)).items()
-        if explainer.inputs[name].has_two_values
-    }
+    ends = explainer.levels(explainer.numbers)
+    return {name: Secant(levels[:1], levels[:, None], _DIFFERENCE) for name, levels in ends.items()}
 
 
 def needed_secants(explainer: Explainer, training: Rows, scale: str) -> list[dict[str, Secant]]:
     """For the numbers with more than two values: those across ties, then those for separated classes."""
-    known = {name: training.columns[name] for name in explainer.smooth(list(explainer.inputs))}
+    known = {name: training.columns[name] for name in explainer.smooth()}
     known = {name: x[~np.isnan(x)] for name, x in known.items() if np.fmin.reduce(x) < np.fmax.reduce(x)}
     separated = explainer.separated_on(scale)
-    secants = {} if separated.all() else {name: Secant.across_ties(x) for name, x in known.items()}
     # Between the untied values of a plain column, a secant is the derivative.
     doubtful = {
-        name: secant
-        for name, secant in secants.items()
-        if len(secant.values) < len(known[name]) or explainer.inputs[name].is_transformed
+        name: Secant.across_ties(x)
+        for name, x in ({} if separated.all() else known).items()
+        if explainer.covariates[name].is_transformed or not np.diff(np.sort(x)).all()
     }
-    return [
-        {name: doubtful[name] for name in _misleading(explainer, training, doubtful, scale)},
-        {
-            name: Secant.across_range(explainer, training, name, separated)
-            for name in known
-            if separated.any()
-        },
-    ]
+    across_ties = {name: doubtful[name] for name in _misleading(explainer, training, doubtful, scale)}
+    flat = known if separated.any() else ()
+    return [across_ties, {name: Secant.across_range(explainer, training, name, separated) for name in flat}]
 
 
-def with_secants(
-    slopes: Runs,
-    explainer: Explainer,
-    columns: Columns,
-    names: Sequence[str],
-    scale: str,
-    interactions: bool,
-    secants: Mapping[str, Secant],
-    steps: Mapping[str, float],
-) -> Runs:
-    """`slopes` with each effect replaced that involves a secant. Its partner in a pair moves by `steps`."""
-    effects = [*((name,) for name in names), *pairs_of(names, interactions)]
-    replaced = {j: effect for j, effect in enumerate(effects) if secants.keys() & effect}
-    most = max((len(secant.points) for secant in secants.values()), default=1) ** (1 + interactions)
-    for run, values in slopes:
-        for perturbed in (
-            perturbable_runs(explainer.precise, columns.take(run), kept=most) if replaced else ()
-        ):
-            for j, effect in replaced.items():
-                change = _difference(explainer, perturbed, effect, scale, secants, steps)
-                applies = np.any(
-                    np.broadcast_arrays(*(secants[n].responses for n in effect if n in secants)), 0
-                )
-                np.copyto(values[:, j, perturbed.run], change, where=applies & ~np.isnan(change))
-        yield run, values
-
-
-def _difference(
-    explainer: Explainer,
-    perturbed: PerturbedRows,
-    effect: tuple[str, ...],
-    scale: str,
-    secants: Mapping[str, Secant],
-    steps: Mapping[str, float],
+def difference(
+    perturbed: PerturbedRows, effect: Sequence[str], scale: str, secants: Secants, steps: Mapping[str, float]
 ) -> np.ndarray:
-    """Of one variable, or the mixed one of two; shaped (member, row, response)."""
+    """Of one variable, or the mixed one of two; shaped (member, row, response).
+
+    A variable without a secant moves by its step.
+    """
     stencils = []
     for name in effect:
         if name in secants:
             stencils.append(secants[name].at(perturbed.columns[name]))
         else:
-            ends = neighbours(explainer, perturbed.columns, name, steps[name])[::2]
+            ends = neighbours(perturbed.explainer, perturbed.columns, name, steps[name])[::2]
             stencils.append((ends, _DIFFERENCE / np.where(ends[1] > ends[0], ends[1] - ends[0], np.nan)))
     corners = np.indices([len(points) for points, _ in stencils]).reshape(len(effect), -1)
-    setting = {name: points[own] for name, (points, _), own in zip(effect, stencils, corners, strict=True)}
-    weights = math.prod(weights[own] for (_, weights), own in zip(stencils, corners, strict=True))
+    setting = {name: points[at] for name, (points, _), at in zip(effect, stencils, corners, strict=True)}
+    weights = math.prod(weights[at] for (_, weights), at in zip(stencils, corners, strict=True))
     predictions = perturbed.predict(setting, scale)
     with np.errstate(invalid="ignore"):
         return ((predictions - predictions[:, :1]) * np.expand_dims(weights, -1)).sum(1)
 
 
-def _misleading(explainer: Explainer, training: Rows, secants: Mapping[str, Secant], scale: str) -> list[str]:
+def _misleading(explainer: Explainer, training: Rows, secants: Secants, scale: str) -> list[str]:
     """The variables whose mean derivative is far from their mean secant, for any response."""
-    explainer, names = explainer.first(_CHECKED_MEMBERS).precise, list(secants)
+    if not (names := list(secants)):
+        return []
+    explainer = replace(explainer, predictor=explainer.predictor.select(slice(_CHECKED_MEMBERS))).precise
     rows = covering_sample(explainer, training.original(), names, _CHECKED_ROWS)
-    error, size = (Means(1, len(names), 1, len(explainer.predictor.names(scale))) for _ in range(2))
+    are_wide = all(np.ptp(s.points, 0).min() > _WIDE * np.ptp(s.values) for s in secants.values())
+    stepping = explainer.for_wide_steps(rows.columns) if are_wide else explainer
+    error, size = (Means(1, len(names), 1, explainer.n_responses(scale)) for _ in range(2))
     for run, slopes in exact_slopes(explainer, rows.columns, names, scale):
-        for perturbed in perturbable_runs(explainer, rows.columns.take(run)):
-            changes = np.stack(
-                [_difference(explainer, perturbed, (n,), scale, secants, {}) for n in names], 1
-            )
+        for perturbed in PerturbedRows.in_runs(stepping, rows.columns.take(run)):
+            changes = np.stack([difference(perturbed, [name], scale, secants, {}) for name in names], 1)
             weights = rows.weights[None, run][:, perturbed.run]
             error.add((slopes[:, :, perturbed.run] - changes).mean(0, keepdims=True), weights)
             size.add(np.abs(changes.mean(0, keepdims=True)), weights)

@@ -4,8 +4,6 @@ A linear model is stopped only by linear relations. A network can also follow an
 and its logarithm are aliased too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -32,7 +30,7 @@ def aliased_effects(explainer: Explainer, rows: Rows, converges: bool) -> dict[s
     the relations of pairs count.
     """
     width = explainer.predictor.net.n_design
-    aliased = {name: _without_rows(explainer, rows, name) for name in explainer.inputs}
+    aliased = {name: _without_rows(explainer, rows, name) for name in explainer.covariates}
     checks_rank = width <= MOST_COLUMNS and (converges or width < len(rows))
     if checks_rank:
         design = BalancedDesign(explainer, rows.columns)
@@ -42,7 +40,7 @@ def aliased_effects(explainer: Explainer, rows: Rows, converges: bool) -> dict[s
     if len(rows) >= _FEWEST_ROWS and (is_curved or not checks_rank):
         sample = rows.thinned(_SAMPLE, explainer.seed)
         names = set(_in_the_same_order(explainer, sample))
-        if is_curved and len(explainer.inputs) <= MOST_WITH_BENDS:
+        if is_curved and len(explainer.covariates) <= MOST_WITH_BENDS:
             names |= {*_steps_of_few_values(explainer, rows), *_curved_functions(explainer, sample)}
         for name in names:
             aliased[name][:] = True
@@ -51,11 +49,11 @@ def aliased_effects(explainer: Explainer, rows: Rows, converges: bool) -> dict[s
 
 def _without_rows(explainer: Explainer, rows: Rows, name: str) -> np.ndarray:
     """For a number that is constant, and for levels that no row has."""
-    each, x = explainer.inputs[name], rows.columns[name]
-    if each.levels is None:
+    covariate, x = explainer.covariates[name], rows.columns[name]
+    if covariate.levels is None:
         return np.array([not np.fmin.reduce(x) < np.fmax.reduce(x)])
-    absent = np.bincount(each.positions(x) + 1, minlength=len(each.levels) + 1)[1:] == 0
-    return np.delete(absent | absent[each.reference], each.reference)
+    absent = np.bincount(covariate.positions(x) + 1, minlength=len(covariate.levels) + 1)[1:] == 0
+    return np.delete(absent | absent[covariate.reference], covariate.reference)
 
 
 def _in_the_same_order(explainer: Explainer, rows: Rows) -> Iterator[str]:
@@ -78,12 +76,8 @@ def _steps_of_few_values(explainer: Explainer, rows: Rows) -> Iterator[str]:
 
     Other variables that it fixes are left alone: all properties of a site fix each other in that way.
     """
-    stepped = [
-        name
-        for name in explainer.levels(list(explainer.inputs))
-        if explainer.inputs[name].variable.embedding is None
-    ]
-    for name in explainer.smooth(list(explainer.inputs)) if stepped else ():
+    stepped = [name for name in explainer.levels() if explainer.covariates[name].variable.embedding is None]
+    for name in explainer.smooth() if stepped else ():
         if len(np.unique(rows.columns[name][:_SAMPLE])) > _FEW_VALUES:
             continue
         _, first, codes = np.unique(rows.columns[name], return_index=True, return_inverse=True)
@@ -97,9 +91,11 @@ def _steps_of_few_values(explainer: Explainer, rows: Rows) -> Iterator[str]:
 
 def _curved_functions(explainer: Explainer, rows: Rows) -> Iterator[str]:
     """Numbers that are a square, a hinge or a product of others, and those others."""
-    inputs = {name: each for name, each in explainer.inputs.items() if each.variable.embedding is None}
-    explainer = replace(explainer, inputs=inputs)
-    dependence = Dependence(explainer, rows, None, np.random.default_rng(explainer.seed), with_arrays=False)
-    for name in explainer.smooth(list(inputs)):
+    plain = {
+        n: covariate for n, covariate in explainer.covariates.items() if covariate.variable.embedding is None
+    }
+    explainer, columns = replace(explainer, covariates=plain), replace(rows.columns, arrays={})
+    dependence = Dependence(explainer, columns, None, np.random.default_rng(explainer.seed))
+    for name in explainer.smooth():
         if sources := dependence.curved_sources(name):
             yield from (name, *sources)

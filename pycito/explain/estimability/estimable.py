@@ -1,14 +1,12 @@
 """Which effects the training rows can give, and which are left to the optimiser."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
 from pycito.explain.estimability.aliasing import MOST_COLUMNS, aliased_effects
-from pycito.explain.estimability.infinite import Bounds
+from pycito.explain.estimability.infinite import ResponsesAtBounds
 from pycito.explain.explainer import Explainer
 from pycito.explain.population import fitted_rows
 from pycito.fitting.fit import Fit
@@ -17,7 +15,7 @@ ByVariable = Mapping[str, np.ndarray]  # each with a first axis over the variabl
 
 
 class Estimability:
-    """Each part is computed when it is first asked for."""
+    """The checks of a fit's effects against its rows. Each is made when it is first asked for."""
 
     def __init__(self, fit: Fit, explainer: Explainer) -> None:
         self._explainer, self._converges = explainer, fit.settings.precise
@@ -33,18 +31,15 @@ class Estimability:
         """Shaped (effect, link output): whether an effect's best value is infinite, unless it is aliased."""
         is_narrow = self._explainer.predictor.net.n_design <= MOST_COLUMNS
         found = self.bounds.infinite_effects(any_direction=self._converges and is_narrow)
-        return {
-            name: flags & ~self.aliased[name][:, None] if flags.any() else flags
-            for name, flags in found.items()
-        }
+        return {n: flags & ~self.aliased[n][:, None] if flags.any() else flags for n, flags in found.items()}
 
     @cached_property
-    def bounds(self) -> Bounds:
-        return Bounds(self._explainer, self._rows, self._y)
+    def bounds(self) -> ResponsesAtBounds:
+        return ResponsesAtBounds(self._explainer, self._rows, self._y)
 
     def missing(self, scale: str) -> ByVariable:
         """Shaped (effect, output on `scale`): whether there is no estimate."""
-        outputs = np.zeros(len(self._explainer.predictor.names(scale)), bool)
+        outputs = np.zeros(self._explainer.n_responses(scale), bool)
         return {
             name: flags[:, None] | (self.infinite[name] if scale == "link" else outputs)
             for name, flags in self.aliased.items()
@@ -55,21 +50,17 @@ class Estimability:
         separated = self._explainer.separated_links if scale == "link" else False
         return {name: flags | separated for name, flags in self.missing(scale).items()}
 
-    def further_errors(self, scale: str) -> ByVariable | None:
-        """Shaped alike: standard errors that the members' spread lacks."""
-        return self.bounds.unseen_errors() if scale == "response" else None
-
     def uncertain_points(self, scale: str, name: str, values: np.ndarray) -> np.ndarray:
         """`without_interval` along a variable's curve, shaped (point, output)."""
-        each, flags = self._explainer.inputs[name], self.without_interval(scale)[name]
-        if each.levels is None:
+        covariate, flags = self._explainer.covariates[name], self.without_interval(scale)[name]
+        if covariate.levels is None:
             return flags.repeat(len(values), 0)
-        return np.insert(flags, each.reference, flags.all(0), 0)[each.positions(values)]
+        return np.insert(flags, covariate.reference, flags.all(0), 0)[covariate.positions(values)]
 
     def labels(self, flags: ByVariable) -> list[str]:
         """Of the flagged effects. A factor's name stands for all of its levels."""
         labels = []
-        for name, each in self._explainer.inputs.items():
-            own = [label for label, flag in zip(each.effect_labels, flags[name], strict=True) if flag.any()]
-            labels += [name] if len(own) == len(flags[name]) > 1 else own
+        for name, covariate in self._explainer.covariates.items():
+            flagged = [label for k, label in enumerate(covariate.effect_labels) if flags[name][k].any()]
+            labels += [name] if len(flagged) == len(flags[name]) > 1 else flagged
         return labels

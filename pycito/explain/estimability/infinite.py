@@ -3,8 +3,6 @@
 That takes rows whose response lies at a bound, such as counts of 0, and a direction in which only those move.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -13,7 +11,7 @@ import numpy as np
 from pycito.explain.estimability.null_space import EXACT, BalancedDesign, null_space
 from pycito.explain.explainer import Explainer
 from pycito.explain.rows import Rows
-from pycito.explain.variables import Input
+from pycito.explain.variables import Covariate
 from pycito.families import Head, heads_of
 from pycito.families.categorical import Softmax
 from pycito.inference.ranges import mean_range
@@ -24,8 +22,8 @@ _NEWTON_STEPS, _CERTAIN = 50, 15  # the latter in log odds
 _UNSEEN_ROWS = 1.5  # half of the three that, by the rule of three, a sample without any may have missed
 
 
-class Bounds:
-    """Where the rows' responses lie at the bounds of their means.
+class ResponsesAtBounds:
+    """The responses that lie at the bounds of their means, and what follows for the effects.
 
     Attributes
     ----------
@@ -47,26 +45,24 @@ class Bounds:
     def infinite_effects(self, any_direction: bool) -> dict[str, np.ndarray]:
         """For each variable, flags shaped (effect, link output).
 
-        Any model can move a level on its own. `any_direction` also tries all combinations of the design's
+        Any model can move one level alone. `any_direction` also tries all combinations of the design's
         columns, which only an unpenalised linear model would follow to the end.
         """
-        inputs, family = self._explainer.inputs, self._explainer.predictor.family
-        found = {
-            n: np.zeros((len(each.effect_labels), len(family.link_names)), bool) for n, each in inputs.items()
-        }
+        covariates, outputs = self._explainer.covariates, self._explainer.n_responses("link")
+        found = {name: np.zeros((len(covariates[name].effect_labels), outputs), bool) for name in covariates}
         design = None
         for head in self._heads:
             sides = self._unreachable(head)
             if not np.nansum(np.abs(sides)):
                 continue
-            for name in self._explainer.levels(list(inputs)):
-                if inputs[name].has_two_values or not inputs[name].is_ordered:
-                    at_bound = _levels_at_bound(inputs[name], self._rows, sides)[0] != 0
-                    found[name][:, head.outputs] = _with_reference(inputs[name], at_bound, np.logical_or)
-            for k, own in enumerate(sides.T if any_direction else ()):
+            for name in self._explainer.levels():
+                if (covariate := covariates[name]).has_two_values or not covariate.is_ordered:
+                    at_bound = _levels_at_bound(covariate, self._rows, sides)[0] != 0
+                    found[name][:, head.outputs] = _with_reference(covariate, at_bound, np.logical_or)
+            for k, side in enumerate(sides.T if any_direction else ()):
                 design = design or BalancedDesign(self._explainer, self._rows.columns)
-                z, own = design.z[~np.isnan(own)], own[~np.isnan(own)]
-                if (certain := _perfectly_predicted(z, own)).any():
+                z = design.z[~np.isnan(side)]
+                if (certain := _perfectly_predicted(z, side[~np.isnan(side)])).any():
                     for name, flags in design.left_open(null_space(z[~certain])).items():
                         found[name][:, head.outputs][:, k] |= flags
             if isinstance(head.family, Softmax):  # its outputs are relative to each other
@@ -83,18 +79,18 @@ class Bounds:
         distances = np.abs(self._observed - np.stack([self._low, self._high])[:, None])
         up, down = np.ma.masked_invalid(np.where(distances > 0, distances, np.nan)).mean(1).filled(0)
         found = {}
-        for name in self._explainer.levels(list(self._explainer.inputs)) if self._heads else ():
-            sides, sizes = _levels_at_bound(self._explainer.inputs[name], self._rows, self.sides)
+        for name in self._explainer.levels() if self._heads else ():
+            sides, sizes = _levels_at_bound(self._explainer.covariates[name], self._rows, self.sides)
             found[name] = np.select([sides < 0, sides > 0], [up, -down]) * _UNSEEN_ROWS / sizes.clip(1)
         return found
 
     def unseen_errors(self) -> dict[str, np.ndarray]:
         """The same for each variable's effects, shaped (effect, response)."""
         return {
-            name: _with_reference(each, self.unseen[name], np.hypot)
+            name: _with_reference(covariate, self.unseen[name], np.hypot)
             if name in self.unseen
-            else np.zeros((len(each.effect_labels), self.sides.shape[1]))
-            for name, each in self._explainer.inputs.items()
+            else np.zeros((len(covariate.effect_labels), self.sides.shape[1]))
+            for name, covariate in self._explainer.covariates.items()
         }
 
     def widened(
@@ -103,7 +99,7 @@ class Bounds:
         """Intervals of mean responses (point, response) that allow for it, at these values of variables."""
         lower, upper = numbers["lower"], numbers["upper"]
         for name in values.keys() & self.unseen.keys():
-            positions = self._explainer.inputs[name].positions(values[name])
+            positions = self._explainer.covariates[name].positions(values[name])
             reach = 2 * self.unseen[name][positions] * (positions >= 0)[:, None]
             end = (numbers["estimate"] + reach).clip(self._low, self._high)
             lower, upper = np.minimum(lower, end), np.maximum(upper, end)
@@ -117,19 +113,19 @@ class Bounds:
         return sides * np.where(sides < 0, low, high)
 
 
-def _levels_at_bound(each: Input, rows: Rows, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _levels_at_bound(covariate: Covariate, rows: Rows, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The side at which all rows of a level lie, or 0, and their number; each shaped (level, response)."""
-    positions = each.positions(rows.columns[each.name]) + 1
+    positions = covariate.positions(rows.columns[covariate.name]) + 1
     totals, sizes = (
-        np.stack([np.bincount(positions, own, len(each.labels) + 1)[1:] for own in values.T], 1)
+        np.stack([np.bincount(positions, column, len(covariate.labels) + 1)[1:] for column in values.T], 1)
         for values in (np.nan_to_num(sides), ~np.isnan(sides))
     )
     return np.sign(totals) * (np.abs(totals) == sizes), sizes
 
 
-def _with_reference(each: Input, of_levels: np.ndarray, join: np.ufunc) -> np.ndarray:
+def _with_reference(covariate: Covariate, of_levels: np.ndarray, join: np.ufunc) -> np.ndarray:
     """From a value for each level to one for each contrast."""
-    return np.delete(join(of_levels, of_levels[each.reference]), each.reference, 0)
+    return np.delete(join(of_levels, of_levels[covariate.reference]), covariate.reference, 0)
 
 
 def _perfectly_predicted(z: np.ndarray, sides: np.ndarray) -> np.ndarray:

@@ -3,14 +3,10 @@
 An effect is estimable if adding such a combination to the model would not change it.
 """
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-
 import numpy as np
 
 from pycito.explain.explainer import Explainer
-from pycito.explain.variables import Input, varied
+from pycito.explain.variables import Covariate, varied
 from pycito.formula import Columns
 
 EXACT = 1e-6  # singular values of the standardised design below this count as zero
@@ -29,10 +25,8 @@ class BalancedDesign:
     """
 
     def __init__(self, explainer: Explainer, columns: Columns) -> None:
-        self._explainer, self._sample = (
-            explainer,
-            columns.take(slice(None, None, -(-len(columns) // _AVERAGED_ROWS))),
-        )
+        self._explainer = explainer
+        self._sample = columns.take(slice(None, None, -(-len(columns) // _AVERAGED_ROWS)))
         net, x = explainer.predictor.net, explainer.predictor.encoder.design(columns).x
         has_intercept = not net.is_linear or net.maps[0].bias
         typical = x[:: -(-len(x) // _TYPICAL_ROWS)]
@@ -48,32 +42,26 @@ class BalancedDesign:
     def left_open(self, null: np.ndarray) -> dict[str, np.ndarray]:
         """For each variable's effects, whether they have a part in the orthonormal columns `null`."""
         found = {}
-        for name, each in self._explainer.inputs.items():
-            own = list(each.variable.columns)
-            found[name] = np.zeros(len(each.effect_labels), bool)
-            if each.variable.embedding is None and np.abs(null[own]).sum() > EXACT:
-                changes = np.array([*self._changes(each)]).reshape(-1, len(own)) / self._unit[own]
-                found[name] = np.linalg.norm(changes @ null[own], axis=1) > _NEGLIGIBLE * np.linalg.norm(
-                    changes, axis=1
-                )
+        for name, covariate in self._explainer.covariates.items():
+            used = list(covariate.variable.columns)
+            found[name] = np.zeros(len(covariate.effect_labels), bool)
+            if covariate.variable.embedding is None and np.abs(null[used]).sum() > EXACT:
+                changes = self._changes(covariate) / self._unit[used]
+                open_part = np.linalg.norm(changes @ null[used], axis=1)
+                found[name] = open_part > _NEGLIGIBLE * np.linalg.norm(changes, axis=1)
         return found
 
-    def _changes(self, each: Input) -> Iterator[np.ndarray]:
-        """How each of its effects moves its design columns, on average."""
+    def _changes(self, covariate: Covariate) -> np.ndarray:
+        """How each of its effects moves its design columns, on average; shaped (effect, column)."""
         encoder, sample = self._explainer.predictor.encoder, self._sample
-        if each.levels is None:
-            yield np.nan_to_num(encoder.derivative(sample, each.name), posinf=0, neginf=0).mean(0)
-            return
-        rows = np.arange(len(sample) if len(each.related) > 1 else 1)
-        means = [
-            np.nan_to_num(
-                encoder.design_columns(
-                    varied(sample, each.related, rows, {each.name: level}), each.variable.columns
-                )
-            ).mean(0)
-            for level in each.levels
-        ]
-        yield from (mean - means[each.reference] for k, mean in enumerate(means) if k != each.reference)
+        if covariate.levels is None:
+            return np.nan_to_num(encoder.derivative(sample, covariate.name), posinf=0, neginf=0).mean(0)[None]
+        rows, used = np.arange(len(sample) if len(covariate.related) > 1 else 1), covariate.variable.columns
+        moved = (
+            varied(sample, covariate.related, rows, {covariate.name: level}) for level in covariate.levels
+        )
+        means = np.stack([np.nan_to_num(encoder.design_columns(table, used)).mean(0) for table in moved])
+        return np.delete(means - means[covariate.reference], covariate.reference, 0)
 
 
 def null_space(z: np.ndarray, tolerance: float = EXACT) -> np.ndarray:

@@ -1,11 +1,9 @@
 """Classes that a model tells apart almost surely, so that their probabilities change only between rows."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pycito.explain.explainer import Explainer
-from pycito.explain.perturbed_rows import perturbable_runs
+from pycito.explain.perturbed_rows import PerturbedRows
 from pycito.explain.rows import Rows
 from pycito.families import heads_of
 from pycito.families.categorical import Softmax
@@ -21,16 +19,14 @@ def separated_responses(explainer: Explainer, rows: Rows) -> np.ndarray:
     family = explainer.predictor.family
     separated = np.zeros(len(family.response_names), bool)
     heads = [head for head in heads_of(family) if response_range(head.family) == (0, 1)]
-    if not heads or not explainer.smooth(list(explainer.inputs)):
+    if not heads or not explainer.smooth():
         return separated
-    sample = rows.thinned(_SAMPLE, explainer.seed).columns
-    chances = np.concatenate(
-        [perturbed.predict({}, "response")[:, 0] for perturbed in perturbable_runs(explainer, sample)], 1
-    )
+    sample = PerturbedRows.in_runs(explainer, rows.thinned(_SAMPLE, explainer.seed).columns)
+    chances = np.concatenate([part.predict({}, "response")[:, 0] for part in sample], 1)
     share = chances.mean((0, 1))
     certain = chances.var(1).mean(0) > _EXPLAINED * share * (1 - share)
     for head in heads:
-        own = certain[head.responses]
-        shared = isinstance(head.family, Softmax) and share[head.responses][own].sum() > _LARGE_SHARE
-        separated[head.responses] = own | shared
+        apart = certain[head.responses]
+        shared = isinstance(head.family, Softmax) and share[head.responses][apart].sum() > _LARGE_SHARE
+        separated[head.responses] = apart | shared
     return separated

@@ -3,8 +3,6 @@
 Rows for which the others predict similar values swap their residuals, or for a factor their levels.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pycito.explain.dependence import Dependence
@@ -18,25 +16,24 @@ _MOST_EVALUATIONS = 5 * 10**7
 
 def affordable_repeats(explainer: Explainer, evaluated_rows: int, asked: int) -> int:
     """`evaluated_rows` is summed over the members."""
-    return min(asked, max(1, _MOST_EVALUATIONS // max(evaluated_rows * len(explainer.inputs), 1)))
+    return min(asked, max(1, _MOST_EVALUATIONS // max(evaluated_rows * len(explainer.covariates), 1)))
 
 
 class ConditionalShuffle:
-    """Called with a variable's name, it gives replaced values shaped (repeat, row)."""
+    """A shuffle given the other variables: from a name to replaced values, shaped (repeat, row)."""
 
     def __init__(
         self, explainer: Explainer, rows: Rows, blocks: np.ndarray | None, repeats: int, seed: int
     ) -> None:
         self._explainer, self._columns, self._repeats = explainer, rows.columns, repeats
         self._rng = np.random.default_rng(seed)
-        self._dependence = Dependence(explainer, rows, blocks, self._rng)
+        self._dependence = Dependence(explainer, rows.columns, blocks, self._rng)
 
     def __call__(self, name: str) -> np.ndarray:
         x = self._columns[name]
         if not self._explainer.smooth([name]):
-            return self._swapped(
-                x, self._dependence.fitted(name, self._dependence.features(name))[0], _NEIGHBOURS_OF_LEVELS
-            )
+            fitted, _ = self._dependence.fitted(name, self._dependence.features(name))
+            return self._swapped(x, fitted, _NEIGHBOURS_OF_LEVELS)
         z, unit = standardised(x)
         fitted, _ = self._dependence.fitted(name, z[None])
         residuals = z - fitted[0]
@@ -65,9 +62,8 @@ def _strata(fitted: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarr
         return strata
     order = rng.permutation(rows)  # so that ties do not follow the order of the table
     if len(fitted) == 1:
-        strata[order[np.argsort(fitted[0, order], kind="stable")]] = (
-            np.arange(rows) * max(rows // size, 1) // rows
-        )
+        order = order[np.argsort(fitted[0, order], kind="stable")]
+        strata[order] = np.arange(rows) * max(rows // size, 1) // rows
         return strata
     for depth in range(int(np.log2(max(rows / size, 1)))):
         means, _, codes = group_means(fitted, strata)
