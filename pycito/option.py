@@ -13,9 +13,9 @@ Check = Callable[[str, Any], Any]  # from an argument's name and value to the va
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 
-def option(default: Any, check: Check | None, help: str, keyword: str | None = None) -> Any:
-    """A field of an `OptionGroup`. Users pass it by the field's name, unless it has another `keyword`."""
-    return field(default=default, metadata={"check": check, "help": help, "keyword": keyword})
+def option(default: Any, check: Check | None, help: str) -> Any:
+    """A field of an `OptionGroup`. Users pass it by the field's name."""
+    return field(default=default, metadata={"check": check, "help": help})
 
 
 def optional(check: Callable[..., Any], *limits: Any, **keywords: Any) -> Check:
@@ -30,21 +30,20 @@ class OptionGroup:
     prefix = ""  # leads the options' names in messages
 
     def __post_init__(self) -> None:
-        for keyword, declared in self.declared().items():
+        for name, declared in self.declared().items():
             if check := declared.metadata["check"]:
-                value = check(self.prefix + keyword, getattr(self, declared.name))
-                object.__setattr__(self, declared.name, value)
+                object.__setattr__(self, name, check(self.prefix + name, getattr(self, name)))
 
     @classmethod
     @functools.cache
     def declared(cls) -> Mapping[str, Field]:
-        """The fields that are options, by their keywords."""
-        return {item.metadata["keyword"] or item.name: item for item in fields(cls) if item.metadata}
+        """The fields that are options, by name."""
+        return {item.name: item for item in fields(cls) if item.metadata}
 
     @classmethod
     def pick(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """This group's options among the arguments of a call, by the names of their fields."""
-        return {item.name: arguments[name] for name, item in cls.declared().items() if name in arguments}
+        """This group's options among the arguments of a call."""
+        return {name: arguments[name] for name in cls.declared() if name in arguments}
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:

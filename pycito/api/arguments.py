@@ -1,7 +1,5 @@
 """The options that `dnn`, `cnn` and `mmn` share, gathered from the groups that declare them."""
 
-# ruff: noqa: RUF009
-
 from dataclasses import dataclass
 from typing import Any
 

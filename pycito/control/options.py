@@ -1,7 +1,5 @@
 """The options that steer one call. A fitted model does not keep them."""
 
-# ruff: noqa: RUF009
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

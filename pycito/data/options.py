@@ -1,7 +1,5 @@
 """The options that say which rows count, how much, and for which member."""
 
-# ruff: noqa: RUF009
-
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -35,17 +35,17 @@ class Bernoulli(Family):
     discrete = True
 
     def bind(self, response: Response) -> None:
-        self._labelled = response.levels is not None and not is_boolean(response.levels)
-        if self._labelled:
+        self.labelled = response.levels is not None and not is_boolean(response.levels)
+        if self.labelled:
             self.classes = _two_levels(response, self.name)
             self.link_names = self.response_names = (str(self.classes[1]),)
-        self._proportions = not are_whole(self.encode(response))
-        if not self._labelled and not self._proportions and self.n_terms == 1:
+        self.proportions = not are_whole(self.encode(response))
+        if not self.labelled and not self.proportions and self.n_terms == 1:
             self.classes = (0, 1) if response.levels is None else (False, True)
         self.sample_is_class = self.classes is not None
 
     def encode(self, response: Response) -> np.ndarray:
-        if self.classes is not None and (self._labelled or response.levels is not None):
+        if self.classes is not None and (self.labelled or response.levels is not None):
             return encode_classes(response, self.classes)
         return super().encode(response)
 
@@ -73,7 +73,7 @@ class Bernoulli(Family):
         chance = to_numpy(self.mean(eta, parameters))
         if trials.TRIALS in parameters:
             return scipy.stats.binom(to_numpy(parameters[trials.TRIALS]).astype(np.int64), chance)
-        if self._proportions:
+        if self.proportions:
             raise ArgumentError(
                 "Proportions have no distribution without their numbers of trials. Fit with those as "
                 "weights, write the response as cbind(successes, failures) with loss='binomial', or use "
@@ -82,7 +82,7 @@ class Bernoulli(Family):
         return scipy.stats.bernoulli(chance)
 
     def scorers(self) -> Scorers:
-        return BINARY._replace(usual=NUMBERS.usual) if self._proportions else BINARY
+        return BINARY._replace(usual=NUMBERS.usual) if self.proportions else BINARY
 
 
 class Binomial(Family):

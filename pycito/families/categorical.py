@@ -39,8 +39,8 @@ class Softmax(Family):
     discrete = True
 
     def bind(self, response: Response) -> None:
-        self._labelled = len(response.names) == 1
-        self.classes = find_classes(response, self.name) if self._labelled else response.names
+        self.labelled = len(response.names) == 1
+        self.classes = find_classes(response, self.name) if self.labelled else response.names
         self.link_names = self.response_names = tuple(map(str, self.classes))
 
     @property
@@ -185,10 +185,10 @@ class ConditionalLogit(Softmax):
     def bind(self, response: Response) -> None:
         super().bind(response)
         self.sample_names, self.n_terms = self.link_names, len(self.link_names)
-        self._one_choice = self.class_codes(self.encode(response)) is not None
+        self.one_choice = self.class_codes(self.encode(response)) is not None
 
     def encode(self, response: Response) -> np.ndarray:
-        if self._labelled:
+        if self.labelled:
             return one_hot(encode_classes(response, self.classes or ()), self.n_terms)
         return super().encode(response)
 
@@ -216,7 +216,7 @@ class ConditionalLogit(Softmax):
         torch.addcmul(gradient, eta.masked_fill(dominant, -math.inf).softmax(-2), pull, value=-1, out=out.mT)
 
     def draw(self, eta: Tensor, y: Tensor | None, parameters: Parameters, rng: Generator) -> np.ndarray:
-        if not self._one_choice:
+        if not self.one_choice:
             raise ArgumentError(
                 "The loss 'clogit' can simulate only if each row chooses exactly one alternative. Use "
                 "loss='bernoulli' or loss='mvp' for rows with several."
@@ -224,7 +224,7 @@ class ConditionalLogit(Softmax):
         return super().draw(eta, y, parameters, rng)
 
     def scorers(self) -> Scorers:
-        return CLASSES if self._one_choice else CLASSES._replace(usual=("auc",))
+        return CLASSES if self.one_choice else CLASSES._replace(usual=("auc",))
 
 
 def _cross_entropy(eta: Tensor, y: Tensor) -> Tensor:

@@ -66,16 +66,16 @@ class Custom(FunctionLoss):
         arguments: Mapping[str, Any] | None = None,
     ) -> None:
         """The caller appends the columns of `extra` to the targets, before any weights."""
-        self._extra, self.arguments = tuple(extra or ()), dict(arguments or {})
-        self._n_factors = 0
-        self._on_log_scale: tuple[str, ...] = ()
-        self._from_baseline: tuple[str, ...] = ()
+        self.extra, self.arguments = tuple(extra or ()), dict(arguments or {})
+        self.n_factors = 0
+        self.on_log_scale: tuple[str, ...] = ()
+        self.from_baseline: tuple[str, ...] = ()
         name = getattr(function, "__name__", type(function).__name__)
         super().__init__(response, as_cito=as_cito, name=name)
         self.function, self.wants_weights = function, wants_weights(function)
-        self._start = _read_parameters(custom_parameters)
-        self.n_parameters = sum(value.size for value in self._start.values())
-        self._passed = self._named_parameters()
+        self.first_values = _read_parameters(custom_parameters)
+        self.n_parameters = sum(value.size for value in self.first_values.values())
+        self.passed = self._named_parameters()
         y = self.encode(response)
         y = np.hstack([y, *(extra or {}).values(), np.ones((len(y), n_weights if self.wants_weights else 0))])
         self._probe(y)
@@ -90,20 +90,20 @@ class Custom(FunctionLoss):
     def encode(self, response: Response) -> np.ndarray:
         if self.classes is None:
             y = super().encode(response)
-            return np.hstack([y, np.ones((len(y), self._n_factors))])
+            return np.hstack([y, np.ones((len(y), self.n_factors))])
         return one_hot(encode_classes(response, self.classes), len(self.classes))
 
     def _named_parameters(self) -> tuple[str, ...]:
         arguments = _arguments(self.function)
         if any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
-            return tuple(self._start)
-        for name in self._start:
+            return tuple(self.first_values)
+        for name in self.first_values:
             if name not in arguments:
                 warn(
                     f"The loss {self.name!r} has no argument {name!r}, so that entry of custom_parameters "
                     f"is not trained.{suggest(name, arguments)}"
                 )
-        return tuple(name for name in self._start if name in arguments)
+        return tuple(name for name in self.first_values if name in arguments)
 
     # Finding out what the function does
 
@@ -119,21 +119,21 @@ class Custom(FunctionLoss):
         if not working:
             raise self._failure(errors[0], _PROBE_ROWS[0]) from errors[0]
         # A function that multiplies by a constant matrix works only in that matrix's dtype.
-        self._dtype = working[0] if len(working) == 1 else None
-        self._per_row = shapes[0] != shapes[1]
-        if self._per_row and (shapes[0][1:] != shapes[1][1:] or shapes[0][0] != _PROBE_ROWS[0]):
+        self.dtype = working[0] if len(working) == 1 else None
+        self.per_row = shapes[0] != shapes[1]
+        if self.per_row and (shapes[0][1:] != shapes[1][1:] or shapes[0][0] != _PROBE_ROWS[0]):
             raise ArgumentError(
                 f"The loss {self.name!r} returned the shape {shapes[0]} for {_PROBE_ROWS[0]} rows. It must "
                 "return one number, or one per row, or one per row and output; pred and true are both shaped "
                 "(row, output)."
             )
-        self.n_terms = math.prod(shapes[0][1:]) if self._per_row else 1
+        self.n_terms = math.prod(shapes[0][1:]) if self.per_row else 1
 
     def _try_batch(self, y: Tensor) -> tuple[int, ...]:
         with torch.inference_mode(False), torch.enable_grad():
             # Inside the domain of logarithms, rates and probabilities alike.
             pred = torch.linspace(0.3, 0.7, len(y) * len(self.link_names), dtype=y.dtype).view(len(y), -1)
-            values = {name: torch.tensor(self._start[name], dtype=y.dtype) for name in self._passed}
+            values = {name: torch.tensor(self.first_values[name], dtype=y.dtype) for name in self.passed}
             result = self._call(pred.requires_grad_(), y.clone(), values)
             if not isinstance(result, Tensor):
                 raise ArgumentTypeError(
@@ -151,33 +151,33 @@ class Custom(FunctionLoss):
         """Find the parameters that must be positive, and whether only `pred - true` matters."""
         if self.classes is not None:
             return
-        true, start = self.observed(y), self._start
+        true, start = self.observed(y), self.first_values
         size = robust_spread(true)
         pred = true + size * np.random.default_rng(0).normal(size=true.shape)
         value, moves = self._value(pred, y, start), (3 * size, -np.median(true, 0) - size / 3)
         moved = [self._value(pred + by, np.hstack([true + by, y[:, len(by) :]]), start) for by in moves]
         if not (math.isfinite(value) and np.allclose(moved, value, rtol=1e-3, atol=0)):
             return
-        self._on_log_scale = tuple(
+        self.on_log_scale = tuple(
             name
-            for name in self._passed
+            for name in self.passed
             if (start[name] > 0).all() and math.isnan(self._value(pred, y, start | {name: -start[name]}))
         )
-        if self._passed:
+        if self.passed:
             baseline = self.baseline(y, None, None)
             best = {name: to_numpy(value)[0] for name, value in baseline.parameters.items()}
             flat = np.broadcast_to(baseline.intercept, true.shape)
-            self._from_baseline = tuple(
+            self.from_baseline = tuple(
                 name
-                for name in self._passed
+                for name in self.passed
                 if self._value(flat, y, best | {name: start[name]}) > baseline.loss + _FAR_OFF
             )
-            start = start | {name: best[name] for name in self._from_baseline}
+            start = start | {name: best[name] for name in self.from_baseline}
         few = slice(None, None, math.ceil(len(y) / _PROBE_ROWS[1]))  # the function may sum over its rows
         rise = self._value(pred[few], y[few], start) - self._value(true[few], y[few], start)
         # A power of 100 leaves the loss of ordinary data, and so the meaning of a penalty, as it is.
-        self._loss_size = 100.0 ** math.trunc(math.log(rise, 100)) if 0 < rise < math.inf else 1.0
-        self._n_factors = len(size) + 1
+        self.loss_size = 100.0 ** math.trunc(math.log(rise, 100)) if 0 < rise < math.inf else 1.0
+        self.n_factors = len(size) + 1
 
     def _value(self, pred: np.ndarray, y: np.ndarray, values: Mapping[str, np.ndarray]) -> float:
         """The mean loss, or NaN if the function refuses these arguments."""
@@ -189,18 +189,18 @@ class Custom(FunctionLoss):
 
     def units(self, y: np.ndarray, offset: np.ndarray | None, standardize: bool, center: bool) -> Units:
         same = super().units(y, offset, standardize, center)
-        if not (standardize and self._n_factors):
+        if not (standardize and self.n_factors):
             return same
         scale = robust_spread(self.observed(y) - (0 if offset is None else offset), center)
         target_scale = same.target_scale.copy()
-        target_scale[len(scale) : len(scale) + self._n_factors] = *(1 / scale), self._loss_size
+        target_scale[len(scale) : len(scale) + self.n_factors] = *(1 / scale), self.loss_size
         return replace(same, scale=scale, target_scale=target_scale)
 
     def loss_unit(self, units: Units) -> np.ndarray:
-        return units.target_scale[[2 * len(self.link_names)]] if self._n_factors else np.ones(1)
+        return units.target_scale[[2 * len(self.link_names)]] if self.n_factors else np.ones(1)
 
     def check_weights(self) -> None:
-        if not self._per_row and not self.wants_weights:
+        if not self.per_row and not self.wants_weights:
             raise ArgumentError(
                 f"The loss {self.name!r} returns one number for a whole batch, so its rows cannot be "
                 "weighted. Return a value per row, or give the function an argument named weights."
@@ -212,24 +212,26 @@ class Custom(FunctionLoss):
     # Parameters and the baseline
 
     def given_parameters(self) -> Parameters:
-        return as_member({name: value.copy() for name, value in self._start.items()})
+        return as_member({name: value.copy() for name, value in self.first_values.items()})
 
     def initial_raw(self, baseline: Baseline, units: Units, rng: Generator) -> np.ndarray:
-        fitted = {name: to_numpy(baseline.parameters[name])[0] for name in self._from_baseline}
-        return self.raw_from(self._start | fitted, np.zeros(self.n_parameters), units)
+        fitted = {name: to_numpy(baseline.parameters[name])[0] for name in self.from_baseline}
+        return self.raw_from(self.first_values | fitted, np.zeros(self.n_parameters), units)
 
     def parameters(self, raw: Tensor, units: Units | None = None) -> Parameters:
-        parts = raw.split([value.size for value in self._start.values()], -1) if self._start else ()
+        parts = (
+            raw.split([value.size for value in self.first_values.values()], -1) if self.first_values else ()
+        )
         return {
-            name: (part.exp() if name in self._on_log_scale else part).reshape(len(raw), *value.shape)
-            for (name, value), part in zip(self._start.items(), parts, strict=True)
+            name: (part.exp() if name in self.on_log_scale else part).reshape(len(raw), *value.shape)
+            for (name, value), part in zip(self.first_values.items(), parts, strict=True)
         }
 
     def raw_from(self, given: dict[str, np.ndarray], raw: np.ndarray, units: Units) -> np.ndarray:
-        check_names(f"The loss {self.name!r}", given, list(self._start))
+        check_names(f"The loss {self.name!r}", given, list(self.first_values))
         values = {name: value[0].numpy() for name, value in self.parameters(to_tensor(raw)[None]).items()}
         values |= {name: check_values(name, value, values[name].shape) for name, value in given.items()}
-        for name in self._on_log_scale:
+        for name in self.on_log_scale:
             if (values[name] <= 0).any():
                 raise ArgumentError(
                     f"The loss {self.name!r} needs {name!r} above 0, not {values[name].tolist()}."
@@ -240,7 +242,7 @@ class Custom(FunctionLoss):
     def parameter_labels(self) -> dict[str, list[tuple[str, str]]]:
         return {
             name: [(f"{name}{list(at)}" if value.size > 1 else name, "") for at in np.ndindex(value.shape)]
-            for name, value in self._start.items()
+            for name, value in self.first_values.items()
         }
 
     def guess(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Guess:
@@ -250,7 +252,7 @@ class Custom(FunctionLoss):
         candidates = np.array([mean, np.log(np.where(mean > 0, mean, 1)), 0 * mean]) - offset.mean(0)
         share, values = weights / len(y), self.given_parameters()
         losses = [self.loss_of_arrays(offset + intercept, y, share, values) for intercept in candidates]
-        return Guess(candidates[np.nan_to_num(losses, nan=math.inf).argmin()], self._start)
+        return Guess(candidates[np.nan_to_num(losses, nan=math.inf).argmin()], self.first_values)
 
     def observed(self, y: Values) -> np.ndarray:
         return to_numpy(y)[..., : len(self.link_names)]

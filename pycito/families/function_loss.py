@@ -28,17 +28,17 @@ class FunctionLoss(Family):
 
     function: Callable[..., Any]
     arguments: dict[str, Any]  # fixed ones
-    _passed: tuple[str, ...]  # the trainable parameters that it names
-    _extra: tuple[str, ...]  # further columns of the targets that it takes by name
-    _dtype: torch.dtype | None  # the only one that it works in
-    _per_row: bool  # whether it returns a value for each row
-    _n_factors: int  # columns of the targets that undo the standardising
+    passed: tuple[str, ...]  # the trainable parameters that it names
+    extra: tuple[str, ...]  # further columns of the targets that it takes by name
+    dtype: torch.dtype | None  # the only one that it works in
+    per_row: bool  # whether it returns a value for each row
+    n_factors: int  # columns of the targets that undo the standardising
 
     def _call(self, pred: Tensor, y: Tensor, values: Parameters) -> Any:
         n_outputs = len(self.link_names)
-        values = values | {name: y[:, k : k + 1].clone() for k, name in enumerate(self._extra, n_outputs)}
+        values = values | {name: y[:, k : k + 1].clone() for k, name in enumerate(self.extra, n_outputs)}
         if self.wants_weights:
-            given = y[:, n_outputs + len(self._extra) :]
+            given = y[:, n_outputs + len(self.extra) :]
             values["weights"] = given.clone() if given.shape[1] else torch.ones_like(y[:, :1])
         # Copies, because the function may work in place or call view().
         pred, true = (x.clone(memory_format=torch.contiguous_format) for x in (pred, y[:, :n_outputs]))
@@ -46,7 +46,7 @@ class FunctionLoss(Family):
 
     def _terms_of_member(self, pred: Tensor, y: Tensor, values: Parameters) -> Tensor:
         result = self._call(pred, y, values)
-        if not self._per_row:
+        if not self.per_row:
             return (result.mean() if result.ndim else result).expand(len(pred), 1)
         return result if result.ndim == 2 else result.reshape(len(pred), -1)
 
@@ -61,16 +61,16 @@ class FunctionLoss(Family):
             raise self._failure(error, len(pred)) from error
 
     def nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
-        if not self._n_factors:
+        if not self.n_factors:
             return self._user_nll(eta, y, parameters)
         n = eta.shape[-1]
         true, scale, weight, rest = y.tensor_split([n, 2 * n, 2 * n + 1], -1)
         return self._user_nll(eta * scale.clone(), torch.cat([true, rest], -1), parameters) * weight.clone()
 
     def _user_nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
-        dtype, n_members = self._dtype or eta.dtype, len(eta)
+        dtype, n_members = self.dtype or eta.dtype, len(eta)
         pred, y = eta.to(dtype), y.to(dtype)
-        values = {name: parameters[name].to(dtype) for name in self._passed}
+        values = {name: parameters[name].to(dtype) for name in self.passed}
         if n_members == 1:
             values = {name: value.squeeze(0) for name, value in values.items()}
             return self._terms_or_nan(pred.squeeze(0), y[0], values).unsqueeze(0).to(eta.dtype)
@@ -87,7 +87,7 @@ class FunctionLoss(Family):
         return torch.stack(terms).to(eta.dtype)
 
     def row_losses(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
-        if not self._per_row:
+        if not self.per_row:
             raise ArgumentError(
                 f"The loss {self.name!r} returns one number for a whole batch, so rows have no loss of their "
                 "own. Have it return a value per row."
@@ -128,14 +128,14 @@ class FunctionLoss(Family):
             for target, gradient in zip((out[:, :width], out_raw), known or (), strict=False):
                 target.copy_(gradient)
             loss = (terms.detach() * shares).sum((1, 2))
-        return loss / y[:, 0, eta.shape[-1] + self._n_factors - 1] if self._n_factors else loss
+        return loss / y[:, 0, eta.shape[-1] + self.n_factors - 1] if self.n_factors else loss
 
     def _failure(self, error: Exception, n_rows: int) -> CitoError:
         if isinstance(error, CitoError):
             return error
         keywords = [
-            *self._passed,
-            *self._extra,
+            *self.passed,
+            *self.extra,
             *self.arguments,
             *(["weights"] if self.wants_weights else []),
         ]

@@ -64,7 +64,7 @@ class MultivariateProbit(Bernoulli):
                 "is one. Use loss='binomial'."
             )
         super().bind(response)
-        self._marginal = not self.as_cito
+        self.marginal = not self.as_cito
         # One factor fewer than responses can give any correlations.
         self.n_factors = max(n_responses // 2, 1 if self.as_cito else min(n_responses - 1, 4))
         self.n_terms, self.n_parameters = 1, n_responses * self.n_factors
@@ -94,14 +94,14 @@ class MultivariateProbit(Bernoulli):
 
     def _loadings_and_shrinkage(self, raw: Tensor) -> tuple[Tensor, Tensor | None]:
         free = raw.unflatten(-1, (-1, self.n_factors))
-        if not self._marginal:
+        if not self.marginal:
             return free, None
         shrinkage = (1 + free.square().sum(-1, keepdim=True) / _LONGEST_LOADINGS**2).rsqrt()
         return free * shrinkage, shrinkage
 
     def _raw(self, loadings: np.ndarray) -> np.ndarray:
         room = 1 - np.square(loadings).sum(1, keepdims=True) / _LONGEST_LOADINGS**2
-        return (loadings / np.sqrt(room.clip(1e-14)) if self._marginal else loadings).ravel()
+        return (loadings / np.sqrt(room.clip(1e-14)) if self.marginal else loadings).ravel()
 
     def _from_loadings(self, loadings: Tensor) -> Parameters:
         covariance = loadings @ loadings.mT + torch.eye(loadings.shape[-2]).to(loadings)
@@ -124,7 +124,7 @@ class MultivariateProbit(Bernoulli):
                 raise ArgumentError(
                     f"The loss parameter {name!r} does not follow from loadings @ loadings.T plus the "
                     f"identity. Give only 'loadings', shaped {(n, self.n_factors)}"
-                    + (f", with rows shorter than {_LONGEST_LOADINGS:g}." if self._marginal else ".")
+                    + (f", with rows shorter than {_LONGEST_LOADINGS:g}." if self.marginal else ".")
                 )
         return np.array(raw)
 
@@ -147,7 +147,7 @@ class MultivariateProbit(Bernoulli):
     def _stretch(self, loadings: Tensor) -> Tensor:
         """From the output to the latent mean, shaped (member, response, 1)."""
         variance = 1 + loadings.square().sum(-1, keepdim=True)
-        return variance.sqrt() if self._marginal else torch.ones_like(variance)
+        return variance.sqrt() if self.marginal else torch.ones_like(variance)
 
     def nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
         loadings = parameters["loadings"]

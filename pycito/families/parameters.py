@@ -71,6 +71,7 @@ class Concentration:
         return -np.log(np.maximum(1 / np.maximum(value, _TINY) - 1 / self.ceiling, 1e-9 / self.ceiling))
 
 
+@dataclass(frozen=True)
 class InverseSoftplus:
     """cito's size of the negative binomial: 1 / (softplus(raw) + 1e-4)."""
 

@@ -92,8 +92,13 @@ def make_family(
         return Quantiles(response, loss)
     loss = NamedLoss(loss) if isinstance(loss, str) else loss
     name = _ALIASES.get(loss.name) or check_choice("loss", loss.name, [*FAMILIES, *_ALIASES])
-    kind = _FOR_ONE_COLUMN.get(name, FAMILIES[name]) if len(response.names) == 1 else FAMILIES[name]
+    kind = family_class(name, len(response.names))
     return kind(response, as_cito=as_cito, link=loss.link, fixed=loss.fixed, name=name)
+
+
+def family_class(name: str, n_columns: int) -> type[Family]:
+    """The class of a built-in loss, for a response with so many columns."""
+    return _FOR_ONE_COLUMN.get(name, FAMILIES[name]) if n_columns == 1 else FAMILIES[name]
 
 
 def _make_objective(loss: Any, response: Response) -> Family:

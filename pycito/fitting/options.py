@@ -1,7 +1,5 @@
 """The options of a fit, in groups. Where None is a default, it stands for a setting left unnamed."""
 
-# ruff: noqa: RUF009
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -219,7 +217,7 @@ class Options(OptionGroup):
     standardize: bool = option(
         True, check_flag, "Scale numeric inputs and a continuous response inside. Results keep your units."
     )
-    keeps_effects: bool = option(True, check_flag, "Keep the conditional effects once computed.", "ce")
+    ce: bool = option(True, check_flag, "Keep the conditional effects once computed.")
     seed: int = option(
         None,
         lambda _, value: check_seed(value),

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycito.formula.layout import Piece, Term
+from pycito.formula.layout import Term, TermFactor
 
 _Coding = dict[int, bool]  # piece -> whether its reference level has no slice; in the order of the axes
 
@@ -55,7 +55,7 @@ class _Route:
 class AbsentLevels:
     """A plan, made once per design, of which weights to change when a factor's level is absent."""
 
-    def __init__(self, pieces: Sequence[Piece], terms: Sequence[Term], has_bias: bool) -> None:
+    def __init__(self, pieces: Sequence[TermFactor], terms: Sequence[Term], has_bias: bool) -> None:
         self._has_bias = has_bias
         self._hosts: dict[frozenset[int], list[Term]] = {}
         for term in terms:

@@ -12,7 +12,7 @@ from pycito.errors import DataError, FormulaError
 from pycito.formula.functions.args import flag, scalar
 from pycito.formula.functions.evaluate import Evaluator
 from pycito.formula.functions.registry import bind
-from pycito.formula.layout import Piece
+from pycito.formula.layout import TermFactor
 from pycito.formula.limits import MAX_COLUMNS, MAX_DESIGN_SIZE
 from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation
 from pycito.formula.syntax.terms import Expansion
@@ -68,7 +68,9 @@ def evaluated_nodes(expansion: Expansion) -> list[Node]:
     return [*expansion.pieces, *map(embedded_node, expansion.embeddings), *expansion.offsets]
 
 
-def learn_embedding(node: Call, piece: Piece, constants: Evaluator, context: Mapping[str, Any]) -> Embedding:
+def learn_embedding(
+    node: Call, piece: TermFactor, constants: Evaluator, context: Mapping[str, Any]
+) -> Embedding:
     if len(piece.variables) != 1:
         raise _not_one_column(node)
     if piece.coding == "number":

@@ -15,13 +15,13 @@ from pycito.errors import ArgumentError, ArgumentTypeError, DataError
 from pycito.formula.absent import AbsentLevels
 from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding
-from pycito.formula.inputs import Design, Group, Inputs, known_codes
-from pycito.formula.layout import Piece
+from pycito.formula.inputs import Design, Group, RightHandSide, known_codes
+from pycito.formula.layout import TermFactor
 from pycito.formula.multimodal.branches import Multimodal
-from pycito.formula.multimodal.entries import ArrayInput, Catalogue, Entries
+from pycito.formula.multimodal.entries import ArrayInput, Entries, VariableOrigins
 from pycito.formula.multimodal.resolving import Resolver
 from pycito.formula.new_data import NewData, by_entry
-from pycito.formula.outcome import Outcome, with_digits_in_order
+from pycito.formula.outcome import LeftHandSide, with_digits_in_order
 from pycito.formula.response import Response
 from pycito.formula.syntax.nodes import Node, bound_columns
 from pycito.formula.syntax.terms import DOT, Expansion, expand, read_formula
@@ -77,11 +77,11 @@ class Encoder:
 
     formula: str
     variables: dict[str, Variable]
-    _inputs: Inputs
-    _outcome: Outcome | None
+    _inputs: RightHandSide
+    _outcome: LeftHandSide | None
     _from_xy: bool = False
     arrays: dict[str, ArrayInput] = field(default_factory=dict)
-    _catalogue: Catalogue | None = None  # None if the data are one table
+    _catalogue: VariableOrigins | None = None  # None if the data are one table
 
     def __repr__(self) -> str:
         return f"Encoder({self.formula!r})"
@@ -125,7 +125,7 @@ class Encoder:
         index = entries.pair([], sources, [rows_of("Y", Y, y_table.frame)])
         data = _TrainingData(entries.gather({}, index), with_digits_in_order(y_table, response), sources, {})
         encoder, columns = _learn(f"{response.label} ~ X", [], response, data, **options)
-        return replace(encoder, arrays=arrays, _from_xy=True, _catalogue=Catalogue()), columns
+        return replace(encoder, arrays=arrays, _from_xy=True, _catalogue=VariableOrigins()), columns
 
     @classmethod
     def fit_multimodal(
@@ -232,7 +232,7 @@ class Encoder:
         return {cause: int(rows.sum()) for cause, rows in gaps.items() if rows.any()}
 
     @cached_property
-    def _dummy_pieces(self) -> list[Piece]:
+    def _dummy_pieces(self) -> list[TermFactor]:
         return [piece for piece in self._inputs.pieces if piece.coding == "dummy"]
 
     @property
@@ -292,13 +292,15 @@ def _learn(
         raise ArgumentError(f"learn_rows must be one boolean for each of the {len(columns):,} rows.")
     outcome = None
     if response is not None:
-        outcome, responses = Outcome.learn(response, data.responses, data.context, mixed)
+        outcome, responses = LeftHandSide.learn(response, data.responses, data.context, mixed)
         columns = replace(columns, responses=responses)
         for gaps in outcome.gaps(columns).values():
             rows = rows & ~gaps
     for source in data.arrays.values():
         rows = rows & source.complete()
-    inputs, predictors = Inputs.learn(expansions, data.predictors, data.context, impute, rows, intercept)
+    inputs, predictors = RightHandSide.learn(
+        expansions, data.predictors, data.context, impute, rows, intercept
+    )
     in_dot = {name for expansion in expansions for name in expansion.only_in_dot}
     warn_of_copied_response(columns.responses, {n: v for n, v in predictors.items() if n in in_dot})
     warn_of_totals_row([*columns.responses.items(), *predictors.items()])

@@ -18,7 +18,7 @@ from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding, embedded_node, evaluated_nodes, learn_embedding
 from pycito.formula.functions.calculus import derivative_of
 from pycito.formula.functions.evaluate import Evaluator
-from pycito.formula.layout import Piece, Term, lay_out, multiply_blocks
+from pycito.formula.layout import Term, TermFactor, lay_out, multiply_blocks
 from pycito.formula.limits import check_design_size
 from pycito.formula.syntax.bars import check_logical_or
 from pycito.formula.syntax.nodes import Name, call
@@ -69,14 +69,14 @@ class Group(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class RightHandSide:
     """A fitted right-hand side: its terms, offsets and embeddings. `embedded` has each one's factor."""
 
-    side: learning.Side
-    pieces: tuple[Piece, ...]
+    side: learning.FormulaSide
+    pieces: tuple[TermFactor, ...]
     terms: tuple[Term, ...]
-    offsets: tuple[Piece, ...]
-    embedded: tuple[Piece, ...]
+    offsets: tuple[TermFactor, ...]
+    embedded: tuple[TermFactor, ...]
     embeddings: tuple[Embedding, ...]
     group_ends: tuple[tuple[int, int], ...]  # per right-hand side, where its terms and embeddings end
 
@@ -89,7 +89,7 @@ class Inputs:
         impute: bool,
         rows: np.ndarray,
         intercept: bool,
-    ) -> tuple[Inputs, dict[str, Value]]:
+    ) -> tuple[RightHandSide, dict[str, Value]]:
         """Fill values and level shares come from `rows`; levels and transforms, as in R, from all rows.
 
         The right-hand sides share variables but no pieces, so each is coded as it would be alone. Without
@@ -97,9 +97,9 @@ class Inputs:
         """
         nodes = [node for expansion in expansions for node in evaluated_nodes(expansion)]
         side, evaluator = learning.learn_side(nodes, table, context)
-        pieces: list[Piece] = []
-        embedded: list[Piece] = []
-        offsets: list[Piece] = []
+        pieces: list[TermFactor] = []
+        embedded: list[TermFactor] = []
+        offsets: list[TermFactor] = []
         embeddings: list[Embedding] = []
         products: list[tuple[int, ...]] = []
         fills: dict[str, float] = {}
@@ -192,12 +192,12 @@ class Inputs:
     def _widest(self) -> str:
         return self.label(max(self.terms, key=lambda term: term.stop - term.start))
 
-    def _piece_values(self, columns: Columns, finite: bool = True) -> Callable[[Piece], Value]:
+    def _piece_values(self, columns: Columns, finite: bool = True) -> Callable[[TermFactor], Value]:
         """Evaluates each piece once. Infinite values are refused, or without `finite` become NaN."""
         filled, unfilled = self.evaluator(columns), self.evaluator(columns, impute=False)
 
         @cache
-        def value_of(piece: Piece) -> Value:
+        def value_of(piece: TermFactor) -> Value:
             value = piece.evaluate(unfilled if piece in self.offsets else filled)
             if piece.coding == "number" and not piece.is_column:
                 if not finite:
@@ -207,7 +207,9 @@ class Inputs:
 
         return value_of
 
-    def _term_block(self, term: Term, value_of: Callable[[Piece], Value], columns: Columns) -> np.ndarray:
+    def _term_block(
+        self, term: Term, value_of: Callable[[TermFactor], Value], columns: Columns
+    ) -> np.ndarray:
         pieces = zip((self.pieces[at] for at in term.pieces), term.drop_first, strict=True)
         block = multiply_blocks([piece.block(value_of(piece), drop) for piece, drop in pieces])
         if len(term.pieces) > 1:
@@ -287,11 +289,13 @@ class Inputs:
         return found
 
 
-def known_codes(piece: Piece, value: Value) -> np.ndarray:
+def known_codes(piece: TermFactor, value: Value) -> np.ndarray:
     return np.where(value.data < len(piece.levels), value.data, -1)
 
 
-def add_gaps(found: dict[str, np.ndarray], piece: Piece, value: Value, sources: Mapping[str, Value]) -> None:
+def add_gaps(
+    found: dict[str, np.ndarray], piece: TermFactor, value: Value, sources: Mapping[str, Value]
+) -> None:
     """Blame a piece's missing rows on its columns, and what these do not explain on the piece itself."""
     gaps = value.missing()
     if not gaps.any():

@@ -15,7 +15,7 @@ from pycito.formula.tables.values import MISSING, Value, coded, lookup, recode
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class TermFactor:
     """An expression that terms multiply, such as `log(x)` in `log(x):g`; formulaic calls it a factor."""
 
     node: Node
@@ -74,12 +74,14 @@ class Term:
     start: int
     stop: int
 
-    def names(self, pieces: Sequence[Piece]) -> list[str]:
+    def names(self, pieces: Sequence[TermFactor]) -> list[str]:
         parts = [pieces[at].names(drop) for at, drop in zip(self.pieces, self.drop_first, strict=True)]
         return [":".join(reversed(cell)) for cell in product(*reversed(parts))]
 
 
-def lay_out(terms: Sequence[tuple[int, ...]], pieces: Sequence[Piece], whole: int | None) -> tuple[Term, ...]:
+def lay_out(
+    terms: Sequence[tuple[int, ...]], pieces: Sequence[TermFactor], whole: int | None
+) -> tuple[Term, ...]:
     """A factor loses its first level if the rest of the term is empty or within an earlier term.
 
     The piece `whole` stands in for the intercept, so it keeps all its levels in its first term.

@@ -8,9 +8,9 @@ import numpy as np
 
 from pycito.errors import DataError, FormulaError
 from pycito.formula.functions.calculus import is_smooth
-from pycito.formula.functions.evaluate import CONSTANTS, Evaluator, Memory
+from pycito.formula.functions.evaluate import CONSTANTS, Evaluator, TransformState
 from pycito.formula.functions.factors import LABEL_READERS, as_factor
-from pycito.formula.layout import Piece, Term
+from pycito.formula.layout import Term, TermFactor
 from pycito.formula.syntax.nodes import Call, Name, Node, name_uses, names_in
 from pycito.formula.tables import guards
 from pycito.formula.tables.frames import Table
@@ -19,17 +19,19 @@ from pycito.formula.variables import Variable, learn_variable
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class FormulaSide:
     """One side of a fitted formula: the columns that it reads, and what its transforms have learnt."""
 
     variables: dict[str, Variable]
-    memory: Memory
+    memory: TransformState
 
     def read(self, table: Table) -> dict[str, Value]:
         return {name: variable.read(table.column(name)) for name, variable in self.variables.items()}
 
 
-def learn_side(nodes: Iterable[Node], table: Table, context: Mapping[str, Any]) -> tuple[Side, Evaluator]:
+def learn_side(
+    nodes: Iterable[Node], table: Table, context: Mapping[str, Any]
+) -> tuple[FormulaSide, Evaluator]:
     """Read the columns that `nodes` use. The evaluator fills the side's memory as it meets each call."""
     as_labels: dict[str, bool] = {}
     for node in nodes:
@@ -47,7 +49,7 @@ def learn_side(nodes: Iterable[Node], table: Table, context: Mapping[str, Any]) 
     for name, labels in as_labels.items():
         variables[name], values[name] = learn_variable(table.column(name), name, labels)
         guards.warn_of_near_twins(name, values[name])
-    side = Side(variables, Memory())
+    side = FormulaSide(variables, TransformState())
     return side, Evaluator(values, rows, side.memory, user_context=context)
 
 
@@ -55,21 +57,23 @@ def _reads_labels(node: Node | None, context: Mapping[str, Any]) -> bool:
     return isinstance(node, Call) and node.function in LABEL_READERS and node.spelling not in context
 
 
-def learn_piece(node: Node, evaluator: Evaluator) -> Piece:
+def learn_piece(node: Node, evaluator: Evaluator) -> TermFactor:
     value = evaluator.per_row(node)
     variables = tuple(name for name in names_in(node) if name in evaluator.values)
     if not value.is_categorical:
         is_wide = value.data.ndim == 2 and value.data.shape[1] > 1
-        return Piece(node, variables, "number", (value.suffixes or value.column_names) if is_wide else ("",))
+        return TermFactor(
+            node, variables, "number", (value.suffixes or value.column_names) if is_wide else ("",)
+        )
     if value.kind == "text" and not isinstance(node, Name):
         value = as_factor(value, state={})
     levels = BOOLEAN_LEVELS if value.kind == "logical" else value.known_levels
     if not levels:
         raise DataError(f"{node.label} has only missing values, so no row is complete.")
-    return Piece(node, variables, "rank" if value.kind == "ordered" else "dummy", levels=levels)
+    return TermFactor(node, variables, "rank" if value.kind == "ordered" else "dummy", levels=levels)
 
 
-def learn_offset(node: Node, evaluator: Evaluator) -> Piece:
+def learn_offset(node: Node, evaluator: Evaluator) -> TermFactor:
     piece = learn_piece(node, evaluator)
     if piece.coding != "number" or piece.width != 1:
         raise DataError(f"The offset {node.label} must be one column of numbers.")
@@ -89,7 +93,7 @@ def check_bare_columns(
             guards.warn_of_thin_levels(name, value)
 
 
-def check_contrasts(piece: Piece) -> None:
+def check_contrasts(piece: TermFactor) -> None:
     if piece.coding == "dummy" and len(piece.levels) < 2:
         raise DataError(
             f"{piece.node.label} has a single level, {piece.levels[0]!r}, but a factor needs two or more. "
@@ -107,7 +111,7 @@ def learn_fill(name: str, value: Value, rows: np.ndarray) -> float:
     return float(np.median(value.data[observed]))
 
 
-def with_shares(piece: Piece, evaluator: Evaluator, rows: np.ndarray) -> Piece:
+def with_shares(piece: TermFactor, evaluator: Evaluator, rows: np.ndarray) -> TermFactor:
     if piece.coding == "number":
         return piece
     known = len(piece.levels)
@@ -117,8 +121,12 @@ def with_shares(piece: Piece, evaluator: Evaluator, rows: np.ndarray) -> Piece:
 
 
 def place_variables(
-    side: Side, evaluator: Evaluator, pieces: Sequence[Piece], terms: Sequence[Term], embedded: Sequence[str]
-) -> Side:
+    side: FormulaSide,
+    evaluator: Evaluator,
+    pieces: Sequence[TermFactor],
+    terms: Sequence[Term],
+    embedded: Sequence[str],
+) -> FormulaSide:
     """Tell each variable where it enters the design."""
     columns: dict[str, list[int]] = {name: [] for name in side.variables}
     for term in terms:

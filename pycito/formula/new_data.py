@@ -10,9 +10,9 @@ from pycito.arrays import Source
 from pycito.checks import check_choice, suggest
 from pycito.errors import DataError, MissingResponseError, warn
 from pycito.formula.columns import Columns
-from pycito.formula.inputs import Inputs
-from pycito.formula.multimodal.entries import ArrayInput, Catalogue, Entries
-from pycito.formula.outcome import Outcome
+from pycito.formula.inputs import RightHandSide
+from pycito.formula.multimodal.entries import ArrayInput, Entries, VariableOrigins
+from pycito.formula.outcome import LeftHandSide
 from pycito.formula.tables.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
 from pycito.formula.tables.levels import sample_of
 from pycito.formula.tables.values import new_levels_in
@@ -21,11 +21,11 @@ from pycito.formula.tables.values import new_levels_in
 class NewData(NamedTuple):
     """A reader of new data, made of the parts of an Encoder that it needs."""
 
-    inputs: Inputs
-    outcome: Outcome | None
+    inputs: RightHandSide
+    outcome: LeftHandSide | None
     from_xy: bool
     arrays: dict[str, ArrayInput]
-    catalogue: Catalogue | None
+    catalogue: VariableOrigins | None
 
     def read(self, data: Any, unseen: str, response: bool, Y: Any) -> Columns:
         check_choice("unseen", unseen, ("error", "average"))
@@ -55,7 +55,7 @@ class NewData(NamedTuple):
         outcome.values(columns)
         return columns
 
-    def _why_y_is_needed(self, outcome: Outcome, table: Table) -> str:
+    def _why_y_is_needed(self, outcome: LeftHandSide, table: Table) -> str:
         """Empty if the table of predictors holds the response too."""
         if self.arrays:
             return "X holds only the samples"

@@ -15,7 +15,7 @@ from pycito.formula import learning
 from pycito.formula.columns import Columns
 from pycito.formula.functions.evaluate import Evaluator
 from pycito.formula.inputs import TRANSFORM_FIX, add_gaps
-from pycito.formula.layout import Piece
+from pycito.formula.layout import TermFactor
 from pycito.formula.response import Response
 from pycito.formula.syntax.nodes import Call, Name, Node, Sum, call, name_uses
 from pycito.formula.tables.frames import Table
@@ -28,18 +28,18 @@ _DIGITS = re.compile(r"-?[0-9]{1,18}")
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class LeftHandSide:
     """A fitted left-hand side. It is one piece, or in a mixed response one per argument of cbind()."""
 
-    side: learning.Side
+    side: learning.FormulaSide
     label: str
-    pieces: tuple[Piece, ...]
+    pieces: tuple[TermFactor, ...]
     names: tuple[str, ...]  # one per piece
 
     @classmethod
     def learn(
         cls, node: Node, table: Table, context: Mapping[str, Any], mixed: bool
-    ) -> tuple[Outcome, dict[str, Value]]:
+    ) -> tuple[LeftHandSide, dict[str, Value]]:
         names, nodes = zip(*(_parts(node) if mixed else [(_name(node), node)]), strict=True)
         side, evaluator = learning.learn_side(nodes, table, context)
         learning.check_bare_columns(nodes, evaluator, is_response=True)

@@ -17,8 +17,8 @@ from pycito.formula.embeddings import Embedding
 from pycito.formula.encoder import Encoder
 from pycito.formula.functions.evaluate import Evaluator
 from pycito.formula.functions.registry import FUNCTIONS, bind, builtin_name
-from pycito.formula.layout import Piece
-from pycito.formula.learning import Side
+from pycito.formula.layout import TermFactor
+from pycito.formula.learning import FormulaSide
 from pycito.formula.response import Response
 from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum
 from pycito.formula.tables.levels import Levels, is_stand_in, level_key, stand_in
@@ -28,7 +28,7 @@ from pycito.formula.variables import Variable
 _COMPARISONS = ("==", "!=", "%in%", "is.na")
 _KEEP_NAMES = ("(", "I", "C", "factor", "as.factor", "as.character", "droplevels", "relevel", "interaction")
 
-Labelled = TypeVar("Labelled", Piece, Embedding, Variable)
+Labelled = TypeVar("Labelled", TermFactor, Embedding, Variable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +94,9 @@ class UnusedLevels:
     def _renamed(self, parts: Iterable[Labelled]) -> tuple[Labelled, ...]:
         return tuple(replace(p, levels=self.levels(p.levels)) if p.levels else replace(p) for p in parts)
 
-    def _side(self, side: Side) -> Side:
+    def _side(self, side: FormulaSide) -> FormulaSide:
         variables = dict(zip(side.variables, self._renamed(side.variables.values()), strict=True))
-        return Side(variables, replace(side.memory, states=self._states(side.memory.states)))
+        return FormulaSide(variables, replace(side.memory, states=self._states(side.memory.states)))
 
     def _states(self, states: Mapping[str, Any]) -> dict[str, Any]:
         nested = {name: self._states(state) for name, state in states.items() if isinstance(state, dict)}
@@ -105,7 +105,7 @@ class UnusedLevels:
 
 
 def _sort_levels(
-    side: Side, pieces: Sequence[Piece], evaluators: Sequence[Evaluator]
+    side: FormulaSide, pieces: Sequence[TermFactor], evaluators: Sequence[Evaluator]
 ) -> tuple[list[Hashable], list[Hashable]]:
     """The levels of one side of a formula that no row has, and those that it needs."""
     context = side.memory.context

@@ -152,7 +152,7 @@ class Explanations(Model):
         footnotes = [*notes.estimability_notes(explainer, estimability, scale), *notes.secant_notes(secants)]
         footnotes += notes.effect_notes(explainer, len(rows), determined, untested)
         result = Effects(f"Average effects on the {scale} scale", table, footnotes, query)
-        if key and fit.options.keeps_effects:
+        if key and fit.options.ce:
             self._cache[key] = result
         return result
 

@@ -1,7 +1,5 @@
 """`config_tuning()`: how the candidates are compared, and how the winner is refitted."""
 
-# ruff: noqa: RUF009
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any

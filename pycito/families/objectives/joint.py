@@ -29,34 +29,34 @@ def heads_of(family: Family) -> Sequence[Head]:
 
 def trades_off(family: Family) -> bool:
     """Whether objectives pull at the same output, so that fitting it further would shift their balance."""
-    return isinstance(family, Joint) and len(family.heads) < len(family.aims)
+    return isinstance(family, Joint) and len(family.heads) < len(family.objectives)
 
 
 class Joint(Family):
     """The weighted mean of several objectives, which are its terms.
 
     `loss` takes annealed values at their caps, so that all epochs compare. A normalised objective counts as 1
-    at the intercept-only fit. `aims` are the objectives, and `_portions` their weights with sum 1.
+    at the intercept-only fit. `aims` are the objectives, and `weight_shares` their weights with sum 1.
     """
 
     name = "objectives"
 
     def __init__(self, response: Response, given: Objectives, make: Maker) -> None:
         self.given, self.as_cito, self.link_name = given.without_losses(), False, ""
-        self.aims, self._factors = bind_objectives(given, response, make)
-        families = [objective.family for objective in self.aims]
+        self.objectives, self.factors = bind_objectives(given, response, make)
+        families = [objective.family for objective in self.objectives]
         self.n_terms, self.n_parameters = len(families), sum(f.n_parameters for f in families)
         self.runs_user_code = any(family.runs_user_code for family in families)
         self.tolerance = max(family.tolerance for family in families)
         self.needs_trials = any(head.family.needs_trials for head in self.heads)
         names = [self._names(f"{kind}_names", response) for kind in ("link", "response", "sample", "cdf")]
-        self.link_names, self.response_names, self.sample_names, self._cdf_names = names
+        self.link_names, self.response_names, self.sample_names, self.cdf_columns = names
         self.term_names = tuple(given.each)
         if len(self.heads) == 1:
             only = self.heads[0].family
             self.classes, self.sample_is_class = only.classes, only.sample_is_class
         self.total_weight = sum(self.weights(None))
-        self._portions = tuple(weight / self.total_weight for weight in self.weights(None))
+        self.weight_shares = tuple(weight / self.total_weight for weight in self.weights(None))
 
     def _names(self, kind: str, response: Response) -> tuple[str, ...]:
         """With several heads, a class and any name that occurs twice are led by their objective's name."""
@@ -71,11 +71,11 @@ class Joint(Family):
 
     @property
     def heads(self) -> list[BoundObjective]:
-        return [objective for objective in self.aims if objective.to_user is None]
+        return [objective for objective in self.objectives if objective.to_user is None]
 
     @property
     def cdf_names(self) -> tuple[str, ...]:
-        return self._cdf_names
+        return self.cdf_columns
 
     @property
     def sample_classes(self) -> tuple[tuple[Hashable, ...] | None, ...]:
@@ -94,18 +94,20 @@ class Joint(Family):
     def after(self, epochs_done: int) -> Self:
         """With the weights and arguments of the next epoch."""
         now = copy.copy(self)
-        now.aims = tuple(replace(objective, family=copy.copy(objective.family)) for objective in self.aims)
-        for objective, spec in zip(now.aims, self.given.each.values(), strict=True):
+        now.objectives = tuple(
+            replace(objective, family=copy.copy(objective.family)) for objective in self.objectives
+        )
+        for objective, spec in zip(now.objectives, self.given.each.values(), strict=True):
             if isinstance(objective.family, Custom):
                 objective.family.arguments = {k: annealed(v, epochs_done) for k, v in spec.arguments.items()}
-        now._portions = tuple(weight / self.total_weight for weight in self.weights(epochs_done))
+        now.weight_shares = tuple(weight / self.total_weight for weight in self.weights(epochs_done))
         return now
 
     # The response
 
     def encode(self, response: Response) -> np.ndarray:
-        families, blocks = {objective.name: objective.family for objective in self.aims}, []
-        for objective, factors in zip(self.aims, self._factors, strict=True):
+        families, blocks = {objective.name: objective.family for objective in self.objectives}, []
+        for objective, factors in zip(self.objectives, self.factors, strict=True):
             to_user = np.repeat([1.0, 0.0], len(objective.family.link_names) if objective.to_user else 0)
             constants = np.tile(np.r_[factors, to_user], (len(response.values), 1))
             blocks += [targets_of(self.given, objective.name, response, families), constants]
@@ -120,7 +122,7 @@ class Joint(Family):
         return None if self.classes is None else head.family.class_codes(y[:, head.targets])
 
     def check_weights(self) -> None:
-        for objective in self.aims:
+        for objective in self.objectives:
             objective.family.check_weights()
 
     def units(self, y: np.ndarray, offset: np.ndarray | None, standardize: bool, center: bool) -> Units:
@@ -131,7 +133,7 @@ class Joint(Family):
             units.target_shift[head.targets] = part.target_shift
             units.target_scale[head.targets] = part.target_scale
             units.target_scale[head.factors] = 1 / head.family.loss_unit(part)
-        for objective in self.aims:
+        for objective in self.objectives:
             if objective.to_user:
                 np.split(units.target_scale[objective.to_user], 2)[0][:] = 1 / units.scale[objective.outputs]
                 np.split(units.target_shift[objective.to_user], 2)[1][:] = -units.shift[objective.outputs]
@@ -141,7 +143,7 @@ class Joint(Family):
         self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None
     ) -> tuple[np.ndarray, Parameters]:
         intercept, parameters = np.zeros(len(self.link_names)), {}
-        for objective in self.aims:
+        for objective in self.objectives:
             rows = y[:, objective.targets], objective.weights(weights), _offset(objective, offset)
             if objective.to_user:
                 fitted = parameters_on(objective.family, *rows)
@@ -153,11 +155,11 @@ class Joint(Family):
     # Loss parameters
 
     def _gather(self, function: Callable[[BoundObjective], Parameters]) -> Parameters:
-        return {name: value for o in self.aims for name, value in o.qualified(function(o)).items()}
+        return {name: value for o in self.objectives for name, value in o.qualified(function(o)).items()}
 
     def initial_raw(self, baseline: Baseline, units: Units, rng: Generator) -> np.ndarray:
         raws = []
-        for objective in self.aims:
+        for objective in self.objectives:
             intercept = baseline.intercept[objective.outputs]
             part = Baseline(intercept, objective.parameters(baseline.parameters), baseline.loss)
             raws.append(objective.family.initial_raw(part, objective.units(units), rng))
@@ -168,7 +170,7 @@ class Joint(Family):
 
     def raw_from(self, given: dict[str, np.ndarray], raw: np.ndarray, units: Units) -> np.ndarray:
         raw = np.array(raw, dtype=float)
-        for objective in self.aims:
+        for objective in self.objectives:
             if values := objective.parameters(given):
                 part = raw[objective.raw]
                 part[:] = objective.family.raw_from(values, part, objective.units(units))
@@ -177,7 +179,7 @@ class Joint(Family):
     def parameter_labels(self) -> dict[str, list[tuple[str, str]]]:
         return {
             f"{o.name}.{name}": [(f"{o.name}.{entry}", response or o.name) for entry, response in labels]
-            for o in self.aims
+            for o in self.objectives
             for name, labels in o.family.parameter_labels().items()
         }
 
@@ -188,11 +190,13 @@ class Joint(Family):
 
     def nll(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
         """Each objective's loss of a row, not normalised."""
-        return torch.stack([o.family.nll(*o.select(eta, y, parameters)).mean(-1) for o in self.aims], -1)
+        return torch.stack(
+            [o.family.nll(*o.select(eta, y, parameters)).mean(-1) for o in self.objectives], -1
+        )
 
     def row_losses(self, eta: Tensor, y: Tensor, parameters: Parameters) -> Tensor:
         total = eta.new_zeros(eta.shape[:2])
-        for objective, weight in zip(self.aims, self._portions, strict=True):
+        for objective, weight in zip(self.objectives, self.weight_shares, strict=True):
             arguments = objective.select(eta, y, parameters)
             objective.family.row_losses(*arguments)  # refuses a function of whole batches
             terms = objective.family.nll(*arguments) * y[..., objective.factors]
@@ -201,7 +205,7 @@ class Joint(Family):
 
     def loss(self, eta: Tensor, y: Tensor, share: Tensor, parameters: Parameters) -> Tensor:
         total = eta.new_zeros(len(eta))
-        for objective, weight in zip(self.aims, self._portions, strict=True):
+        for objective, weight in zip(self.objectives, self.weight_shares, strict=True):
             if weight:
                 shift = (1 - objective.at_baseline) * objective.weights(share).sum((1, 2))
                 total = total + weight * (objective.loss(eta, y, share, parameters, normalized=True) + shift)
@@ -214,17 +218,17 @@ class Joint(Family):
         weights = np.ones((len(y), 1)) if weights is None else weights
         totals = weights.sum(0)
         targets, share = one_member(y, weights / np.where(totals > 0, totals, 1))
-        return [float(o.loss(eta, targets, share, parameters, normalized=False)) for o in self.aims]
+        return [float(o.loss(eta, targets, share, parameters, normalized=False)) for o in self.objectives]
 
     def backward(self, *tensors: Tensor) -> None:
-        self.backward_with(self._portions, *tensors)
+        self.backward_with(self.weight_shares, *tensors)
 
     def backward_with(self, weights: Sequence[float], *tensors: Tensor) -> None:
         """`backward` for the sum of the normalised objectives under these weights."""
         eta, y, share, raw, out, out_raw = tensors
         out.zero_()
         out_raw.zero_()
-        for objective, weight in zip(self.aims, weights, strict=True):
+        for objective, weight in zip(self.objectives, weights, strict=True):
             if not weight:
                 continue
             (y_part, shares), total = objective.rows(y, share), out[..., objective.outputs]

@@ -27,7 +27,7 @@ CONSTANTS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Memory:
+class TransformState:
     """The constants, functions and transform states that expressions need, gathered while fitting."""
 
     context: dict[str, Any] = field(default_factory=dict)  # the entries of `context` that are used
@@ -40,7 +40,7 @@ class Evaluator:
 
     values: Mapping[str, Value]
     rows: int
-    memory: Memory
+    memory: TransformState
     fills: Mapping[str, float] = field(default_factory=dict)
     user_context: Mapping[str, Any] | None = None  # given only while fitting
 

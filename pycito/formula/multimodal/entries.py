@@ -28,7 +28,7 @@ Origins = dict[str, tuple[Origin, ...]]  # by variable; several entries may hold
 
 
 @dataclass(frozen=True)
-class Catalogue:
+class VariableOrigins:
     """The places in the dict where a model's variables are found."""
 
     predictors: Origins = field(default_factory=dict)
@@ -47,14 +47,14 @@ class ArrayInput(NamedTuple):
 class Entries:
     """The dict, with each table converted once. Without an `argument`, entries are arguments themselves."""
 
-    def __init__(self, data: Any, argument: str | None, catalogue: Catalogue | None = None) -> None:
+    def __init__(self, data: Any, argument: str | None, catalogue: VariableOrigins | None = None) -> None:
         if not isinstance(data, Mapping):
             raise ArgumentTypeError(
                 f"{argument} must be a dict with the formula's inputs by name, not {type(data).__name__}."
             )
         self.data = data
         self._argument = argument
-        self._catalogue = catalogue or Catalogue()
+        self._catalogue = catalogue or VariableOrigins()
         self._tables: dict[str, Table] = {}
 
     def label(self, entry: str) -> str:

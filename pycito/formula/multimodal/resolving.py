@@ -11,7 +11,14 @@ from pycito.errors import DataError, FormulaError, warn
 from pycito.formula.embeddings import evaluated_nodes
 from pycito.formula.functions.evaluate import CONSTANTS
 from pycito.formula.multimodal.branches import Branch, Multimodal
-from pycito.formula.multimodal.entries import Catalogue, Entries, Origin, fingerprint, is_single, is_vector
+from pycito.formula.multimodal.entries import (
+    Entries,
+    Origin,
+    VariableOrigins,
+    fingerprint,
+    is_single,
+    is_vector,
+)
 from pycito.formula.syntax import nodes as syntax
 from pycito.formula.syntax.nodes import Call, Name, Node, Operation, format_name, name_uses, names_in
 from pycito.formula.syntax.terms import Expansion, expand, names_within
@@ -36,7 +43,7 @@ class Resolver:
         self._precision = np.float32 if any(column.dtype == np.float32 for column in columns) else np.float64
         self._fingerprints = {fingerprint(column, self._precision) for column in columns}
 
-    def resolve(self) -> tuple[Catalogue, Node, list[Expansion]]:
+    def resolve(self) -> tuple[VariableOrigins, Node, list[Expansion]]:
         """The response and each dnn term's expansion, in the variables of the catalogue."""
         expanded = [self._expand(term) for term in self._terms]
         names = self._name(origin for _, origins in expanded for origin in origins.values())
@@ -49,7 +56,7 @@ class Resolver:
         nodes = {name: syntax.bound_columns(parts) for name, parts in columns.items()}
         used = dict.fromkeys(origin.entry for origin in [*names, *outcomes])
         headers = {entry: tuple(map(str, self._entries.table(entry).frame.columns)) for entry in used}
-        catalogue = Catalogue(_by_variable(names), _by_variable(outcomes), headers)
+        catalogue = VariableOrigins(_by_variable(names), _by_variable(outcomes), headers)
         return catalogue, syntax.substitute(self._model.response, nodes), expansions
 
     def _find_response(self, name: str, parent: Node | None) -> list[Origin]:

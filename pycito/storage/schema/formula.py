@@ -6,13 +6,13 @@ import math
 from collections.abc import Mapping, Sequence
 
 from pycito.formula import Embedding, Encoder
-from pycito.formula.functions.evaluate import Memory
-from pycito.formula.inputs import Inputs
-from pycito.formula.layout import Piece, Term
-from pycito.formula.learning import Side
+from pycito.formula.functions.evaluate import TransformState
+from pycito.formula.inputs import RightHandSide
+from pycito.formula.layout import Term, TermFactor
+from pycito.formula.learning import FormulaSide
 from pycito.formula.limits import MAX_COLUMNS
-from pycito.formula.multimodal.entries import ArrayInput, Catalogue, Origin
-from pycito.formula.outcome import Outcome
+from pycito.formula.multimodal.entries import ArrayInput, Origin, VariableOrigins
+from pycito.formula.outcome import LeftHandSide
 from pycito.formula.syntax.nodes import Call, Literal, Name, Node, Operation, Sum, names_in
 from pycito.formula.variables import Variable
 from pycito.storage.fields import Entries, build, pick
@@ -61,13 +61,15 @@ def read_formula(section: Entries) -> Encoder:
     outcome = catalogue = None
     if response:
         factors = _read_factors(response["factors"], response)
-        outcome = build(Outcome, response, "label names", side=_read_side(response, {}, []), pieces=factors)
+        outcome = build(
+            LeftHandSide, response, "label names", side=_read_side(response, {}, []), pieces=factors
+        )
     if tables:
         origins = {
             side: {name: tuple(Origin(*origin) for origin in found) for name, found in tables[side].items()}
             for side in ("predictors", "responses")
         }
-        catalogue = build(Catalogue, tables, "headers", **origins)
+        catalogue = build(VariableOrigins, tables, "headers", **origins)
     return build(
         Encoder,
         section,
@@ -80,7 +82,7 @@ def read_formula(section: Entries) -> Encoder:
     )
 
 
-def _read_inputs(section: Entries) -> Inputs:
+def _read_inputs(section: Entries) -> RightHandSide:
     predictors = section["predictors"]
     factors = _read_factors(predictors["factors"], predictors)
     terms: list[Term] = []
@@ -95,7 +97,7 @@ def _read_inputs(section: Entries) -> Inputs:
         for name in {name for factor in used for name in factor.variables}:
             columns.setdefault(name, []).extend(range(start, stop))
     embeddings = tuple(build(Embedding, embedding, _EMBEDDING) for embedding in section["embeddings"])
-    return Inputs(
+    return RightHandSide(
         _read_side(predictors, columns, [embedding.column for embedding in embeddings]),
         factors,
         tuple(terms),
@@ -106,12 +108,12 @@ def _read_inputs(section: Entries) -> Inputs:
     )
 
 
-def _write_side(side: Side, factors: Sequence[Piece]) -> Entries:
+def _write_side(side: FormulaSide, factors: Sequence[TermFactor]) -> Entries:
     variables = [pick(variable, _VARIABLE) for variable in side.variables.values()]
     return {"variables": variables, "factors": list(map(_write_factor, factors))} | pick(side.memory, _LEARNT)
 
 
-def _read_side(side: Entries, columns: Mapping[str, list[int]], embedded: list[str]) -> Side:
+def _read_side(side: Entries, columns: Mapping[str, list[int]], embedded: list[str]) -> FormulaSide:
     variables = {}
     for variable in side["variables"]:
         name = variable["name"]
@@ -121,20 +123,26 @@ def _read_side(side: Entries, columns: Mapping[str, list[int]], embedded: list[s
         )
         if "dateutil/" in (variable["timezone"] or ""):
             raise ValueError("a time zone is a path")  # which pandas would read
-    return Side(variables, build(Memory, side, _LEARNT))
+    return FormulaSide(variables, build(TransformState, side, _LEARNT))
 
 
-def _write_factor(factor: Piece) -> Entries:
+def _write_factor(factor: TermFactor) -> Entries:
     return {"expression": _write_node(factor.node)} | pick(factor, _FACTOR)
 
 
-def _read_factors(factors: list[Entries], side: Entries) -> tuple[Piece, ...]:
+def _read_factors(factors: list[Entries], side: Entries) -> tuple[TermFactor, ...]:
     known, nodes = (
         {variable["name"] for variable in side["variables"]},
         [_read_node(f["expression"]) for f in factors],
     )
     return tuple(
-        build(Piece, factor, _FACTOR, node=node, variables=[name for name in names_in(node) if name in known])
+        build(
+            TermFactor,
+            factor,
+            _FACTOR,
+            node=node,
+            variables=[name for name in names_in(node) if name in known],
+        )
         for factor, node in zip(factors, nodes, strict=True)
     )
 

@@ -29,7 +29,7 @@ _GROUPS: dict[str, type] = {
     "steps": StepOptions,
     "run": RunOptions,
 }
-_OPTIONS = "standardize ce=keeps_effects seed"
+_OPTIONS = "standardize ce seed"
 _BASELINE = "intercept parameters loss"
 
 
