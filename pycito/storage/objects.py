@@ -17,7 +17,7 @@ from pycito.training import metrics, optimizers, schedules
 TYPES: dict[str, type] = {
     **{f"optimizer {kind.name}": kind for kind in optimizers.OPTIMIZERS.values()},
     **{f"schedule {kind.name}": kind for kind in schedules.SCHEDULES.values()},
-    **{f"layer {kind.kind}": kind for kind in layers.LayerSpec.__subclasses__()},
+    **{f"layer {name}": kind for name, kind in layers.KINDS.items()},
     "schedule warm cosine": schedules.WarmCosine,
     "metric": metrics.Metric,
     "augmentation": augmentation.Augmentation,

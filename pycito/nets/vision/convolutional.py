@@ -17,7 +17,7 @@ from pycito.arrays import seeded_globals
 from pycito.nets.activations import ACTIVATIONS, RRELU_SLOPES, TORCH_ACTIVATIONS, leaky
 from pycito.nets.layers import BatchNorm, PReLU
 from pycito.nets.vision.body import Body, BoundBody
-from pycito.nets.vision.layers import Conv, SlidingLayer, Spatial
+from pycito.nets.vision.layers import Conv, LayerSpec, SlidingLayer
 from pycito.nets.vision.pooled_norm import pays, pooled_norm
 from pycito.nets.vision.steps import STATISTICS, Shape, Step, as_text, trace
 
@@ -32,7 +32,7 @@ class ConvBody(Body):
     """A body of the layers that an architecture lists. Step k has the weights `l_<k>`."""
 
     input_shape: Shape
-    layers: tuple[Spatial, ...]
+    layers: tuple[LayerSpec, ...]
 
     fresh = True
     standardizes = True

@@ -155,9 +155,6 @@ class Linear(LayerSpec):
     dropout: Any = None
 
 
-Spatial = Conv | MaxPool | AvgPool
-
-
 def conv(
     n_kernels: int | None = None,
     kernel_size: PerAxis = None,
