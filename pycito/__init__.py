@@ -31,11 +31,14 @@ from pycito.models.cnn import CitoCNN
 from pycito.models.dnn import CitoDNN
 from pycito.models.mmn import CitoMMN
 from pycito.nets.vision import avg_pool, conv, create_architecture, linear, max_pool, transfer
+from pycito.storage.pickled_results import add_stand_ins
 from pycito.training.metrics import metric
 from pycito.training.optimizers import config_optimizer
 from pycito.training.schedules import config_lr_scheduler
 from pycito.tuning.config import config_tuning
 from pycito.tuning.space import tune
+
+add_stand_ins()
 
 __all__ = [
     "ALE",

@@ -81,6 +81,30 @@ MODELS = {
 PICKLED = ("tuned", "mmn", "objectives")
 
 
+def other_objects():
+    """What users pickle besides models: results, arguments and an estimator."""
+    from pycito.sklearn import DNNRegressor
+
+    model, rows = pycito.dnn("y ~ a + b + e(site)", table(20), bootstrap=2, **SMALL), table(20)
+    optimizer, schedule = pycito.config_optimizer("adam"), pycito.config_lr_scheduler("step", step_size=2)
+    estimator = DNNRegressor(optimizer=optimizer, lr_scheduler=schedule, hidden=3, epochs=2, random_state=1)
+    weighted = pycito.objective("mse", weight=pycito.anneal(0, 1, 2))
+    results = {
+        "summary": model.summary(),
+        "pair": model.ale("a:b"),
+        "curves": model.pdp("b"),
+        "cnn": fit_cnn().summary(),
+    }
+    results["mmn"] = fit_mmn(ensemble=1).summary()
+    return {
+        "results": results,
+        "tables": {name: result.to_frame().to_json() for name, result in results.items()},
+        "loss": pycito.objectives({"y": weighted, "count": "poisson"}),
+        "estimator": estimator.fit(rows[["a", "b"]], rows["y"]),
+        "predicted": estimator.predict(rows[["a", "b"]]).tolist(),
+    }
+
+
 def results_of(model, name):
     return {
         "predictions": model.predict(MODELS[name][1], type="link").to_numpy().tolist(),
@@ -107,6 +131,8 @@ def write_files(folder):
     if not (folder / "models.pickle").exists():
         models = {name: pycito.load(folder / f"{name}.pycito", **MODELS[name][2]) for name in PICKLED}
         (folder / "models.pickle").write_bytes(pickle.dumps(models))
+    if not (folder / "others.pickle").exists():
+        (folder / "others.pickle").write_bytes(pickle.dumps(other_objects()))
 
 
 if __name__ == "__main__":

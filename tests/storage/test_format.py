@@ -17,6 +17,7 @@ from pycito.storage.container import VERSION, Contents, read_file, write_file
 from pycito.storage.objects import CHECKPOINT_TYPES
 from pycito.training.optimizers import Optimizer
 from pycito.training.schedules import Schedule
+from tests.storage.examples import table
 from tests.storage.released import HERE, MODELS, PICKLED, results_of
 
 each_version = pytest.mark.parametrize(
@@ -57,6 +58,20 @@ def test_released_pickles_open(folder):
     candidates = [model for folds in models["tuned"].tuning["models"] for model in folds]
     assert len(candidates) == 4
     assert all(np.isfinite(model.score()["loss"]) for model in candidates)
+
+
+@each_version
+def test_released_pickles_of_results_arguments_and_estimators_open(folder):
+    pytest.importorskip("sklearn")
+    others = pickle.loads((folder / "others.pickle").read_bytes())
+    for name, result in others["results"].items():
+        assert result.to_frame().to_json() == others["tables"][name]
+        assert repr(result)
+        assert result._repr_html_()
+        assert result.plot().layout.title.text
+    np.testing.assert_allclose(others["estimator"].predict(table(20)[["a", "b"]]), others["predicted"], 1e-5)
+    model = pycito.dnn("~ a", table(), loss=others["loss"], optimizer="adam", epochs=2, verbose=False)
+    assert pickle.loads(pickle.dumps(model.pareto_front)).to_frame().equals(model.pareto_front.to_frame())
 
 
 @each_version
