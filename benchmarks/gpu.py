@@ -1,4 +1,4 @@
-"""1,000 bootstraps on 2,000 rows beside a lean torch loop on the same card: gpu.py [--device D] [--runs N].
+"""1,000 bootstraps on 2,000 rows beside a lean torch loop on the same GPU: gpu.py [--device D] [--runs N].
 
 Both train (50, 50) ReLU networks with Adam for 100 epochs in batches of 200. The loop trains one replicate
 after another, so it is timed on a few of them and scaled to all.
@@ -39,7 +39,7 @@ def fit_pycito(table: pd.DataFrame, device: str, replicates: int) -> np.ndarray:
 
 
 def fit_torch(device: str, x: np.ndarray, y: np.ndarray, batch: int, seed: int) -> float:
-    """One replicate. It reads from the card only once, at the end."""
+    """One replicate. It reads from the GPU only once, at the end."""
     torch.manual_seed(seed)
     rows = np.random.default_rng(seed).integers(len(x), size=len(x))
     inputs, targets = torch.from_numpy(x[rows]).to(device), torch.from_numpy(y[rows, None]).to(device)
@@ -63,7 +63,7 @@ def measure(device: str, replicates: int, runs: int) -> list[str]:
     def loop(count: int) -> list[float]:
         return [fit_torch(device, x, y, BATCH, seed) for seed in range(count)]
 
-    loop(1)  # these load the card's kernels, which no contender pays for
+    loop(1)  # these load the GPU's kernels, which no contender pays for
     fit_pycito(table, device, 2)
     contenders = {"pycito": partial(fit_pycito, table, device, replicates), "loop": partial(loop, FEW)}
     (seconds, losses), (for_few, loop_losses) = race(contenders, runs).values()
@@ -89,5 +89,5 @@ if __name__ == "__main__":
     except CitoError:
         sys.exit(f"This benchmark needs a GPU, and torch finds no {given.device!r}.")
     print(f"{torch.cuda.get_device_name(gpu) if gpu.type == 'cuda' else gpu}; torch {torch.__version__}")
-    header = ["pycito (s)", "torch loop (s)", "Lead", "Final loss", f"First {FEW}: card / CPU"]
+    header = ["pycito (s)", "torch loop (s)", "Lead", "Final loss", f"First {FEW}: GPU / CPU"]
     print_table(header, [measure(given.device, given.replicates, given.runs)])

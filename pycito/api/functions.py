@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from pycito.errors import ArgumentTypeError
-from pycito.models.fitted import Fitted
+from pycito.models.fitted import FittedModel
 from pycito.nets.vision import avg_pool, max_pool
 from pycito.option import Decorated
 
@@ -24,7 +24,7 @@ def _as_function(
 
     @functools.wraps(method)
     def function(model: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(model, Fitted):
+        if not isinstance(model, FittedModel):
             fix = f" Call its own .{method.__name__}()." if hasattr(type(model), method.__name__) else ""
             raise ArgumentTypeError(
                 f"{name}() takes a model from dnn(), cnn() or mmn() first, not {type(model).__name__}.{fix}"
@@ -42,33 +42,36 @@ def _as_function(
     return cast(Decorated, function)
 
 
-predict = _as_function("predict", Fitted.predict, "device", "batchsize", defaults={"type": "link"})
-coef = _as_function("coef", Fitted.coef)
-residuals = _as_function("residuals", Fitted.residuals)
-analyze_training = _as_function("analyze_training", Fitted.analyze_training)
+predict = _as_function("predict", FittedModel.predict, "device", "batchsize", defaults={"type": "link"})
+coef = _as_function("coef", FittedModel.coef)
+residuals = _as_function("residuals", FittedModel.residuals)
+analyze_training = _as_function("analyze_training", FittedModel.analyze_training)
 continue_training = _as_function(
-    "continue_training", Fitted.continue_training, parallel="Write bootstrap_parallel=."
+    "continue_training", FittedModel.continue_training, parallel="Write bootstrap_parallel=."
 )
 summary = _as_function(
-    "summary", Fitted.summary, "device", adjust_se="Leave it out: standard errors need no adjustment here."
+    "summary",
+    FittedModel.summary,
+    "device",
+    adjust_se="Leave it out: standard errors need no adjustment here.",
 )
 plot = _as_function(
     "plot",
-    Fitted.plot,
+    FittedModel.plot,
     "node_size",
     "scale_edges",
     which_model="Write model.models[k].plot('arch'), with k counted from 0.",
 )
 conditional_effects = conditionalEffects = _as_function(
     "conditional_effects",
-    Fitted.conditional_effects,
+    FittedModel.conditional_effects,
     "device",
     "batchsize",
     indices="Select from the result's to_frame().",
     subsample="Pass a sample, such as data=table.sample(frac=0.1).",
     return_vars="Each row's effects are the result's values.",
 )
-ALE = _as_function("ALE", Fitted.ale, "plot", "parallel")
-PDP = _as_function("PDP", Fitted.pdp, "plot", "parallel")
+ALE = _as_function("ALE", FittedModel.ale, "plot", "parallel")
+PDP = _as_function("PDP", FittedModel.pdp, "plot", "parallel")
 maxPool = max_pool
 avgPool = avg_pool

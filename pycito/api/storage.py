@@ -18,7 +18,7 @@ from pycito.errors import ArgumentError, CitoWarning, DataError, StorageError
 from pycito.fitting.fit import Fit
 from pycito.models.cnn import CitoCNN
 from pycito.models.dnn import CitoDNN
-from pycito.models.fitted import Fitted
+from pycito.models.fitted import FittedModel
 from pycito.models.mmn import CitoMMN
 from pycito.storage.container import as_damage
 from pycito.storage.documents import Passed, read_record
@@ -27,7 +27,7 @@ from pycito.storage.functions import FUNCTION_ARGUMENTS, NEEDED_TO_PREDICT
 from pycito.storage.records import Run, SavedModel
 from pycito.storage.rows import attach_rows
 
-_MODELS: dict[str, type[Fitted]] = {"dnn": CitoDNN, "cnn": CitoCNN, "mmn": CitoMMN}
+_MODELS: dict[str, type[FittedModel]] = {"dnn": CitoDNN, "cnn": CitoCNN, "mmn": CitoMMN}
 
 
 def load(
@@ -138,7 +138,7 @@ def resume(
     callbacks, hooks
         As the fit was given them, or ``[]`` to go on without.
     device, verbose
-        By default the fit's own; the CPU if this machine lacks the fit's card.
+        By default the fit's own; the CPU if this machine lacks the fit's GPU.
 
     Examples
     --------

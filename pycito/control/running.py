@@ -17,7 +17,7 @@ from pycito.errors import CitoError, TrainingError, warn
 from pycito.fitting.job import Job
 from pycito.report.live import meter_for, scene_of
 from pycito.training.progress import Meter
-from pycito.training.runs import RoundHook, Steering
+from pycito.training.runs import RoundHook, TrainingHooks
 
 AnyModel = TypeVar("AnyModel", bound=Any)
 
@@ -67,7 +67,7 @@ def _name_of(callback: Callback) -> str:
 
 def _steerings(
     job: Job, supervisor: Supervisor | None, budget: Budget | None, writer: Checkpointer | None
-) -> tuple[Steering, Steering]:
+) -> tuple[TrainingHooks, TrainingHooks]:
     """What is called while the members train, and while the pilot does."""
     steered = bool(supervisor or budget)
     # Steered L-BFGS pauses within its members' runs, and a snapshot there would lack its memory.
@@ -76,7 +76,9 @@ def _steerings(
     of_members = [part.after_round for part in (supervisor, budget, writer if resumable else None) if part]
     of_pilot = [writer.after_round if writer else None, budget.after_pilot_round if budget else None]
     after_step = supervisor.after_step if supervisor else None
-    return Steering(after_step, _in_turn(of_members), steered), Steering(after_round=_in_turn(of_pilot))
+    return TrainingHooks(after_step, _in_turn(of_members), steered), TrainingHooks(
+        after_round=_in_turn(of_pilot)
+    )
 
 
 def _save(model: Any, path: Path | None, control: Control) -> None:

@@ -19,7 +19,7 @@ from pycito.fitting.fit import Fit
 from pycito.report.history import history_table
 from pycito.training.member import LOSS_COLUMNS, STOPPED, Member
 from pycito.training.progress import Progress
-from pycito.training.within_epoch import Step
+from pycito.training.within_epoch import BatchResult
 
 
 class Supervisor:
@@ -41,10 +41,10 @@ class Supervisor:
             callback.on_start(history_table(fit))
 
     @property
-    def after_step(self) -> Callable[[Step], bool] | None:
+    def after_step(self) -> Callable[[BatchResult], bool] | None:
         return self._after_step if self._on_batch else None
 
-    def _after_step(self, step: Step) -> bool:
+    def _after_step(self, step: BatchResult) -> bool:
         member = step.member
         epoch = len(member.history) + 1
         latest = member.history[-1] if member.history else (math.nan,) * len(self._fit.recorded.names)

@@ -21,7 +21,7 @@ from pycito.nets.scaling import Scaling
 from pycito.training.dataset import Dataset
 from pycito.training.member import BURNIN, DIVERGED, INTERRUPTED, Member, Settings
 from pycito.training.recorded import Recorded
-from pycito.training.tensors import Part, TrainingTensors
+from pycito.training.tensors import ScaledRows, TrainingTensors
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -122,7 +122,7 @@ class Fit:
 
     def tensors(self, device: torch.device, design: Design | None = None) -> TrainingTensors:
         design = self.encoder.design(self.dataset.sample.columns) if design is None else design
-        parts = [Part(self.levels, design, self.dataset)]
+        parts = [ScaledRows(self.levels, design, self.dataset)]
         return TrainingTensors(self.family, parts, device, self.settings.precise)
 
     def member_baseloss(self, rows: np.ndarray) -> float:

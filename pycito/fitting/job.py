@@ -11,7 +11,7 @@ from pycito.training.loop import train
 from pycito.training.member import INTERRUPTED, Member
 from pycito.training.parallel.chunks import Stack
 from pycito.training.progress import Progress
-from pycito.training.runs import UNSTEERED, Steering
+from pycito.training.runs import UNSTEERED, TrainingHooks
 
 
 @dataclass(eq=False)
@@ -39,7 +39,12 @@ class Job:
         label = f"Training {total} networks" if total > 1 else "Training"
         return Progress(self.epochs_left, label, self.fit.options.run.verbose)
 
-    def run(self, progress: Progress, steering: Steering = UNSTEERED, of_pilot: Steering = UNSTEERED) -> None:
+    def run(
+        self,
+        progress: Progress,
+        training_hooks: TrainingHooks = UNSTEERED,
+        of_pilot: TrainingHooks = UNSTEERED,
+    ) -> None:
         """Run the members' remaining epochs, and report those that failed."""
         fit, run = self.fit, self.fit.options.run
         tensors = fit.tensors(run.device, self.design)
@@ -48,7 +53,7 @@ class Job:
             train([Stack(tensors, self.pilot.members)], run.bootstrap_parallel, progress, of_pilot)
             self.pilot.hand_over(fit.members)
             self._pilot_winners, self.pilot = self.pilot.leaders, Pilot()
-            train([Stack(tensors, fit.members)], run.bootstrap_parallel, progress, steering)
+            train([Stack(tensors, fit.members)], run.bootstrap_parallel, progress, training_hooks)
         has_classes = fit.family.classes is not None and not isinstance(fit.family, Joint)
         report_failures(fit.members, fit.options, has_classes)
         fit.complete([fit.members[k] for k in fit.used], fit.has_validation, tensors)

@@ -1,7 +1,7 @@
 """The model that `dnn` returns."""
 
-from pycito.models.fitted import Fitted
+from pycito.models.fitted import FittedModel
 
 
-class CitoDNN(Fitted):
+class CitoDNN(FittedModel):
     """Fully connected networks fitted to a table, as ``dnn`` returns them."""

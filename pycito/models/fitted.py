@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-class Fitted(Diagnostics, Explanations):
+class FittedModel(Diagnostics, Explanations):
     """A model with its diagnostics, its explanations, and the figures of both."""
 
     def plot(self, plot_type: str | None = None, **arguments: Any) -> "Figure":

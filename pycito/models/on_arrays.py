@@ -9,7 +9,7 @@ from pycito.checks import check_choice, check_count
 from pycito.errors import ArgumentError, ArgumentTypeError, DataError
 from pycito.explain.gradient_maps import integrated_gradients
 from pycito.formula import Columns
-from pycito.models.fitted import Fitted
+from pycito.models.fitted import FittedModel
 from pycito.models.predictions import predict_outputs
 from pycito.nets.towers import ArrayTower
 from pycito.report.maps import GradientMaps
@@ -19,7 +19,7 @@ _FIRST_SAMPLES = 8
 MOST_MAPPED = 2**29  # values
 
 
-class OnArrays(Fitted):
+class OnArrays(FittedModel):
     """A model with array inputs, whose predictions can be mapped onto the samples."""
 
     @with_own_threads

@@ -37,10 +37,6 @@ class ParetoFront:
         ]
         self._let_go = sum(len(front.scores) - len(front.kept) for front in fronts.values())
 
-    def __reduce__(self) -> tuple:
-        """As its model, which every later release opens."""
-        return getattr, (self._as_model(self._fit), "pareto_front")
-
     def __len__(self) -> int:
         return len(self._entries)
 

@@ -9,7 +9,7 @@ from pycito.fitting.job import Job
 from pycito.fitting.options import RunOptions
 from pycito.report.live_curve import HEIGHT, WIDTH, curve_svg
 from pycito.report.tables import inert
-from pycito.training.progress import Bar, Meter, Scene, Stage
+from pycito.training.progress import Bar, MembersInTraining, Meter, Stage
 
 _SHORTEST_PAUSE = 0.25  # seconds between frames
 _PAUSE_PER_COST = 50  # so that frames take at most 2% of the time, however slow they are
@@ -24,12 +24,12 @@ def meter_for(run: RunOptions) -> Meter:
     return Bar() if run.verbose else Meter()
 
 
-def scene_of(job: Job) -> Scene:
+def scene_of(job: Job) -> MembersInTraining:
     """The pilot's networks, until the members take over."""
     fit = job.fit
     if rivals := job.pilot.members:
-        return Scene(rivals, "pilot networks", fit.family.name, fit.baseloss)
-    return Scene(fit.members, "networks", fit.family.name, fit.baseloss)
+        return MembersInTraining(rivals, "pilot networks", fit.family.name, fit.baseloss)
+    return MembersInTraining(fit.members, "networks", fit.family.name, fit.baseloss)
 
 
 class LiveDisplay(Meter):

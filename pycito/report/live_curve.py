@@ -9,7 +9,7 @@ import numpy as np
 from pycito.report.panels import color
 from pycito.report.tables import shorten
 from pycito.training.member import DIVERGED, Member
-from pycito.training.progress import Scene
+from pycito.training.progress import MembersInTraining
 
 WIDTH, HEIGHT = 600, 240
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, WIDTH - 20, 30, HEIGHT - 40
@@ -18,7 +18,7 @@ _CURVES = ("training", "validation")
 _MOST_MEMBERS, _MOST_POINTS = 30, 120
 
 
-def curve_svg(scene: Scene) -> str:
+def curve_svg(scene: MembersInTraining) -> str:
     """The members' median, a band around it, and the baseline. Other threads may go on training meanwhile."""
     started = [member for member in scene.members if member.history and member.status != DIVERGED]
     drawn = started[:: math.ceil(len(started) / _MOST_MEMBERS) or 1]

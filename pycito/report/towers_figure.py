@@ -7,7 +7,7 @@ from pycito.nets.layers import Layer
 from pycito.nets.network import Network, PlacedTower
 from pycito.nets.towers import ArrayTower
 from pycito.nets.vision.layers import Linear
-from pycito.nets.vision.steps import Step, as_text, trace
+from pycito.nets.vision.steps import LayerStep, as_text, trace
 from pycito.nets.vision.summary import COLORS, GREY, ArchitectureSummary
 from pycito.report.panels import Figure, Panels, as_label, not_drawn
 
@@ -31,7 +31,7 @@ def _fusion_steps(net: Network) -> ArchitectureSummary:
     return ArchitectureSummary((net.dense.widths[0],), _dense(net.layers, net.dense.widths[0]))
 
 
-def _dense(layers: Sequence[Layer], n_inputs: int) -> tuple[Step, ...]:
+def _dense(layers: Sequence[Layer], n_inputs: int) -> tuple[LayerStep, ...]:
     specs = [Linear(d.width, d.bias, d.activation, d.normalization, d.dropout) for d in layers]
     return tuple(step for step in trace(specs, (n_inputs,)) if step.operation)  # the output has no activation
 
@@ -66,7 +66,7 @@ def towers_figure(net: Network) -> Figure:
     return figure.update_layout(margin_l=30)
 
 
-def _box(x: float, y: int, layer: list[Step], of_input: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def _box(x: float, y: int, layer: list[LayerStep], of_input: str) -> tuple[dict[str, Any], dict[str, Any]]:
     first, *followers = layer
     name = of_input if first.role == "input" else as_label(first.operation, 24)
     count = sum(step.n_parameters for step in layer)

@@ -27,6 +27,8 @@ _SNAPSHOT = re.compile(rf"({'|'.join(_STAGES)})(?:-([0-9]+))?{re.escape(SUFFIX)}
 
 @dataclass(frozen=True)
 class Folder:
+    """The folder of one run's checkpoints."""
+
     path: Path
 
     def snapshots(self) -> list[Path]:
@@ -73,9 +75,11 @@ class Folder:
         """Older ones go only once this one is whole."""
         packing = Packing()
 
-        def packed(own: Fit) -> Fit:
-            named = packing.named_by_rows(own)
-            return packing.as_it_is(replace(named, data=run.row_counts) if own.data is run.dataset else named)
+        def packed(model: Fit) -> Fit:
+            named = packing.named_by_rows(model)
+            return packing.as_it_is(
+                replace(named, data=run.row_counts) if model.data is run.dataset else named
+            )
 
         fit = with_candidates(job.fit, packed)
         name = "final" if final else f"{'pilot' if job.pilot.rivals else 'epoch'}-{rounds:06d}"
@@ -110,7 +114,8 @@ class Folder:
                 run.dataset, run.row_counts.fingerprints
             )  # files of samples may have changed since
         fit = with_candidates(
-            saved.fit, lambda own: replace(own, data=run.dataset) if own.data == run.row_counts else own
+            saved.fit,
+            lambda model: replace(model, data=run.dataset) if model.data == run.row_counts else model,
         )
         return run, Job(fit, saved.pilot), saved.rounds
 

@@ -58,11 +58,14 @@ def fill_slots(
     filled: dict[int, Any] = {}
     lacking = []
     for argument in dict.fromkeys(slot.argument for slot in slots):
-        own = {at: slot for at, slot in enumerate(slots) if slot.argument == argument}
-        found, how = _match(own, given.get(argument)), _how_to_pass(argument, list(own.values()))
-        if len(found) < len(own) and (argument in needed or given.get(argument) is not None):
+        of_argument = {at: slot for at, slot in enumerate(slots) if slot.argument == argument}
+        found, how = (
+            _match(of_argument, given.get(argument)),
+            _how_to_pass(argument, list(of_argument.values())),
+        )
+        if len(found) < len(of_argument) and (argument in needed or given.get(argument) is not None):
             lacking.append(how)
-        filled |= {at: found.get(at, Absent(slot.name, how)) for at, slot in own.items()}
+        filled |= {at: found.get(at, Absent(slot.name, how)) for at, slot in of_argument.items()}
     if lacking:
         raise ArgumentError(
             "This model was fitted with functions or modules of yours, and files hold no code. "
@@ -79,8 +82,11 @@ def _match(slots: Mapping[int, Slot], given: Any) -> dict[int, Any]:
             found |= _match(labelled, value)
     if found:
         return found
-    functions = list({id(each): each for each in _functions_in(given)}.values())
-    by_name, names = {name_of(each): each for each in functions}, [slot.name for slot in slots.values()]
+    functions = list({id(function): function for function in _functions_in(given)}.values())
+    by_name, names = (
+        {name_of(function): function for function in functions},
+        [slot.name for slot in slots.values()],
+    )
     if len(by_name) == len(functions) and len(set(names)) == len(names) and set(names) <= set(by_name):
         return {at: by_name[slot.name] for at, slot in slots.items()}
     keyed_otherwise = isinstance(given, Mapping) and any(

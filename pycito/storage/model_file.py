@@ -15,10 +15,10 @@ from pycito.training.member import DIVERGED
 def save_model(path: Path, fit: Fit, epoch: str | None, keep_data: bool) -> None:
     packing = Packing()
 
-    def packed(own: Fit) -> Fit:
+    def packed(model: Fit) -> Fit:
         for best in (True, False):  # later, the rows or a custom loss may not be at hand
-            own.complete([member for member in own.members if member.status != DIVERGED], best)
-        return packing.with_rows(own) if keep_data else packing.without_rows(own)
+            model.complete([member for member in model.members if member.status != DIVERGED], best)
+        return packing.with_rows(model) if keep_data else packing.without_rows(model)
 
     as_text = write_record(path, SavedModel(with_candidates(fit, packed), epoch))
     if packing.lost:

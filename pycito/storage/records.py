@@ -12,6 +12,8 @@ from pycito.training.dataset import Dataset
 
 @dataclass(frozen=True, eq=False)
 class SavedModel:
+    """What a model's file holds."""
+
     fit: Fit
     epoch: str | None  # the user's choice of use_model_epoch
 

@@ -28,13 +28,13 @@ from pycito.training.member import Member
 def with_candidates(fit: Fit, change: Callable[[Fit], Fit]) -> Fit:
     """`change` applied to the fit, and to those that its tuning kept."""
     if fit.tuning is not None and "models" in fit.tuning:
-        models = [[change(each) for each in fits] for fits in fit.tuning["models"]]
+        models = [list(map(change, fits)) for fits in fit.tuning["models"]]
         fit = replace(fit, tuning=fit.tuning.assign(models=pd.Series(models, fit.tuning.index, object)))
     return change(fit)
 
 
 class Packing:
-    """Makes fits ready to be written. `lost` gathers the hooks whose results could not all be kept."""
+    """A preparer of fits for writing. `lost` gathers the hooks whose results could not all be kept."""
 
     def __init__(self) -> None:
         self._done: dict[Any, Any] = {}  # a tuning's fits share their rows
@@ -43,7 +43,7 @@ class Packing:
     def as_it_is(self, fit: Fit) -> Fit:
         """With samples where they are, which may be in other files."""
         options = replace(fit.options, rows=plain_row_options(fit.options.rows))
-        return replace(fit, options=options, members=[self._member(each, _plain) for each in fit.members])
+        return replace(fit, options=options, members=[self._member(member, _plain) for member in fit.members])
 
     def named_by_rows(self, fit: Fit) -> Fit:
         """Without the names of unused levels. Fits with the same rows and encoder go on sharing them."""
@@ -70,7 +70,7 @@ class Packing:
             fit,
             data=row_counts,
             options=replace(fit.options, rows=plain_row_options(replace(rows, **withheld))),
-            members=[self._member(each, _number) for each in fit.members],
+            members=[self._member(member, _number) for member in fit.members],
             call=_withheld_from(fit.call),
         )
 
@@ -154,7 +154,7 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
     withheld = [name for name in PER_ROW if isinstance(getattr(rows, name), Withheld)]
     lacking = [name for name in withheld if further[name] is None]
     validation = separate_rows(further["validation"]) if row_counts.separate_rows else None
-    if lacking := lacking + ["validation"] * (row_counts.separate_rows > 0 and not validation):
+    if lacking := [*lacking, "validation"] if row_counts.separate_rows and not validation else lacking:
         raise ArgumentError(
             f"The fit was also given {' and '.join(lacking)} as data, which the file does not hold. Pass "
             f"{', '.join(f'{name}=' for name in lacking)} to pycito.load as you did to the fit."
@@ -176,15 +176,15 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
         dataset, fingerprints(fit.data) if isinstance(fit.data, Dataset) else row_counts.fingerprints
     )
 
-    def attached(own: Fit) -> Fit:
-        if own.data is not fit.data and (
-            isinstance(own.data, Dataset) or own.data.fingerprints != row_counts.fingerprints
+    def attached(model: Fit) -> Fit:
+        if model.data is not fit.data and (
+            isinstance(model.data, Dataset) or model.data.fingerprints != row_counts.fingerprints
         ):
-            return own  # a candidate with other rows, or with its own
-        options = replace(own.options, rows=replace(own.options.rows, **given))
-        lacks = [name for name in given if isinstance(own.call.get(name), Withheld)]
-        call = own.call | {name: getattr(plain_row_options(rows), name) for name in lacks}
-        return replace(own, data=dataset, options=options, call=call)
+            return model  # a candidate with other rows, or with its own
+        options = replace(model.options, rows=replace(model.options.rows, **given))
+        lacks = [name for name in given if isinstance(model.call.get(name), Withheld)]
+        call = model.call | {name: getattr(plain_row_options(rows), name) for name in lacks}
+        return replace(model, data=dataset, options=options, call=call)
 
     return with_candidates(fit, attached)
 
@@ -195,7 +195,7 @@ def check_same_rows(dataset: Dataset, expected: Mapping[str, str]) -> None:
         found = fingerprints(dataset, number_new_levels) if differing else {}
         differing = [label for label in differing if found.get(label) != expected[label]]
     if differing:
-        listed = ", ".join(differing[:5]) + ", ..." * (len(differing) > 5)
+        listed = ", ".join(differing[:5]) + (", ..." if len(differing) > 5 else "")
         raise _other_rows(f"Its values or their order differ in: {listed}")
 
 

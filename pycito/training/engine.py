@@ -23,7 +23,7 @@ _BRIEF = 1.0  # seconds; Ctrl-C waits for the end of a shorter epoch, which then
 
 
 class Engine:
-    """Trains a stack of members that take the same steps. It holds their state in shared tensors."""
+    """The trainer of a stack of members that take the same steps. It holds their state in shared tensors."""
 
     def __init__(self, stack: Stack, progress: Progress, after_step: StepHook | None) -> None:
         tensors, members = self._stack = stack

@@ -96,7 +96,7 @@ class EmbeddingTerm:
 
 
 class LinearSolver:
-    """Fits terms and loss parameters, one iteration at a time. It changes the float64 vector `flat` in place.
+    """A solver for terms and loss parameters, by single iterations. It changes the float64 `flat` in place.
 
     `raw` is the place of the loss parameters in `flat`; without `fit_raw` they stay as they are. `check` is
     called before each evaluation, and may raise.

@@ -9,11 +9,14 @@ from pycito.threads import available_threads, run_all
 from pycito.training.parallel.chunks import ChunkPlan, Stack, plan_chunks
 from pycito.training.parallel.cluster import remote_workers, train_on_cluster
 from pycito.training.progress import Progress
-from pycito.training.runs import UNSTEERED, ChunkRunner, Steering, number_chunks
+from pycito.training.runs import UNSTEERED, ChunkRunner, TrainingHooks, number_chunks
 
 
 def train(
-    stacks: Sequence[Stack], threads: int | None, progress: Progress, steering: Steering = UNSTEERED
+    stacks: Sequence[Stack],
+    threads: int | None,
+    progress: Progress,
+    training_hooks: TrainingHooks = UNSTEERED,
 ) -> None:
     """Run each member's remaining epochs, and leave its new state in it.
 
@@ -22,19 +25,21 @@ def train(
     """
     running = [Stack(tensors, [m for m in members if m.epochs_left]) for tensors, members in stacks]
     try:
-        if workers := remote_workers(running, threads, steering):
-            train_on_cluster(running, workers, progress, steering)
+        if workers := remote_workers(running, threads, training_hooks):
+            train_on_cluster(running, workers, progress, training_hooks)
         else:
-            _train_here(running, threads or available_threads(), progress, steering)
+            _train_here(running, threads or available_threads(), progress, training_hooks)
     finally:
         for _, members in running:
             for member in members:
                 member.chunk = None
 
 
-def _train_here(stacks: Sequence[Stack], threads: int, progress: Progress, steering: Steering) -> None:
-    plan = plan_chunks(stacks, threads, one_at_a_time=bool(steering.after_step))
-    runners = [ChunkRunner(chunk, progress, steering.after_step) for chunk in plan.chunks]
+def _train_here(
+    stacks: Sequence[Stack], threads: int, progress: Progress, training_hooks: TrainingHooks
+) -> None:
+    plan = plan_chunks(stacks, threads, one_at_a_time=bool(training_hooks.after_step))
+    runners = [ChunkRunner(chunk, progress, training_hooks.after_step) for chunk in plan.chunks]
 
     def store() -> None:
         for runner in runners:
@@ -43,14 +48,14 @@ def _train_here(stacks: Sequence[Stack], threads: int, progress: Progress, steer
     number_chunks(plan.chunks)
     try:
         while active := [runner for runner in runners if runner.chunk.epochs_left]:
-            if not steering.after_round:
+            if not training_hooks.after_round:
                 _advance(active, math.inf, plan, progress)
                 break
-            if steering.every_iteration or active[0].chunk.members[0].settings.optimizer:
+            if training_hooks.every_iteration or active[0].chunk.members[0].settings.optimizer:
                 _advance(active, 1, plan, progress)
             else:
                 _advance(active[: plan.workers], math.inf, plan, progress)
-            steering.after_round(store)
+            training_hooks.after_round(store)
     finally:
         store()
 

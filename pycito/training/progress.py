@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TextIO
 from pycito.training.member import Member
 
 
-class Scene(NamedTuple):
+class MembersInTraining(NamedTuple):
     """The members that are training at the moment, for a meter that draws their losses."""
 
     members: Sequence[Member]
@@ -26,11 +26,11 @@ class Stage(NamedTuple):
     label: str
     epochs: int
     later: int = 0  # the epochs expected of a stage that follows on the same meter
-    scene: Callable[[], Scene] | None = None
+    scene: Callable[[], MembersInTraining] | None = None
 
 
 class Meter:
-    """Shows how far training is; this one shows nothing. Any thread may advance it, but one at a time."""
+    """A display of how far training is; this one shows nothing. Any thread may advance it, but one at a time."""
 
     def begin(self, stage: Stage) -> None:
         pass
@@ -102,7 +102,7 @@ class Progress:
         self._lock = threading.Lock()
         self._meter, self._stage = Bar() if verbose else Meter(), Stage(label, epochs)
 
-    def show_on(self, meter: Meter, scene: Callable[[], Scene], later: int = 0) -> None:
+    def show_on(self, meter: Meter, scene: Callable[[], MembersInTraining], later: int = 0) -> None:
         """In place of a bar of its own. With `later` epochs to come, the meter stays open for them."""
         self._meter, self._stage = meter, self._stage._replace(scene=scene, later=later)
 

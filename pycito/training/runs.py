@@ -14,7 +14,7 @@ RoundHook = Callable[[Callable[[], None]], None]
 
 
 @dataclass(frozen=True)
-class Steering:
+class TrainingHooks:
     """The hooks by which callbacks and checkpoints take part in training. Both run in the caller's thread.
 
     With `after_round`, all members advance by one epoch at a time. It receives a call that brings their
@@ -26,7 +26,7 @@ class Steering:
     every_iteration: bool = False  # whether L-BFGS, whose memory is not stored, also pauses for each round
 
 
-UNSTEERED = Steering()
+UNSTEERED = TrainingHooks()
 
 
 def number_chunks(chunks: Sequence[Stack]) -> None:
@@ -36,7 +36,7 @@ def number_chunks(chunks: Sequence[Stack]) -> None:
 
 
 class ChunkRunner:
-    """Advances one chunk. A member that stops is taken out of its stack, so it costs nothing more."""
+    """The trainer of one chunk, over all its epochs. A member that stops is taken out of its stack, so it costs nothing more."""
 
     def __init__(self, chunk: Stack, progress: Progress, after_step: StepHook | None) -> None:
         self.chunk, self._progress, self._after_step = chunk, progress, after_step

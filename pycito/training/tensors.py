@@ -22,7 +22,7 @@ from pycito.nets.vision import Body
 from pycito.training.dataset import Dataset
 
 
-class Part(NamedTuple):
+class ScaledRows(NamedTuple):
     """The rows under one scaling. A fit has one part; tuning has one per fold."""
 
     levels: LevelAverager
@@ -49,7 +49,9 @@ class TrainingTensors:
         (target, row) and (1 or term, row), in float64 on the CPU.
     """
 
-    def __init__(self, family: Family, parts: Sequence[Part], device: torch.device, precise: bool) -> None:
+    def __init__(
+        self, family: Family, parts: Sequence[ScaledRows], device: torch.device, precise: bool
+    ) -> None:
         self.family, self.device = family, device
         self.devices = [device]
         self._copies: dict[torch.device, list[Tensor]] = {}  # shared with all `with_networks`
@@ -147,14 +149,14 @@ class TrainingTensors:
         return torch.from_numpy(np.ascontiguousarray(values, self.dtype)).to(self.device)
 
 
-def _with_validation(part: Part) -> list[Part]:
+def _with_validation(part: ScaledRows) -> list[ScaledRows]:
     """Its rows, and below them those of a separate validation set."""
     if (apart := part.dataset.validation) is None:
         return [part]
-    return [part, Part(part.levels, part.levels.encoder.design(apart.sample.columns), apart)]
+    return [part, ScaledRows(part.levels, part.levels.encoder.design(apart.sample.columns), apart)]
 
 
-def _standardized_targets(part: Part) -> np.ndarray:
+def _standardized_targets(part: ScaledRows) -> np.ndarray:
     units, dataset = part.levels.scaling.units, part.dataset
     targets = (dataset.y - units.target_shift) / units.target_scale
     return targets if dataset.offset is None else np.hstack([targets, dataset.offset / units.scale])

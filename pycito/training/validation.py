@@ -14,8 +14,8 @@ from pycito.training.parallel.chunks import VALIDATED_ROWS, Stack
 from pycito.training.step.batch_loop import BatchLoop, Predicted
 
 
-class Evaluator:
-    """Computes each member's loss on its `rows`, for what `weights` holds at the time of a call.
+class Validator:
+    """An evaluator of each member's loss on its `rows`, for what `weights` holds at the time of a call.
 
     Without `by_rows` it is the mean of batch means, as in cito, so the batches must be those of training.
     """
@@ -60,7 +60,7 @@ class Scorer:
         self._validated, self._evaluate = bool(len(members[0].split.valid)), None
         if self._validated or self._further:
             rows = [member.split.valid if self._validated else member.split.train for member in members]
-            self._evaluate = Evaluator(stack, rows, weights, settings.automatic, keep=self._further)
+            self._evaluate = Validator(stack, rows, weights, settings.automatic, keep=self._further)
 
     def __call__(self) -> list[list[float]]:
         """For each member, the validation loss and then the further columns."""

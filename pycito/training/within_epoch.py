@@ -14,7 +14,7 @@ from pycito.training.step.minibatch import MinibatchTrainer
 from pycito.training.validation import Scorer
 
 
-class Step(NamedTuple):
+class BatchResult(NamedTuple):
     """What a callback learns of one member after one batch."""
 
     member: Member
@@ -24,7 +24,7 @@ class Step(NamedTuple):
     current: Callable[[], Member]  # a copy with the weights of this moment
 
 
-StepHook = Callable[[Step], bool]  # returns whether the member is to stop
+StepHook = Callable[[BatchResult], bool]  # returns whether the member is to stop
 
 
 class StoppedMember(NamedTuple):
@@ -78,7 +78,9 @@ class WithinEpoch:
     def _after_loss(self, step: int, losses: np.ndarray, means: np.ndarray) -> bool:
         assert self._hook
         for k, (member, rate) in enumerate(zip(self._members, self._trainer.rates_at(step), strict=True)):
-            now = Step(member, member.batches + step + 1, float(losses[k]), rate, partial(self._current, k))
+            now = BatchResult(
+                member, member.batches + step + 1, float(losses[k]), rate, partial(self._current, k)
+            )
             if k not in self.stopped and self._hook(now):
                 self.stopped[k] = StoppedMember(step + 1, float(means[k]), self._trainer.set_aside(k))
         return len(self.stopped) == len(self._members)

@@ -12,8 +12,8 @@ from pycito.training.loop import train
 from pycito.training.member import DIVERGED, FINISHED
 from pycito.training.parallel.chunks import Stack, plan_chunks
 from pycito.training.progress import Progress
-from pycito.training.tensors import Part, TrainingTensors
-from pycito.training.validation import Evaluator
+from pycito.training.tensors import ScaledRows, TrainingTensors
+from pycito.training.validation import Validator
 from pycito.tuning.candidate import Candidate, Trial, trials_of
 
 STAGES = 10
@@ -98,7 +98,7 @@ def _share_tensors(trials: Sequence[Trial]) -> None:
         alike[net.n_inputs, widths, net.layers, net.linear_path, trial.member.settings.precise].append(trial)
     stored: dict[Hashable, TrainingTensors] = {}
     for group in alike.values():
-        parts = {t.fit.scaling: Part(t.fit.levels, t.fold.data.design, t.fit.dataset) for t in group}
+        parts = {t.fit.scaling: ScaledRows(t.fit.levels, t.fold.data.design, t.fit.dataset) for t in group}
         fit, precise = group[0].fit, group[0].member.settings.precise
         if (key := (*parts, precise)) not in stored:
             stored[key] = TrainingTensors(fit.family, list(parts.values()), fit.options.run.device, precise)
@@ -117,7 +117,7 @@ def _test_losses(trials: Sequence[Trial]) -> np.ndarray:
         stacked = [trial_of[member] for member in stack.members]
         with torch.inference_mode(False), np.errstate(all="ignore"):
             weights = stack.tensors.tensor([t.member.network_weights(t.fit.has_validation) for t in stacked])
-            values = Evaluator(stack, [trial.fold.test for trial in stacked], weights, by_rows=True)()
+            values = Validator(stack, [trial.fold.test for trial in stacked], weights, by_rows=True)()
         losses.update(zip(stacked, values, strict=True))
 
     run_all(evaluate, plan_chunks([Stack(trial.tensors, [trial.member]) for trial in trials], 1).chunks, 1)

@@ -17,7 +17,7 @@ from pycito.fitting.job import Job
 from pycito.fitting.options import Options
 from pycito.fitting.recipe import choices
 from pycito.nets.scaling import Scaling
-from pycito.training.progress import Meter, Progress, Scene
+from pycito.training.progress import MembersInTraining, Meter, Progress
 from pycito.tuning.candidate import Candidate, Fold, Trial, trials_of
 from pycito.tuning.config import Tuning
 from pycito.tuning.race import Race, leader
@@ -54,7 +54,7 @@ def tuned_job(
     first, epochs = trials[0].fit, sum(trial.epochs_to_come for trial in trials)
     progress = Progress(epochs, f"Tuning {len(distinct)} candidates on {config.CV} folds", verbose=False)
     members = [trial.member for trial in trials]
-    scene = Scene(members, "candidates' networks", first.family.name, first.baseloss)
+    scene = MembersInTraining(members, "candidates' networks", first.family.name, first.baseloss)
     refit = choices.count_members(final, first.net, len(data.dataset.y), None) * (epochs // len(trials))
     progress.show_on(meter, lambda: scene, later=refit)
     try:

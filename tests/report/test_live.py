@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from pycito import config_tuning, tune
 from pycito.report import live
 from pycito.report.live_curve import curve_svg
-from pycito.training.progress import Scene
+from pycito.training.progress import MembersInTraining
 from tests.fitting import members_of, quick
 
 
@@ -101,7 +101,7 @@ def test_any_losses_give_a_small_valid_picture(rows, seed):
         losses = rng.lognormal(0, rng.choice([0, 0.1, 20]), (rng.choice([0, 1, 2, 3000]), 3)) - seed % 3
         losses[rng.random(losses.shape) < 0.1] = rng.choice([np.nan, np.inf])
         member.history, member.epochs_left = list(map(tuple, losses * scale)), rng.choice([0, 5])
-    svg = curve_svg(Scene(members, "networks", "<script>$", scale * (1 - seed % 3)))
+    svg = curve_svg(MembersInTraining(members, "networks", "<script>$", scale * (1 - seed % 3)))
     assert len(svg) < 15_000
     assert "<script" not in svg
     assert all(((points >= 0) & (points <= [600, 240])).all() for points in lines_of(svg))

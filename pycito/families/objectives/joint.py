@@ -36,7 +36,7 @@ class Joint(Family):
     """The weighted mean of several objectives, which are its terms.
 
     `loss` takes annealed values at their caps, so that all epochs compare. A normalised objective counts as 1
-    at the intercept-only fit. `aims` are the objectives, and `weight_shares` their weights with sum 1.
+    at the intercept-only fit. `weight_shares` are the objectives' weights with sum 1.
     """
 
     name = "objectives"

@@ -16,7 +16,7 @@ from pycito.nets.vision.body import Body
 from pycito.nets.vision.convolutional import ConvBody
 from pycito.nets.vision.layers import CHECKS, KINDS, LayerSpec, Linear, PerAxis
 from pycito.nets.vision.reuse import Transfer
-from pycito.nets.vision.steps import Step, check_shape, trace
+from pycito.nets.vision.steps import LayerStep, check_shape, trace
 from pycito.nets.vision.summary import ArchitectureSummary
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Architecture:
         if n_outputs is not None:
             units = (check_count("n_outputs", n_outputs, 1),)
             weights = {"weight": units + steps[-1].shape, "bias": units}
-            steps.append(Step("linear", "linear", units, Linear(*units, bias=True), weights))
+            steps.append(LayerStep("linear", "linear", units, Linear(*units, bias=True), weights))
         return ArchitectureSummary(shape, tuple(steps))
 
     def print(self, input_shape: Sequence[int], n_outputs: int | None = None) -> None:

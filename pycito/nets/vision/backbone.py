@@ -17,7 +17,7 @@ from pycito.errors import warn
 from pycito.nets.vision import zoo
 from pycito.nets.vision.body import Body, BoundBody
 from pycito.nets.vision.convolutional import ConvBody
-from pycito.nets.vision.steps import Shape, Step, as_text
+from pycito.nets.vision.steps import LayerStep, Shape, as_text
 
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _DARKEST_BYTES = 16  # below this, typical values are no sign of the range 0 to 255
@@ -49,8 +49,8 @@ class Backbone(Body):
     standardizes = False
 
     @property
-    def steps(self) -> list[Step]:
-        return [Step("transfer", self.label, self.costs[:1], None, {"weight": (self.n_parameters,)})]
+    def steps(self) -> list[LayerStep]:
+        return [LayerStep("transfer", self.label, self.costs[:1], None, {"weight": (self.n_parameters,)})]
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:

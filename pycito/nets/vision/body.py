@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from pycito.nets.blocks import Array
-from pycito.nets.vision.steps import Shape, Step
+from pycito.nets.vision.steps import LayerStep, Shape
 
 
 class Body(ABC):
@@ -26,7 +26,7 @@ class Body(ABC):
 
     @property
     @abstractmethod
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[LayerStep]:
         """Its operations; the last one gives the features."""
 
     @property

@@ -19,7 +19,7 @@ from pycito.nets.layers import BatchNorm, PReLU
 from pycito.nets.vision.body import Body, BoundBody
 from pycito.nets.vision.layers import Conv, LayerSpec, SlidingLayer
 from pycito.nets.vision.pooled_norm import pays, pooled_norm
-from pycito.nets.vision.steps import STATISTICS, Shape, Step, as_text, trace
+from pycito.nets.vision.steps import STATISTICS, LayerStep, Shape, as_text, trace
 
 Operation = Callable[[Tensor, np.random.Generator], Tensor]
 
@@ -38,7 +38,7 @@ class ConvBody(Body):
     standardizes = True
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[LayerStep]:
         return trace(self.layers, self.input_shape)
 
     @cached_property
@@ -91,7 +91,7 @@ class ConvBody(Body):
         return _BoundConvolutions(self, flat, gradient)
 
 
-def _module(step: Step, input_shape: Shape) -> nn.Module:
+def _module(step: LayerStep, input_shape: Shape) -> nn.Module:
     n_axes = len(input_shape) - 1
     match step.role:
         case "batch_norm":
@@ -105,7 +105,7 @@ def _module(step: Step, input_shape: Shape) -> nn.Module:
     return step.layer.to_torch(input_shape)
 
 
-def _initial(step: Step, input_shape: Shape, rng: np.random.Generator) -> dict[str, Any]:
+def _initial(step: LayerStep, input_shape: Shape, rng: np.random.Generator) -> dict[str, Any]:
     """torch's first weights. The usual ones avoid its global generator, which threads would wait for."""
     if step.role == "conv":
         bound = math.prod(step.weights["weight"][1:]) ** -0.5
@@ -118,7 +118,7 @@ def _initial(step: Step, input_shape: Shape, rng: np.random.Generator) -> dict[s
     return {name: state[name].numpy() for name in step.weights}
 
 
-def _running_order(steps: list[Step]) -> list[int]:
+def _running_order(steps: list[LayerStep]) -> list[int]:
     """Each max pooling moves ahead of the steps that it commutes with, which then see fewer numbers."""
     order: list[int] = []
     for k, step in enumerate(steps):
@@ -129,7 +129,7 @@ def _running_order(steps: list[Step]) -> list[int]:
     return order
 
 
-def _is_monotone(step: Step) -> bool:
+def _is_monotone(step: LayerStep) -> bool:
     return step.role == "dropout" or (step.role == "activation" and step.operation not in _NOT_MONOTONE)
 
 
@@ -165,7 +165,7 @@ class _BoundConvolutions(BoundBody):
             else:
                 self._operations.append(self._through_torch(step, body.input_shapes[k], weights))
 
-    def _through_torch(self, step: Step, input_shape: Shape, weights: dict[str, Tensor]) -> Operation:
+    def _through_torch(self, step: LayerStep, input_shape: Shape, weights: dict[str, Tensor]) -> Operation:
         """A kind of layer that only describes its torch module."""
         with torch.device("meta"):
             run = partial(functional_call, _module(step, input_shape).train(self.training), weights)
@@ -179,13 +179,13 @@ class _BoundConvolutions(BoundBody):
             x = operation(x, rng)
         return x.flatten(1).to(self._dtype).contiguous()
 
-    def _window(self, step: Step) -> dict[str, Any]:
+    def _window(self, step: LayerStep) -> dict[str, Any]:
         sizes = step.layer.window(self._n_axes)
         if self._n_axes == 1:
             return {name: (int(name != "padding"), *value) for name, value in sizes.items()}
         return sizes
 
-    def _operation(self, step: Step, weights: dict[str, Tensor]) -> Operation:
+    def _operation(self, step: LayerStep, weights: dict[str, Tensor]) -> Operation:
         if step.role == "batch_norm":
             return partial(_batch_norm, weights, self.training)
         if step.role == "dropout":

@@ -17,7 +17,7 @@ MOST_NUMBERS = 1_000_000_000  # in the weights of a network, and in one sample's
 
 
 @dataclass(frozen=True)
-class Step:
+class LayerStep:
     """One torch module of a network, and one row of its summary."""
 
     role: str  # a layer's kind, "batch_norm", "activation", "dropout" or "flatten"
@@ -46,9 +46,9 @@ def check_shape(input_shape: Any) -> Shape:
     return tuple(check_count("input_shape", size, 1) for size in input_shape)
 
 
-def trace(layers: Sequence[LayerSpec], shape: Shape, first: int = 1) -> list[Step]:
+def trace(layers: Sequence[LayerSpec], shape: Shape, first: int = 1) -> list[LayerStep]:
     """All steps of `layers` on a sample of `shape`, flattening included. Errors count layers from `first`."""
-    steps: list[Step] = []
+    steps: list[LayerStep] = []
     n_parameters = 0
     for position, layer in enumerate(layers, first):
         name = f"Layer {position}, {layer!r},"
@@ -65,8 +65,8 @@ def trace(layers: Sequence[LayerSpec], shape: Shape, first: int = 1) -> list[Ste
     return steps + _flatten(shape)
 
 
-def _flatten(shape: Shape) -> list[Step]:
-    return [Step("flatten", "flatten", (math.prod(shape),))] if len(shape) > 1 else []
+def _flatten(shape: Shape) -> list[LayerStep]:
+    return [LayerStep("flatten", "flatten", (math.prod(shape),))] if len(shape) > 1 else []
 
 
 def _output_sizes(layer: SlidingLayer, shape: Shape, name: str) -> Shape:
@@ -93,7 +93,7 @@ def _output_sizes(layer: SlidingLayer, shape: Shape, name: str) -> Shape:
     return tuple(output)
 
 
-def _steps_of(layer: LayerSpec, shape: Shape, name: str) -> list[Step]:
+def _steps_of(layer: LayerSpec, shape: Shape, name: str) -> list[LayerStep]:
     """Shapes are worked out here where a message can then name the cause, and else by torch."""
     if isinstance(layer, Linear):
         units = (layer.n_neurons,)
@@ -106,25 +106,28 @@ def _steps_of(layer: LayerSpec, shape: Shape, name: str) -> list[Step]:
         except (RuntimeError, ValueError) as error:
             raise ArgumentError(f"{name} cannot take {as_text(shape)} (channels first): {error}") from error
         weights = {key: tuple(t.shape) for key, t in module.state_dict().items() if t.is_floating_point()}
-        return [Step(layer.kind, layer.kind, tuple(output.shape[1:]), layer, weights)]
+        return [LayerStep(layer.kind, layer.kind, tuple(output.shape[1:]), layer, weights)]
     sizes = _output_sizes(layer, shape, name)
     operation = f"{layer.kind}{len(sizes)}d"
     if not isinstance(layer, Conv):
-        return [Step(layer.kind, operation, (shape[0], *sizes), layer)]
+        return [LayerStep(layer.kind, operation, (shape[0], *sizes), layer)]
     kernel = (layer.n_kernels, shape[0], *layer.window(len(sizes))["kernel_size"])
     return _with_followers(layer, operation, kernel, (layer.n_kernels, *sizes))
 
 
-def _with_followers(layer: Conv | Linear, operation: str, weight: Shape, shape: Shape) -> list[Step]:
+def _with_followers(layer: Conv | Linear, operation: str, weight: Shape, shape: Shape) -> list[LayerStep]:
     """The linear map, and the batch norm, activation and dropout that follow it."""
     units, n_axes = shape[:1], max(1, len(shape) - 1)
     bias = {"bias": units} if layer.bias else {}
-    steps = [Step(layer.kind, operation, shape, layer, {"weight": weight} | bias)]
+    steps = [LayerStep(layer.kind, operation, shape, layer, {"weight": weight} | bias)]
     if layer.normalization:
         weights = dict.fromkeys(("weight", "bias", *STATISTICS), units)
-        steps.append(Step("batch_norm", f"batch_norm{n_axes}d", shape, layer, weights))
+        steps.append(LayerStep("batch_norm", f"batch_norm{n_axes}d", shape, layer, weights))
     slope: dict[str, Shape] = {"weight": (1,)} if layer.activation == "prelu" else {}
-    steps.append(Step("activation", layer.activation, shape, layer, slope))
+    steps.append(LayerStep("activation", layer.activation, shape, layer, slope))
     if layer.dropout:
-        steps.append(Step("dropout", "dropout" if n_axes == 1 else f"dropout{n_axes}d", shape, layer))
+        steps.append(LayerStep("dropout", "dropout" if n_axes == 1 else f"dropout{n_axes}d", shape, layer))
     return steps
+
+
+Step = LayerStep  # as the summaries that 0.2.0 pickled name it

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from pycito.nets.vision.layers import Conv, SlidingLayer
-from pycito.nets.vision.steps import Shape, Step, as_text
+from pycito.nets.vision.steps import LayerStep, Shape, as_text
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -32,7 +32,7 @@ class ArchitectureSummary:
     """The steps of an architecture. Step k has the weights `l_<k>` of `coef()`."""
 
     input_shape: Shape
-    steps: tuple[Step, ...]
+    steps: tuple[LayerStep, ...]
 
     @property
     def n_parameters(self) -> int:
@@ -70,9 +70,9 @@ class ArchitectureSummary:
         header, *rows = self._cells()
         return pd.DataFrame(rows, columns=header).to_html(index=False, border=0)
 
-    def layers(self) -> list[list[Step]]:
+    def layers(self) -> list[list[LayerStep]]:
         """The input, and then the steps of each layer."""
-        layers = [[Step("input", "input", self.input_shape)]]
+        layers = [[LayerStep("input", "input", self.input_shape)]]
         for step in self.steps:
             if step.role in _FOLLOWERS:
                 layers[-1].append(step)
@@ -120,7 +120,7 @@ class ArchitectureSummary:
         return go.Figure([bars, go.Scatter(yaxis="y2")], layout)  # an axis is drawn only if it has a trace
 
 
-def _settings(step: Step) -> str:
+def _settings(step: LayerStep) -> str:
     layer = step.layer
     if step.role == "dropout":
         return f"rate {layer.dropout:g}"
@@ -136,7 +136,7 @@ def _settings(step: Step) -> str:
     return ", ".join([f"kernel {as_text(kernel)}", *others])
 
 
-def _label(steps: list[Step]) -> str:
+def _label(steps: list[LayerStep]) -> str:
     first, *followers = steps
     title = ", ".join([f"<b>{escape(first.operation)}</b>", *(step.operation for step in followers)])
     settings = escape(_settings(first), quote=False)

@@ -15,22 +15,22 @@ from pycito.memory import runs
 from pycito.threads import one_thread
 from pycito.training.parallel.chunks import Stack, chunked, stacked
 from pycito.training.progress import Progress
-from pycito.training.runs import ChunkRunner, Steering, number_chunks
+from pycito.training.runs import ChunkRunner, TrainingHooks, number_chunks
 
 States = list[dict[str, Any]]  # of a chunk's members
 
 _UNCHANGED = ("settings", "split", "hook_results")  # a member's fields that need not travel back
 
 
-def remote_workers(stacks: Sequence[Stack], wanted: int | None, steering: Steering) -> int:
+def remote_workers(stacks: Sequence[Stack], wanted: int | None, training_hooks: TrainingHooks) -> int:
     """How many workers are to train these members; 0 to train here."""
     members = [member for stack in stacks for member in stack.members]
     if len(members) < 2 or stacks[0].tensors.device.type != "cpu":
         return 0
-    if steering.every_iteration and not members[0].settings.optimizer:  # L-BFGS would lose its memory
+    if training_hooks.every_iteration and not members[0].settings.optimizer:  # L-BFGS would lose its memory
         return 0
     workers = cluster_workers(wanted)
-    if workers and steering.after_step:
+    if workers and training_hooks.after_step:
         warn(
             "A callback runs after each batch, so the members train in this process and not on joblib's "
             "workers. Use callbacks that run after each epoch, or pass bootstrap_parallel=False."
@@ -64,7 +64,9 @@ def _in_dask_worker() -> bool:
         return False
 
 
-def train_on_cluster(stacks: Sequence[Stack], workers: int, progress: Progress, steering: Steering) -> None:
+def train_on_cluster(
+    stacks: Sequence[Stack], workers: int, progress: Progress, training_hooks: TrainingHooks
+) -> None:
     """Train a copy of each chunk on a worker, and take over its members' state as soon as it is back."""
     import joblib
 
@@ -74,8 +76,8 @@ def train_on_cluster(stacks: Sequence[Stack], workers: int, progress: Progress, 
             member.chunk = None
     chunks = chunked(stacked(stacks), workers)
     number_chunks(chunks)
-    after_round = steering.after_round or (lambda store: None)
-    by_epoch = bool(steering.after_round and members[0].settings.optimizer)
+    after_round = training_hooks.after_round or (lambda store: None)
+    by_epoch = bool(training_hooks.after_round and members[0].settings.optimizer)
     streams = joblib.parallel.get_active_backend()[0].supports_return_generator
     # As bytes, the rows are part of each task. dask would scatter arrays, which are lost with their worker.
     pickled_rows = cache(_pickled)

@@ -19,7 +19,7 @@ from pycito.training.tensors import TrainingTensors
 
 
 class MinibatchTrainer:
-    """Trains a stack with an optimiser. With `stepwise`, each step's loss is known as soon as it ends."""
+    """The trainer of a stack with an optimiser. With `stepwise`, each step's loss is known as soon as it ends."""
 
     def __init__(
         self,
