@@ -30,7 +30,7 @@ class Stage(NamedTuple):
 
 
 class Meter:
-    """A display of how far training is; this one shows nothing. Any thread may advance it, but one at a time."""
+    """A display of progress; this one shows nothing. Any thread may advance it, but one at a time."""
 
     def begin(self, stage: Stage) -> None:
         pass

@@ -36,7 +36,7 @@ def number_chunks(chunks: Sequence[Stack]) -> None:
 
 
 class ChunkRunner:
-    """The trainer of one chunk, over all its epochs. A member that stops is taken out of its stack, so it costs nothing more."""
+    """The trainer of one chunk. A member that stops is taken out of its stack, and costs nothing more."""
 
     def __init__(self, chunk: Stack, progress: Progress, after_step: StepHook | None) -> None:
         self.chunk, self._progress, self._after_step = chunk, progress, after_step

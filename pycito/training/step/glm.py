@@ -13,7 +13,7 @@ from pycito.training.tensors import TrainingTensors
 
 
 class GLMTrainer:
-    """The trainer of one member's GLM, to convergence. `check` is called before each evaluation of the loss."""
+    """The trainer of one member's GLM. `check` is called before each evaluation of the loss."""
 
     steps = 1  # per epoch
 

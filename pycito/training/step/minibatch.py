@@ -19,7 +19,7 @@ from pycito.training.tensors import TrainingTensors
 
 
 class MinibatchTrainer:
-    """The trainer of a stack with an optimiser. With `stepwise`, each step's loss is known as soon as it ends."""
+    """The trainer of a stack with an optimiser. With `stepwise`, a step's loss is known as it ends."""
 
     def __init__(
         self,
