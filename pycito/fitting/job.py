@@ -11,7 +11,7 @@ from pycito.training.loop import train
 from pycito.training.member import INTERRUPTED, Member
 from pycito.training.parallel.chunks import Stack
 from pycito.training.progress import Progress
-from pycito.training.runs import UNSTEERED, TrainingHooks
+from pycito.training.runs import NO_HOOKS, TrainingHooks
 
 
 @dataclass(eq=False)
@@ -42,8 +42,8 @@ class Job:
     def run(
         self,
         progress: Progress,
-        training_hooks: TrainingHooks = UNSTEERED,
-        of_pilot: TrainingHooks = UNSTEERED,
+        training_hooks: TrainingHooks = NO_HOOKS,
+        of_pilot: TrainingHooks = NO_HOOKS,
     ) -> None:
         """Run the members' remaining epochs, and report those that failed."""
         fit, run = self.fit, self.fit.options.run

@@ -1,7 +1,7 @@
 """The array inputs of a training pass. Their bodies run member by member, through autograd."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from torch import Tensor
 from pycito.arrays import Source
 from pycito.nets.kernels import Op
 from pycito.nets.towers import ArrayTower
+
+Rngs = Sequence[np.random.Generator]
 
 
 class ArrayFeed:
@@ -31,24 +33,25 @@ class ArrayFeed:
         self._read: set[int] = set()
         self._counts: list[int] = []
         self._batches: dict[int, Sequence[Tensor]] = {}  # of this step, by input and member
-        self._rngs: Sequence[np.random.Generator] = ()
+        self._rngs: Rngs = ()
+        self._readers: dict[int, Iterator[np.ndarray]] = {}
 
     @property
     def reads_samples(self) -> bool:
         return bool(self._read)
 
-    @contextmanager
-    def epoch(
-        self, order: np.ndarray, filled: np.ndarray, rngs: Sequence[np.random.Generator]
-    ) -> Iterator[None]:
+    def epoch(self, order: np.ndarray, filled: np.ndarray, rngs: Rngs) -> AbstractContextManager:
         """Entered around an epoch, whose rows are (member, step, row), and their counts (step, member)."""
+        self._rngs, self._filled = rngs, iter(filled)
+        return self._reading(order, filled) if self._read else nullcontext()
 
+    @contextmanager
+    def _reading(self, order: np.ndarray, filled: np.ndarray) -> Iterator[None]:
         def rows_by_step(source: Source) -> Iterator[np.ndarray]:
             for step, counts in enumerate(filled[: order.shape[1]]):
                 yield order[:, step][np.arange(order.shape[2]) < counts[:, None]] % len(source)
 
         with ExitStack() as readers:
-            self._rngs, self._filled = rngs, iter(filled)
             self._readers = {}
             for array in self._read:
                 source = self._sources[array]

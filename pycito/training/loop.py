@@ -9,14 +9,14 @@ from pycito.threads import available_threads, run_all
 from pycito.training.parallel.chunks import ChunkPlan, Stack, plan_chunks
 from pycito.training.parallel.cluster import remote_workers, train_on_cluster
 from pycito.training.progress import Progress
-from pycito.training.runs import UNSTEERED, ChunkRunner, TrainingHooks, number_chunks
+from pycito.training.runs import NO_HOOKS, ChunkRunner, TrainingHooks, number_chunks
 
 
 def train(
     stacks: Sequence[Stack],
     threads: int | None,
     progress: Progress,
-    training_hooks: TrainingHooks = UNSTEERED,
+    training_hooks: TrainingHooks = NO_HOOKS,
 ) -> None:
     """Run each member's remaining epochs, and leave its new state in it.
 

@@ -26,7 +26,7 @@ class TrainingHooks:
     every_iteration: bool = False  # whether L-BFGS, whose memory is not stored, also pauses for each round
 
 
-UNSTEERED = TrainingHooks()
+NO_HOOKS = TrainingHooks()
 
 
 def number_chunks(chunks: Sequence[Stack]) -> None:
