@@ -9,7 +9,6 @@ from pycito.formula import Columns
 from pycito.memory import RUN_CELLS, runs
 
 _COMPONENTS, _LEARNING_ROWS = 30, 500
-_CHANCE, _SMALLEST_SHARE = 0.001, 0.02
 
 
 def array_components(explainer: Explainer, columns: Columns) -> list[np.ndarray]:
@@ -27,25 +26,3 @@ def array_components(explainer: Explainer, columns: Columns) -> list[np.ndarray]
         features = (tower.features(weights, source.take(run))[0].numpy() for run in runs(len(source), step))
         found.append(np.concatenate([(part - center) @ to_components for part in features]).T)
     return found
-
-
-def predicted_by_arrays(explainer: Explainer, columns: Columns) -> list[str]:
-    """The variables of whose variance the components explain a part that is neither chance nor negligible."""
-    if not (components := array_components(explainer, columns)):
-        return []
-    basis = np.concatenate(components)[: len(columns) // 4].T.astype(float)
-    basis = np.linalg.qr(basis - basis.mean(0))[0]
-    terms, left, names = basis.shape[1], len(columns) - basis.shape[1] - 1, []
-    for name, covariate in explainer.covariates.items():
-        x = columns[name]
-        if covariate.levels is None:
-            z = standardised(x)[0]
-            shares = np.square(z @ basis).sum(keepdims=True) / len(z)
-        else:
-            means, sizes, _ = group_means(basis.T, covariate.positions(x))
-            shares = np.square(means).sum(0) * sizes / np.maximum(1 - sizes / len(x), 1e-9)
-        share = min(shares.max(), 1 - 1e-9)
-        chance = scipy.special.fdtrc(terms, left, share / terms / ((1 - share) / left)) if terms else 1
-        if chance * len(shares) < _CHANCE and share - terms / len(x) > _SMALLEST_SHARE:
-            names.append(name)
-    return names

@@ -38,6 +38,25 @@ def _entry_layer(explainer: Explainer) -> np.ndarray:
     return entry
 
 
+def changed_columns(
+    explainer: Explainer,
+    columns: Columns,
+    covariates: list[Covariate],
+    positions: list[int],
+    setting: Setting,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The design at `positions` under a setting, shaped (variant, row or 1, column), and a moved offset."""
+    encoder, in_offset = explainer.predictor.encoder, any(covariate.in_offset for covariate in covariates)
+    related = {name for covariate in covariates for name in covariate.related}
+    names = set(columns.predictors) if in_offset else related
+    row_shape = (1, len(columns) if len(names) > len(covariates) else 1)
+    shape = np.broadcast_shapes(row_shape, *(values.shape for values in setting.values()))
+    values = {name: np.broadcast_to(values, shape).ravel() for name, values in setting.items()}
+    moved = varied(columns, names, np.tile(np.arange(shape[1]), shape[0]), values)
+    x = encoder.design_columns(moved, positions).reshape(*shape, len(positions))
+    return x, np.asarray(encoder.design(moved).offset).reshape(shape) if in_offset else None
+
+
 class PerturbedRows:
     """The rows `run` of a table, ready to be varied.
 
@@ -140,18 +159,11 @@ class PerturbedRows:
         self, covariates: list[Covariate], positions: list[int], setting: Setting
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The inputs from the columns at `positions`, shaped (variant, input, row or 1), and the offset."""
-        encoder, scaling = self._predictor.encoder, self._predictor.scaling
-        in_offset = any(covariate.in_offset for covariate in covariates)
-        related = {name for covariate in covariates for name in covariate.related}
-        names = set(self.columns.predictors) if in_offset else related
-        row_shape = (1, len(self.columns) if len(names) > len(covariates) else 1)
-        shape = np.broadcast_shapes(row_shape, *(values.shape for values in setting.values()))
-        values = {name: np.broadcast_to(values, shape).ravel() for name, values in setting.items()}
-        columns = varied(self.columns, names, np.tile(np.arange(shape[1]), shape[0]), values)
+        x, offset = changed_columns(self.explainer, self.columns, covariates, positions, setting)
         with np.errstate(over="ignore"):
-            x = scaling.inputs(encoder.design_columns(columns, positions), positions)
-            x = x.astype(self._weights.dtype).T.reshape(x.shape[1], *shape).swapaxes(0, 1)
-        return x, np.asarray(encoder.design(columns).offset).reshape(shape) if in_offset else self._offset
+            inputs = self._predictor.scaling.inputs(x.reshape(len(x) * x.shape[1], len(positions)), positions)
+            inputs = inputs.astype(self._weights.dtype).T.reshape(inputs.shape[1], *x.shape[:2])
+        return inputs.swapaxes(0, 1), self._offset if offset is None else offset
 
     def _inputs(self, x: np.ndarray, codes: Mapping[int, np.ndarray]) -> np.ndarray:
         """The vectors of the levels `codes`, and below them the columns `x`."""

@@ -31,7 +31,9 @@ def explainer_of(fit: Fit, predictor: Predictor) -> Explainer:
 def training_rows(fit: Fit) -> Rows:
     sample = fit.dataset.sample
     counts = _training_counts(fit) if fit.options.rows.bootstrap else None
-    return Rows(sample.columns, _one_weight_per_row(sample.weights, len(sample)), counts, trained_on=True)
+    return Rows(
+        sample.columns, _one_weight_per_row(sample.weights, len(sample)), counts, True, clusters=sample.blocks
+    )
 
 
 def fitted_rows(fit: Fit) -> tuple[Rows, np.ndarray]:
@@ -45,14 +47,14 @@ def fitted_rows(fit: Fit) -> tuple[Rows, np.ndarray]:
 
 def new_rows(fit: Fit, columns: Columns, weights: np.ndarray | None, blocks: np.ndarray | None) -> Rows:
     """New rows are a sample too, so each bootstrap member gets a resample of them."""
-    rows = Rows(columns, _one_weight_per_row(weights, len(columns)))
+    if blocks is not None and len(np.unique(blocks)) == 1:  # within one block, only its rows can vary
+        blocks = None
+    rows = Rows(columns, _one_weight_per_row(weights, len(columns)), clusters=blocks)
     if _are_the_same(columns, fit.dataset.sample.columns):
         training = training_rows(fit)
         return replace(training, columns=columns, weights=(training if weights is None else rows).weights)
     if not fit.options.rows.bootstrap:
         return rows
-    if blocks is not None and len(np.unique(blocks)) == 1:  # within one block, only its rows can vary
-        blocks = None
     resampled = Blocks(np.arange(len(columns)), blocks)
     splits = resamples(resampled, np.zeros(0, int), len(fit.used), fit.options.seed)
     return replace(rows, counts=count_draws((split.train for split in splits), len(columns)))

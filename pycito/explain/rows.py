@@ -32,6 +32,7 @@ class Rows:
     trained_on: bool = False
     groups: np.ndarray | None = None
     n_groups: int = 1
+    clusters: np.ndarray | None = None  # the fit's blocks, as codes from 0
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -54,9 +55,9 @@ class Rows:
     def take(self, kept: np.ndarray) -> Rows:
         counts = None if self.counts is None else self.counts[:, kept]
         groups = None if self.groups is None else self.groups[kept]
-        return Rows(
-            self.columns.take(kept), self.weights[kept], counts, self.trained_on, groups, self.n_groups
-        )
+        clusters = None if self.clusters is None else self.clusters[kept]
+        columns, weights = self.columns.take(kept), self.weights[kept]
+        return Rows(columns, weights, counts, self.trained_on, groups, self.n_groups, clusters)
 
 
 def count_draws(resamples: Iterable[np.ndarray], n_rows: int) -> np.ndarray:

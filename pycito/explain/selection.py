@@ -82,35 +82,36 @@ def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "error") 
     return new_rows(fit, columns, weights, blocks_in(fit, frame, kept)), kept
 
 
-def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> tuple[Rows, str, pd.Index]:
-    """The rows with their groups, a name for the grouping, and each group's label."""
-    is_short_list = isinstance(by, list | tuple) and 0 < len(by) < len(rows)
-    if is_short_list and all(isinstance(name, str) and name in fit.encoder.variables for name in by):
+def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> tuple[Rows, pd.DataFrame]:
+    """The rows with their groups, and each group's labels: a column for each of those that `by` gives."""
+    are_names = isinstance(by, list | tuple) and 0 < len(by) < len(rows) and all(isinstance(n, str) for n in by)
+    columns = [column for one in (by if are_names else [by]) for column in _labels(one, fit, data, rows, kept)]
+    table = pd.DataFrame(dict(columns))
+    grouped = table.groupby(list(table), observed=True)
+    if not 0 < grouped.ngroups <= MOST_GROUPS:
         raise ArgumentError(
-            f"by takes one column, such as by={by[0]!r}. To group by several, pass one label per row: "
-            f"by=data.groupby({list(by)!r}).ngroup()."
+            f"by must form 1 to {MOST_GROUPS:,} groups, but {', '.join(map(repr, table))} has "
+            f"{grouped.ngroups:,} distinct values. Group numbers with pd.qcut first."
         )
+    codes = grouped.ngroup().fillna(-1).to_numpy(int)
+    first = np.unique(codes, return_index=True)[1][-grouped.ngroups :]
+    return replace(rows, groups=codes, n_groups=grouped.ngroups), table.iloc[first].reset_index(drop=True)
+
+
+def _labels(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> list[tuple[str, Any]]:
+    """Each column that `by` names or holds, with its name."""
     if np.isscalar(by) and data is None:
-        name, values = str(by), _stored_column(fit, rows.columns, str(by))
-    else:
-        if data is not None:
-            frame = fit.encoder.lookup_frame(data)
-        elif len(as_frame(by, "by")) == len(rows):
-            frame, kept = pd.DataFrame(index=rows.columns.index), np.ones(len(rows), bool)
-        else:  # one label for each row given, of which only the complete ones kept their index
-            frame = pd.DataFrame(index=pd.Index([None] * len(kept)))
-        table = per_row("by", by, frame)
-        if table.shape[1] != 1:
-            raise ArgumentError(f"by must be one column of labels, not {table.shape[1]} columns.")
-        label = by if np.isscalar(by) else getattr(by, "name", None)
-        name, values = str(label or "group"), table.iloc[kept, 0]
-    codes, labels = pd.factorize(values, sort=True)
-    if not 0 < len(labels) <= MOST_GROUPS:
-        raise ArgumentError(
-            f"by must form 1 to {MOST_GROUPS:,} groups, but {name!r} has {len(labels):,} distinct values. "
-            "Group numbers with pd.qcut first."
-        )
-    return replace(rows, groups=codes, n_groups=len(labels)), name, pd.Index(labels)
+        return [(str(by), _stored_column(fit, rows.columns, str(by)).array)]
+    if data is not None:
+        frame = fit.encoder.lookup_frame(data)
+    elif len(as_frame(by, "by")) == len(rows):
+        frame, kept = pd.DataFrame(index=rows.columns.index), np.ones(len(rows), bool)
+    else:  # one label for each row given, of which only the complete ones kept their index
+        frame = pd.DataFrame(index=pd.Index([None] * len(kept)))
+    table = per_row("by", by, frame)
+    if table.shape[1] > 1:
+        return [(str(name), column.array[kept]) for name, column in table.items()]
+    return [(str((by if np.isscalar(by) else getattr(by, "name", None)) or "group"), table.iloc[:, 0].array[kept])]
 
 
 def _stored_column(fit: Fit, columns: Columns, name: str) -> pd.Index:

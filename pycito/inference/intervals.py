@@ -6,7 +6,7 @@ end then moves by as many standard deviations as the held-out rows need to be co
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,12 +32,18 @@ _BISECTIONS = 30
 
 
 def confidence_intervals(
-    predictor: Predictor, uncertainty: Uncertainty, columns: Columns, level: float, widened: Widening | None
+    predictor: Predictor, uncertainty: Uncertainty, columns: Columns, level: float, widened: Widening | None,
+    debiased: Callable[[Columns, np.ndarray], dict[str, np.ndarray]] | None = None,
 ) -> pd.DataFrame:
+    """What `debiased` gives for rows and their predictions takes the place of the members' spread."""
     names, bounds = predictor.family.response_names, mean_range(predictor.family)
     values = np.empty((4, len(columns), len(names)))
     for run, design, _, means in _predictions(predictor, columns):
         numbers = uncertainty.interval(means, level=level, bounds=bounds)
+        if debiased and len(complete := np.flatnonzero(design.complete)):
+            found = debiased(columns.take(run.start + complete), numbers["estimate"][complete])
+            for name, column in numbers.items():
+                column[complete] = np.where(np.isnan(found["se"]), column[complete], found[name])
         if widened:
             numbers = widened(numbers, {name: columns[name][run] for name in predictor.encoder.variables})
         values[:, run] = np.where(design.complete[:, None], [*numbers.values()], np.nan)

@@ -28,6 +28,7 @@ from pycito.fitting.plain_arguments import as_lists
 from pycito.fitting.start import basis_entries
 from pycito.fitting.terms import channel_entries
 from pycito.formula import Columns
+from pycito.models.inference import Inference
 from pycito.models.predictions import predict_features, predict_outputs
 from pycito.nets.export import as_module
 from pycito.nets.predictor import Predictor
@@ -103,6 +104,10 @@ class Model:
     @property
     def _estimability(self) -> Estimability:
         return self._cached("estimability", lambda: Estimability(self._fit, self._explainer))
+
+    @property
+    def _inference(self) -> Inference:
+        return self._cached("inference", lambda: Inference(self._fit, self._explainer, self._uses_best))
 
     def _columns(self, data: Any, unseen: str = "error") -> Columns:
         """The inputs of new rows, or else of those that the model was fitted to."""

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from functools import partial
 import numpy as np
+from pycito.explain.debiased.bands import mean_intervals
+from pycito.inference.ranges import mean_range
 import pandas as pd
 import torch
 from torch import Tensor
@@ -195,7 +198,7 @@ class Diagnostics(Model):
         weights
             The trials of the rows of ``newdata``, as in ``simulate``.
         kind
-            "confidence" covers the mean response, and needs a bootstrap. "prediction" covers a new
+            "confidence" covers the mean response. "prediction" covers a new
             observation, and is calibrated on the rows that members did not train on.
         level
             The share of cases that an interval is to cover.
@@ -203,19 +206,13 @@ class Diagnostics(Model):
         Returns
         -------
         ``response, estimate, se, lower, upper`` on the index of ``newdata``, one response after another.
-        ``se`` is always that of the estimate.
+        ``se`` is that of the mean response; for a prediction interval, a bootstrap's.
         """
         check_choice("kind", kind, ("confidence", "prediction"))
         level, fit = check_number("level", level, 0, 1, ends="()"), self._fit
         family, uncertainty, columns = fit.family, uncertainty_of(fit), self._columns(newdata, unseen)
         if kind == "confidence":
-            if uncertainty.df is None:
-                raise ArgumentError(
-                    "Confidence intervals come from the spread of bootstrap replicates, and this model has "
-                    "fewer than two. Fit with bootstrap=30 or more."
-                )
-            widened = self._estimability.bounds.widened if isinstance(fit.data, Dataset) else None
-            return confidence_intervals(self._predictor, uncertainty, columns, level, widened)
+            return self._confidence_intervals(columns, level)
         if family.classes is not None and len(family.response_names) > 1 and not family.needs_trials:
             raise ArgumentError(
                 "kind='prediction' needs a response on a scale, and this one is a class. Use "
@@ -228,6 +225,20 @@ class Diagnostics(Model):
         else:
             held = np.ones((len(predictor), len(dataset.y)), bool)
         return prediction_intervals(predictor, uncertainty, dataset, held, columns, counts, shares, level)
+
+    def _confidence_intervals(self, columns: Columns, level: float) -> pd.DataFrame:
+        fit = self._fit
+        if (uncertainty := uncertainty_of(fit)).df and not isinstance(fit.data, Dataset):
+            return confidence_intervals(self._predictor, uncertainty, columns, level, None)
+        explainer, debiased = self._inference.members, self._inference.debiased
+        if not debiased and explainer.uncertainty.df is None:
+            raise ArgumentError(
+                "This model's confidence intervals come from the spread of bootstrap replicates, and it has "
+                "fewer than two. Fit with bootstrap=30 or more."
+            )
+        better = debiased and partial(mean_intervals, debiased, level=level, bounds=mean_range(fit.family))
+        widened = self._estimability.bounds.widened
+        return confidence_intervals(explainer.predictor, explainer.uncertainty, columns, level, widened, better)
 
     @property
     def loss_parameters(self) -> Result:

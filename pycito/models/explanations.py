@@ -1,5 +1,6 @@
 """What a model has learnt about each variable: its effect, its importance and its curves."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,13 +9,15 @@ import pandas as pd
 
 from pycito.checks import check_choice, check_count, check_flag, check_number
 from pycito.errors import ArgumentError
-from pycito.explain.components import predicted_by_arrays
+from pycito.explain import comparisons
+from pycito.explain.coefficients import coefficient_table
+from pycito.explain.debiased.bands import Bands, Numbers
+from pycito.inference.uncertainty import estimate_table
 from pycito.explain.curves.ale import Binning, accumulate, mean_prediction
 from pycito.explain.curves.cito_ale import integrated
 from pycito.explain.curves.curve import Curve, curve_table, rug
 from pycito.explain.curves.pair_ale import accumulate_pair
 from pycito.explain.curves.pdp import individual_curves, partial_dependence
-from pycito.explain.effects.bias import effect_bias
 from pycito.explain.effects.query import EffectQuery
 from pycito.explain.effects.secants import Secant, needed_secants
 from pycito.explain.effects.slopes import finite_steps
@@ -28,8 +31,9 @@ from pycito.inference.ranges import UNBOUNDED, Range, mean_range
 from pycito.models.base import Model
 from pycito.models.predictions import require_held_out
 from pycito.report import notes
-from pycito.report.results import Curves, Effects, Importance, Result
+from pycito.report.results import Comparisons, Curves, Effects, Importance, Result
 from pycito.report.summary import Summary
+from pycito.report.tables import shorten
 from pycito.report.units import units_of
 from pycito.threads import with_own_threads
 
@@ -98,6 +102,7 @@ class Explanations(Model):
         epsilon: float = 0.1,
         by: Any = None,
         unseen: str = "error",
+        debias: bool = True,
     ) -> Effects:
         """The change of the prediction per unit of each variable, or from a factor's reference to each level.
 
@@ -116,45 +121,148 @@ class Explanations(Model):
             "analytical" differentiates. "finite" takes steps of ``epsilon`` standard deviations, and so also
             sees the interactions of a piecewise linear network.
         by
-            A column name or one label per row: average within each group.
+            A column name, a list of names, or one label per row: average within each group.
         unseen
             As in ``predict``.
+        debias
+            Under the recipe, estimate the population's effects without the networks' shrinkage, and with
+            standard errors. False averages what the networks do, and takes errors from a bootstrap.
 
         Returns
         -------
         A result with the columns ``variable, response, estimate, se, lower, upper, p_value``, after that of
-        the groups. Its ``values`` are each row's effects.
+        the groups. Its ``values`` are what the networks do in each row.
         """
         self._need_variables("conditional_effects")
         scale, interactions = check_choice("type", type, SCALES), check_flag("interactions", interactions)
         finite = check_choice("method", method, ("analytical", "finite")) == "finite"
         epsilon = check_number("epsilon", epsilon, 0, ends="(]")
-        key = ("effects", scale, interactions, finite and epsilon) if data is None and by is None else None
-        if key in self._cache:
+        key = ("effects", scale, interactions, finite and epsilon, check_flag("debias", debias))
+        is_plain = data is None and by is None
+        if is_plain and key in self._cache:
             return self._cache[key]
-        fit, explainer = self._fit, self._explainer
-        rows, kept = read_rows(fit, explainer.predictor, data, unseen)
-        if by is not None:
-            rows, name, labels = read_groups(by, fit, data, rows, kept)
+        fit, explainer, estimability = self._fit, self._inference.members, self._estimability
+        rows, groups = self._grouped_rows(data, by, unseen)
         step = epsilon if finite else _TINY_STEP
         steps = finite_steps(rows.columns, fit.dataset.sample.columns, explainer.numbers, step)
-        secants = [] if finite else self._secants(scale)
+        secants, debiased = [] if finite else self._secants(scale), self._inference.debiased if debias else None
         query = EffectQuery(explainer, rows, scale, interactions, steps, finite, secants)
-        estimability, has_errors = self._estimability, bool(explainer.uncertainty.df)
-        corrections, determined = None, list[str]()
-        if has_errors and fit.net.linear_path and fit.members[0].history:
-            corrections, determined = effect_bias(explainer, training_rows(fit), fit.dataset, scale)
-        untested = predicted_by_arrays(explainer, fit.dataset.sample.columns) if has_errors else []
-        table = query.averages(estimability, corrections, untested)
-        if by is not None:
-            table.insert(0, "group" if name in table else name, labels.repeat(len(table) // len(labels)))
-        determined = [name for name in determined if not estimability.aliased[name].all()]
+        table, is_debiased = query.averages(estimability, debiased, groups)
+        owners = [name for name, covariate in explainer.covariates.items() for _ in covariate.effect_labels]
+        left = dict.fromkeys(name for name, flag in zip(owners, is_debiased, strict=False) if not flag)
         footnotes = [*notes.estimability_notes(explainer, estimability, scale), *notes.secant_notes(secants)]
-        footnotes += notes.effect_notes(explainer, len(rows), determined, untested)
+        footnotes += notes.effect_notes(explainer, len(rows))
+        footnotes += notes.method_notes(explainer, debiased, list(explainer.covariates), list(left))
         result = Effects(f"Average effects on the {scale} scale", table, footnotes, query)
-        if key and fit.options.ce:
+        if is_plain and fit.options.ce:
             self._cache[key] = result
         return result
+
+    def _grouped_rows(self, data: Any, by: Any, unseen: str) -> tuple[Rows, pd.DataFrame | None]:
+        rows, kept = read_rows(self._fit, self._predictor, data, unseen)
+        return (rows, None) if by is None else read_groups(by, self._fit, data, rows, kept)
+
+    @with_own_threads
+    def comparisons(
+        self,
+        variable: Any,
+        values: Any = None,
+        scale: str = "difference",
+        by: Any = None,
+        pairwise: bool = False,
+        data: Any = None,
+        unseen: str = "error",
+    ) -> Comparisons:
+        """The average prediction with a variable set to one value in all rows, against that with another.
+
+        For a probability these are risk differences, risk ratios and marginal odds ratios.
+
+        Parameters
+        ----------
+        variable
+            The name of a predictor.
+        values
+            The pair ``(from, to)``. By default each level against the reference, or for a number with two
+            values the higher against the lower.
+        scale
+            "difference", "ratio" or "odds_ratio".
+        by
+            A column name, a list of names, or one label per row: compare within each group.
+        pairwise
+            Give a row for each pair of groups instead: the later minus the earlier, or their ratio.
+        data, unseen
+            The rows to average over, as in ``conditional_effects``.
+
+        Returns
+        -------
+        A result with the columns ``variable, response, estimate, se, lower, upper, p_value``, after those of
+        the groups. A ratio is tested against 1.
+
+        Examples
+        --------
+        >>> import plotly.data, pycito
+        >>> model = pycito.dnn("tip ~ total_bill + smoker + time", plotly.data.tips(), seed=1, verbose=False)
+        >>> model.comparisons("smoker", scale="ratio", by="time").to_frame()[["time", "variable"]]
+             time     variable
+        0  Dinner  smoker[Yes]
+        1   Lunch  smoker[Yes]
+        """
+        self._need_variables("comparisons")
+        check_choice("scale", scale, comparisons.SCALES)
+        if check_flag("pairwise", pairwise) and by is None:
+            raise ArgumentError("pairwise=True compares groups. Name them with by=.")
+        if variable is None or pd.api.types.is_list_like(variable):
+            raise ArgumentError(f"variable must be the name of one predictor, not {variable!r}.")
+        ((name,),), inference = read_variables(variable, self._fit, pairs=False), self._inference
+        explainer, estimability = inference.members, self._estimability
+        points, labels = comparisons.read_values(explainer.covariates[name], values)
+        rows, groups = self._grouped_rows(data, by, unseen)
+        groups = comparisons.pair_labels(groups, scale) if pairwise and groups is not None else groups
+        means, is_debiased = inference.means_at(rows, name, points)
+        unseen_errors = estimability.bounds.unseen_at(name, points)[:, None]
+        numbers = comparisons.compared(means, scale, pairwise, unseen_errors)
+        is_open = estimability.open_contrasts(name, points)[:, None, None]
+        numbers = {column: np.where(is_open, np.nan, x) for column, x in numbers.items()}
+        table = estimate_table(labels, self._fit.family.response_names, numbers, groups)
+        footnotes = notes.estimability_notes(explainer, estimability, "response") if is_open.any() else []
+        footnotes += notes.method_notes(explainer, inference.debiased, [name], [] if is_debiased else [name])
+        start = shorten(explainer.covariates[name].show(points[:1])[0] if values is None else next(iter(values)))
+        title = f"{scale.replace('_', ' ').capitalize()}s of average predictions against {shorten(name)} = {start}"
+        return Comparisons(title, table, footnotes, scale)
+
+    @with_own_threads
+    def coefficients(self) -> Result:
+        """The coefficients of a model with ``hidden=None``, on the link scale and in your units.
+
+        Their standard errors are the classical ones, and cluster-robust with blocks. With a penalty, an
+        embedding, a custom loss or a named optimiser they come from a bootstrap, if there is one.
+
+        Returns
+        -------
+        A result with the columns ``variable, response, estimate, se, lower, upper, p_value``. The variables
+        are the design's columns under R's names.
+
+        Examples
+        --------
+        >>> import plotly.data, pycito
+        >>> model = pycito.dnn("tip ~ total_bill + smoker", plotly.data.tips(), hidden=None, verbose=False)
+        >>> model.coefficients().to_frame()[["variable", "estimate", "se"]].round(4)
+              variable  estimate      se
+        0  (Intercept)    0.9632  0.1644
+        1   total_bill    0.1057  0.0074
+        2    smokerYes   -0.1489  0.1352
+        """
+        if not self._fit.net.is_linear:
+            raise ArgumentError(
+                "coefficients() is for a model without hidden layers: fit with hidden=None. A network has "
+                "conditional_effects() for its effects, and coef() for its weights."
+            )
+        explainer = self._inference.classical or self._explainer
+        table = coefficient_table(explainer, self._estimability)
+        footnotes = [notes.OPEN_COEFFICIENTS] if table["estimate"].isna().any() else []
+        if table["response"].nunique() < self._fit.net.n_outputs:
+            footnotes.append(notes.AGAINST_FIRST_CLASS)
+        return Result("Coefficients", table, [*footnotes, notes.uncertainty_note(explainer.uncertainty)])
 
     @with_own_threads
     def importance(
@@ -208,7 +316,8 @@ class Explanations(Model):
         else:
             table = self._shuffled(method == "conditional", data, Y, unseen, repeats, seed)
             footnotes = [notes.ONE_SIDED] if table["p_value"].notna().any() else []
-        footnotes.append(notes.uncertainty_note(explainer.uncertainty))
+        uncertainty = explainer.uncertainty
+        footnotes.append(notes.uncertainty_note(uncertainty) if uncertainty.df else notes.IMPORTANCE_ERRORS)
         return Importance(notes.IMPORTANCE_TITLES[method], table, footnotes)
 
     def _variances(self, of_ale: bool, rows: Rows, scale: str) -> pd.DataFrame:
@@ -284,7 +393,7 @@ class Explanations(Model):
         bins = check_count("K", K, 1, MOST_POINTS)
         binning = Binning(bins, check_choice("ALE_type", ALE_type, ("quantile", "equidistant")))
         chosen = read_variables(variable, self._fit, pairs=True)
-        explainer, rows = self._explainer, self._rows(data, unseen)
+        explainer, rows = self._inference.members, self._rows(data, unseen)
         singles = [names[0] for names in chosen if len(names) == 1]
         height = mean_prediction(explainer, rows, scale) if lifted and singles else None
         found = accumulate(explainer.precise, rows, singles, scale, binning if binned else None, height)
@@ -302,7 +411,8 @@ class Explanations(Model):
         heights = [curve.draws for curve in found.values()] if lifted and scale == "response" else []
         if any(((draws < limits.low) | (draws > limits.high)).any() for draws in heights):
             footnotes.append(notes.OUT_OF_RANGE)
-        return self._curves(title, scale, curves, rows, footnotes, bounds)
+        band = partial(Bands.of_ale, lifted=lifted, bounds=bounds)
+        return self._curves(title, scale, curves, rows, footnotes, bounds, band)
 
     @with_own_threads
     def pdp(
@@ -337,11 +447,12 @@ class Explanations(Model):
         scale, ice = check_choice("type", type, SCALES), check_flag("ice", ice)
         resolution = check_count("resolution_ice", resolution_ice, 1, MOST_POINTS)
         names = [name for (name,) in read_variables(variable, self._fit, pairs=False)]
-        explainer, rows = self._explainer, self._rows(data, unseen)
+        explainer, rows = self._inference.members, self._rows(data, unseen)
         individual = individual_curves(explainer, rows, names, scale, resolution) if ice else None
         curves = partial_dependence(explainer, rows, names, scale)
         bounds = mean_range(self._fit.family) if scale == "response" else UNBOUNDED
-        return self._curves("Partial dependence", scale, curves, rows, [], bounds, individual)
+        band = partial(Bands.of_pdp, bounds=bounds)
+        return self._curves("Partial dependence", scale, curves, rows, [], bounds, band, individual)
 
     def _curves(
         self,
@@ -351,18 +462,27 @@ class Explanations(Model):
         rows: Rows,
         footnotes: list[str],
         bounds: Range,
+        band: Callable[[Bands, Curve], Numbers],
         ice: pd.DataFrame | None = None,
     ) -> Curves:
-        explainer = self._explainer
+        explainer, debiased = self._inference.members, self._inference.debiased
         numbers = [name for curve in curves for name in explainer.smooth(list(curve.x))]
         rugs = {name: rug(explainer, rows, name) for name in numbers}
         pairs = {":".join(curve.x): curve.tiles for curve in curves if curve.tiles}
-        uncertain = partial(self._estimability.uncertain_points, scale) if explainer.uncertainty.df else None
+        bands = debiased and debiased.responses(scale).any() and Bands(debiased, rows, scale)
+        has_errors = explainer.uncertainty.df or bands
+        uncertain = partial(self._estimability.uncertain_points, scale) if has_errors else None
         are_means = uncertain and scale == "response" and np.isfinite(bounds.low).any()
         widened = self._estimability.bounds.widened if are_means else None
-        table = curve_table(explainer, curves, scale, uncertain, bounds, widened)
-        if uncertain and table["se"][table["estimate"].notna()].isna().any():
+
+        def debiased_band(curve: Curve) -> Numbers:
+            is_covered = debiased and len(curve.x) == 1 and debiased.covers(*curve.x)
+            return band(bands, curve) if bands and is_covered else {}
+
+        table = curve_table(explainer, curves, scale, uncertain, bounds, widened, debiased_band)
+        if uncertain and any(uncertain(name, x).any() for curve in curves for name, x in curve.x.items()):
             footnotes.append(notes.NO_BAND)
-        footnotes.append(notes.uncertainty_note(explainer.uncertainty))
+        has_bands = bands and len(pairs) < len(curves)
+        footnotes.append(notes.DEBIASED_BANDS if has_bands else notes.uncertainty_note(explainer.uncertainty))
         units = units_of(self._fit.family, scale)
         return Curves(f"{title} on the {scale} scale", table, footnotes, rugs, pairs, units, ice)

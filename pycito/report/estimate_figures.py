@@ -4,15 +4,18 @@ import numpy as np
 import pandas as pd
 
 from pycito.report.panels import MOST_COLORS, Figure, Panels, as_label, color, error_bars, label_axis, omitted
-from pycito.report.tables import NUMBERS, leading_rows
+from pycito.report.tables import NUMBERS, leading_rows, shorten
 
 _MOST_LINES, _MOST_PANELS = 50, 12
 
 
-def estimates_figure(title: str, table: pd.DataFrame, lead: str = "", bars: bool = False) -> Figure:
+def estimates_figure(
+    title: str, table: pd.DataFrame, lead: str = "", bars: bool = False, ratios: bool = False
+) -> Figure:
     """A panel per response, a line per variable, and a colour per group. `lead` starts each axis title."""
-    by = next((name for name in table if name not in ("variable", "response", *NUMBERS)), None)
-    keys = table[by] if by else pd.Series("", table.index)
+    grouping = table.drop(columns=["variable", "response", *NUMBERS], errors="ignore")
+    by = ", ".join(grouping)
+    keys = pd.Series([", ".join(map(shorten, row)) for row in grouping.to_numpy(object)], table.index)
     groups, responses = keys.unique(), table["response"].unique()
     variables = table[["variable"]].drop_duplicates()
     lines = pd.Index(leading_rows(variables, _MOST_LINES)["variable"])
@@ -24,6 +27,7 @@ def estimates_figure(title: str, table: pd.DataFrame, lead: str = "", bars: bool
         ticks = {"range": [len(lines) - 0.5, -0.5], "showticklabels": panels.is_leftmost(panel)}
         x_title = (" " if panels.columns < 3 else "<br>").join(filter(None, [lead, as_label(response)]))
         x_axis = {"title": x_title, "zerolinecolor": "#888", "rangemode": "tozero" if lead else "normal"}
+        x_axis |= {"type": "log"} if ratios else {}
         panels.axes(panel, x_axis, label_axis(lines) | ticks)
         for k, group in enumerate(groups[:n_groups]):
             part = table[(table["response"] == response) & (keys == group) & table["variable"].isin(lines)]
@@ -47,4 +51,5 @@ def estimates_figure(title: str, table: pd.DataFrame, lead: str = "", bars: bool
         omitted(n_panels, len(responses), "responses", "response"),
         omitted(n_groups, len(groups), "groups"),
     ]
-    return panels.figure(title, notes, legend={"title": {"text": as_label(by or "")}})
+    figure = panels.figure(title, notes, legend={"title": {"text": as_label(by)}})
+    return figure.add_vline(1, line={"color": "#888", "width": 1}) if ratios else figure

@@ -1,7 +1,9 @@
 """The sentences under a table that say how to read it."""
 
+import math
 from collections.abc import Collection, Sequence
 
+from pycito.explain.debiased.estimator import Debiased
 from pycito.explain.effects.secants import Secants
 from pycito.explain.estimability.estimable import Estimability
 from pycito.explain.explainer import Explainer
@@ -45,20 +47,29 @@ _SECANTS = (
     "The effects of {} are changes per unit between observed values, which their slopes would miss.",
     "For separated classes, the effects of {} are slopes of lines through their whole curves.",
 )
-_DETERMINED = (
-    "Other variables determine {}. The data cannot separate their effects, so the intervals are too narrow. "
-    "Leave out redundant variables."
+_COMPLETE = "Only the {:,} rows without a gap in {{}} count, as filled gaps would leave confounding behind."
+_FILLED = "Too few rows are complete, so the gaps in {} stay filled. That can bias the effects of related variables."
+_BETWEEN = "The sample for {} is the levels of an embedded factor, within which they are constant."
+_NOT_DEBIASED = "What the networks do is shown for {}, which may be shrunk."
+_OVERDISPERSED = (
+    " The responses vary {:.1f} times as much as the loss assumes, so these errors are too small: use a loss "
+    "with a dispersion, such as 'nbinom', or bootstrap=200."
 )
-_BESIDE_ARRAYS = (
-    "Array inputs predict {}. Such a variable is credited with what the network misses in them, so its "
-    "interval may be off, and it has no p-value. The conditional importance tests whether it matters."
-)
+OPEN_COEFFICIENTS = "A coefficient is NaN if it is aliased with others, or has no finite estimate."
+AGAINST_FIRST_CLASS = "Each class is given as its log odds against the first."
+DEBIASED = "Debiased estimates on held-out predictions, with robust standard errors and 95% intervals."
+DEBIASED_BANDS = "The 95% bands allow for the networks' shrinkage, so a curve need not lie in their middle."
+IMPORTANCE_ERRORS = "Importances get standard errors with bootstrap=30 or more."
 _MOST_LISTED = 10
 
 
 def uncertainty_note(uncertainty: Uncertainty) -> str:
     if uncertainty.df is None:
         return "For standard errors and intervals, fit with bootstrap=30 or more."
+    if uncertainty.kind != "Bootstrap":
+        t = f", by t with {uncertainty.df:g} degrees of freedom" if math.isfinite(uncertainty.df) else ""
+        note = f"{uncertainty.kind} standard errors, with 95% intervals and tests{t}."
+        return note + _OVERDISPERSED.format(uncertainty.dispersion) if uncertainty.dispersion > 1.5 else note
     return (
         f"Bootstrap standard errors. 95% intervals and tests: t with {round(uncertainty.df, 1):g} degrees of "
         f"freedom, widened by {uncertainty.widening - 1:.0%}."
@@ -87,9 +98,22 @@ def secant_notes(secants: Sequence[Secants]) -> list[str]:
     return [note for names, text in zip(secants, _SECANTS, strict=False) for note in _about(names, text)]
 
 
-def effect_notes(
-    explainer: Explainer, rows: int, determined: Sequence[str], beside_arrays: Sequence[str]
-) -> list[str]:
+def method_notes(explainer: Explainer, debiased: Debiased | None, names: Sequence[str], left: Sequence[str]) -> list[str]:
+    """Where the estimates for the variables `names` come from. Those `left` are not debiased."""
+    if not debiased or len(left) == len(names):
+        return [uncertainty_note(explainer.uncertainty)]
+    sample = debiased.sample
+    filled = [name for name, c in explainer.covariates.items() if not c.observed(sample.columns[name]).all()]
+    return [
+        *_about(sample.complete, _COMPLETE.format(len(sample))),
+        *_about(filled, _FILLED),
+        *_about([name for name in names if sample.fixing_factor(name)], _BETWEEN),
+        DEBIASED,
+        *_about(left, f"{_NOT_DEBIASED} {uncertainty_note(explainer.uncertainty)}"),
+    ]
+
+
+def effect_notes(explainer: Explainer, rows: int) -> list[str]:
     references, two_valued, sampled = [], [], []
     for name in explainer.levels():
         covariate, short = explainer.covariates[name], shorten(name)
@@ -104,9 +128,6 @@ def effect_notes(
     return [
         *_about(references, "Levels are compared with {}."),
         *_about(two_valued, "The whole change is given for {}."),
-        *_about(determined, _DETERMINED),
         *sampled,
         *_about(times, "Effects of dates and durations are per day."),
-        *_about(beside_arrays, _BESIDE_ARRAYS),
-        uncertainty_note(explainer.uncertainty),
     ]

@@ -83,6 +83,18 @@ class Effects(Result):
         return estimates_figure(self.title, table, "effect on")
 
 
+class Comparisons(Result):
+    """Differences or ratios of average predictions."""
+
+    def __init__(self, title: str, table: pd.DataFrame, notes: Sequence[str], scale: str) -> None:
+        super().__init__(title, table, notes)
+        self._scale = scale
+
+    def _figure(self, table: pd.DataFrame) -> Figure:
+        lead = f"{self._scale.replace('_', ' ')} for"
+        return estimates_figure(self.title, table, lead, ratios=self._scale != "difference")
+
+
 class Importance(Result):
     """One importance per variable and response. Displays list the largest first."""
 

@@ -118,10 +118,12 @@ def curve_table(
     uncertain: Callable[[str, np.ndarray], np.ndarray] | None,
     bounds: Range = UNBOUNDED,
     widened: Widening | None = None,
+    band: Callable[[Curve], dict[str, np.ndarray]] | None = None,
 ) -> pd.DataFrame:
     """`variable, response, x, estimate, se, lower, upper`, and `x2` where there is a pair.
 
     `uncertain` tells for a variable's values, by (point, response), where the members' spread is no error.
+    What `band` gives for a curve takes the place of that spread.
     """
     responses, parts = np.array(explainer.predictor.names(scale), object), []
     for curve in curves:
@@ -130,6 +132,8 @@ def curve_table(
         for column, (name, x) in zip(("x", "x2"), curve.x.items(), strict=False):
             part[column] = np.tile(explainer.covariates[name].show(x), len(responses))
         numbers = explainer.uncertainty.interval(curve.draws, bounds=bounds)
+        if band and (debiased := band(curve)):
+            numbers = {name: np.where(np.isnan(debiased["se"]), x, debiased[name]) for name, x in numbers.items()}
         numbers = widened(numbers, curve.x) if widened else numbers
         if uncertain:
             numbers = without_interval(numbers, np.any([uncertain(n, x) for n, x in curve.x.items()], 0))

@@ -1,6 +1,6 @@
 """Conditional effects: slopes of numbers, contrasts of levels, and mixed derivatives of pairs."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 
@@ -8,13 +8,18 @@ import numpy as np
 import pandas as pd
 
 from pycito.errors import ArgumentError
-from pycito.explain.effects.secants import Secants, contrasts_of_two_values, difference
-from pycito.explain.effects.slopes import Runs, exact_slopes, finite_slopes, pairs_of
+from pycito.explain.effects.secants import Secants, contrasts_of_two_values, difference, stencil
+from pycito.explain.effects.slopes import Runs, exact_slopes, finite_slopes, neighbours, pairs_of
 from pycito.explain.estimability.estimable import ByVariable, Estimability
 from pycito.explain.explainer import Explainer
 from pycito.explain.grids import grid_means, grid_rows
 from pycito.explain.perturbed_rows import PerturbedRows
 from pycito.explain.rows import PopulationMeans, Rows
+from pycito.explain.debiased.averages import Stencil
+from pycito.explain.debiased.estimator import Debiased
+from pycito.formula import Columns
+from pycito.inference.estimates import interval, p_value
+from pycito.inference.uncertainty import estimate_table
 from pycito.threads import with_own_threads
 
 MOST_INTERACTING = 200
@@ -57,7 +62,7 @@ class EffectQuery:
                 "Use fewer groups, or pass the rows of one group at a time as data."
             )
 
-    @property
+    @cached_property
     def _levels(self) -> dict[str, np.ndarray]:
         return {
             n: v for n, v in self.explainer.levels().items() if self.explainer.covariates[n].has_contrasts
@@ -123,32 +128,69 @@ class EffectQuery:
         return np.concatenate([*parts, slopes[..., len(position) :, :, :]], -3)
 
     def averages(
-        self, estimability: Estimability, corrections: np.ndarray | None, untested: Collection[str]
-    ) -> pd.DataFrame:
-        """One group of rows after another. `corrections` is (member, slope or contrast, response).
+        self, estimability: Estimability, debiased: Debiased | None, groups: pd.DataFrame | None
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """The table, and for each effect whether it is debiased for all responses."""
+        shape = (len(self.labels), self.rows.n_groups, len(self._responses))
+        estimates, se, df = np.full((3, *shape), np.nan)
+        if debiased:
+            self._debias(debiased, estimates, se, df)
+        is_left, uncertainty = np.isnan(df), self.explainer.uncertainty
+        if is_left.any():
+            centers, draws = self._of_members()
+            found = uncertainty.interval(draws, centers.mean(0))
+            estimates, se = np.where(is_left, found["estimate"], estimates), np.where(is_left, found["se"], se)
+            df = np.where(is_left, uncertainty.df or np.nan, df)
+        if self.scale == "response" and not np.isnan(se).all():
+            se = np.hypot(se, self._by_label(estimability.bounds.unseen_errors(), np.minimum)[:, None])
+        estimates = np.where(self._by_label(estimability.missing(self.scale))[:, None], np.nan, estimates)
+        se = np.where(self._by_label(estimability.without_interval(self.scale))[:, None], np.nan, se)
+        widened = se * np.where(is_left, uncertainty.widening, 1)
+        numbers = interval(estimates, widened, df) | {"se": se, "p_value": p_value(estimates, widened, df)}
+        return estimate_table(self.labels, self._responses, numbers, groups), ~is_left.any((1, 2))
 
-        The effects of the variables `untested` get no p-value.
-        """
-        explainer, labels, responses, scale = self.explainer, self.labels, self._responses, self.scale
-        if corrections is not None:  # pairs have none
-            corrections = np.pad(corrections, [(0, 0), (0, len(labels) - corrections.shape[1]), (0, 0)])
-        slopes = PopulationMeans(self.rows, explainer.members, len(self._derivatives), len(responses))
+    def _of_members(self) -> np.ndarray:
+        """Shaped as the result of `PopulationMeans`."""
+        slopes = PopulationMeans(self.rows, self.explainer.members, len(self._derivatives), len(self._responses))
         for run, values in self._slopes():
             slopes.add(run, values)
-        centers, draws = self._arrange(slopes.result(), grid_means(explainer, self.rows, self._levels, scale))
-        missing = estimability.missing(scale)
-        estimates = np.where(self._by_label(missing)[:, None], np.nan, centers.mean(0))
-        draws = np.where(self._by_label(estimability.without_interval(scale))[:, None], np.nan, draws)
-        lacks_errors = explainer.uncertainty.df and scale == "response"
-        further_se = self._by_label(estimability.bounds.unseen_errors(), np.minimum) if lacks_errors else 0.0
-        pool = partial(explainer.uncertainty.table, test="two-sided", corrections=corrections)
-        tables = [
-            pool(labels, responses, draws[:, :, k], estimates[:, k], further_se=further_se)
-            for k in range(self.rows.n_groups)
-        ]
-        table = pd.concat(tables, ignore_index=True)
-        no_test = self._by_label({name: np.full(missing[name].shape, name in untested) for name in missing})
-        return table.assign(p_value=table["p_value"].mask(np.resize(no_test.T, len(table))))
+        return self._arrange(slopes.result(), grid_means(self.explainer, self.rows, self._levels, self.scale))
+
+    def _debias(self, debiased: Debiased, values: np.ndarray, se: np.ndarray, df: np.ndarray) -> None:
+        """Fill in what the working models give. `df` stays NaN for the rest."""
+        evaluation, covariates, start = debiased.evaluation(self.rows), self.explainer.covariates, 0
+        groups = self.rows.groups if self.rows.trained_on else None
+        for effect in [*((name,) for name in covariates), *self._pairs]:
+            covariate = covariates[effect[0]]
+            at = slice(start, start := start + len(covariate.effect_labels))
+            if not all(map(debiased.covers, effect)):
+                continue
+            for variants, responses in self._stencils(evaluation.rows.columns, effect):
+                found = debiased.means(evaluation, variants, self.scale, groups)
+                if variants.weights is None:
+                    found = found.mapped(partial(_against, covariate.reference))
+                is_known = responses & debiased.responses(self.scale)
+                for whole, part in ((values, found.values), (se, found.se), (df, found.df)):
+                    np.copyto(whole[at], part, where=is_known)
+
+    def _stencils(self, columns: Columns, effect: tuple[str, ...]) -> Iterator[tuple[Stencil, np.ndarray | bool]]:
+        """How an effect is taken, and for which responses. Of several for one response, the last counts."""
+        explainer, name = self.explainer, effect[0]
+        if name in self._levels:
+            yield Stencil({name: self._levels[name][:, None]}), True
+            return
+        contrasts = contrasts_of_two_values(explainer)
+        plain, *separated = self.secants or [{}]
+        if self.finite and effect == (name,) and name not in contrasts:
+            below, x, above = neighbours(explainer, columns, name, self.steps[name])
+            points = np.where(above > x, [x, above], [below, x])
+            with np.errstate(divide="ignore"):
+                yield Stencil({name: points}, np.array([[-1], [1]]) / np.diff(points, axis=0)), True
+        else:
+            yield Stencil(*stencil(explainer, columns, effect, {**contrasts, **plain}, self.steps)), True
+        for secants in separated:
+            if applying := [secants[n].responses for n in effect if n in secants]:
+                yield Stencil(*stencil(explainer, columns, effect, {**contrasts, **secants}, self.steps)), applying[0]
 
     @with_own_threads
     def by_row(self) -> pd.DataFrame:
@@ -166,3 +208,7 @@ class EffectQuery:
         names = pd.MultiIndex.from_product([responses, self.labels], names=["response", "variable"])
         flat = effects.transpose(1, 2, 0).reshape(len(columns), len(names))
         return pd.DataFrame(flat, columns.index, names if len(responses) > 1 else names.droplevel(0))
+
+
+def _against(reference: int, at_levels: np.ndarray) -> np.ndarray:
+    return np.delete(at_levels - at_levels[reference], reference, 0)

@@ -17,6 +17,7 @@ from pycito.explain.effects.slopes import exact_slopes, neighbours
 from pycito.explain.explainer import Explainer
 from pycito.explain.perturbed_rows import PerturbedRows
 from pycito.explain.rows import Means, Rows
+from pycito.formula import Columns
 
 _CHECKED_ROWS, _CHECKED_MEMBERS = 500, 10
 # By what part of the typical secant the mean derivative may miss. A formula fixes the slope between two
@@ -98,26 +99,39 @@ def needed_secants(explainer: Explainer, training: Rows, scale: str) -> list[dic
     return [across_ties, {name: Secant.across_range(explainer, training, name, separated) for name in flat}]
 
 
-def difference(
-    perturbed: PerturbedRows, effect: Sequence[str], scale: str, secants: Secants, steps: Mapping[str, float]
-) -> np.ndarray:
-    """Of one variable, or the mixed one of two; shaped (member, row, response).
+def stencil(
+    explainer: Explainer,
+    columns: Columns,
+    effect: Sequence[str],
+    secants: Secants,
+    steps: Mapping[str, float],
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The values at which to predict, and the weights that make those predictions a difference.
 
-    A variable without a secant moves by its step.
+    It is that of one variable, or the mixed one of two. A variable without a secant moves by its step.
     """
     stencils = []
     for name in effect:
         if name in secants:
-            stencils.append(secants[name].at(perturbed.columns[name]))
+            stencils.append(secants[name].at(columns[name]))
         else:
-            ends = neighbours(perturbed.explainer, perturbed.columns, name, steps[name])[::2]
+            ends = neighbours(explainer, columns, name, steps[name])[::2]
             stencils.append((ends, _DIFFERENCE / np.where(ends[1] > ends[0], ends[1] - ends[0], np.nan)))
     corners = np.indices([len(points) for points, _ in stencils]).reshape(len(effect), -1)
     setting = {name: points[at] for name, (points, _), at in zip(effect, stencils, corners, strict=True)}
-    weights = math.prod(weights[at] for (_, weights), at in zip(stencils, corners, strict=True))
+    return setting, np.asarray(
+        math.prod(weights[at] for (_, weights), at in zip(stencils, corners, strict=True))
+    )
+
+
+def difference(
+    perturbed: PerturbedRows, effect: Sequence[str], scale: str, secants: Secants, steps: Mapping[str, float]
+) -> np.ndarray:
+    """The networks' value of a `stencil`, shaped (member, row, response)."""
+    setting, weights = stencil(perturbed.explainer, perturbed.columns, effect, secants, steps)
     predictions = perturbed.predict(setting, scale)
     with np.errstate(invalid="ignore"):
-        return ((predictions - predictions[:, :1]) * np.expand_dims(weights, -1)).sum(1)
+        return ((predictions - predictions[:, :1]) * weights[..., None]).sum(1)
 
 
 def _misleading(explainer: Explainer, training: Rows, secants: Secants, scale: str) -> list[str]:

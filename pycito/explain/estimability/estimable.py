@@ -7,6 +7,7 @@ import numpy as np
 
 from pycito.explain.estimability.aliasing import MOST_COLUMNS, aliased_effects
 from pycito.explain.estimability.infinite import ResponsesAtBounds
+from pycito.explain.estimability.null_space import BalancedDesign, null_space
 from pycito.explain.explainer import Explainer
 from pycito.explain.population import fitted_rows
 from pycito.fitting.fit import Fit
@@ -37,6 +38,15 @@ class Estimability:
     def bounds(self) -> ResponsesAtBounds:
         return ResponsesAtBounds(self._explainer, self._rows, self._y)
 
+    @cached_property
+    def open_coefficients(self) -> np.ndarray:
+        """For a GLM, shaped (output, design column + intercept): which are aliased or infinite."""
+        design, net = BalancedDesign(self._explainer, self._rows.columns), self._explainer.predictor.net
+        is_open = np.tile(design.open_columns(null_space(design.z)), (net.n_outputs, 1))
+        for outputs, null in self.bounds.infinite_directions(design) if self._converges else ():
+            is_open[outputs] |= design.open_columns(null)
+        return is_open[:, : net.linear_term.shape[1]]
+
     def missing(self, scale: str) -> ByVariable:
         """Shaped (effect, output on `scale`): whether there is no estimate."""
         outputs = np.zeros(self._explainer.n_responses(scale), bool)
@@ -56,6 +66,14 @@ class Estimability:
         if covariate.levels is None:
             return flags.repeat(len(values), 0)
         return np.insert(flags, covariate.reference, flags.all(0), 0)[covariate.positions(values)]
+
+    def open_contrasts(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Whether the change from the first of a variable's values to each other one is aliased."""
+        covariate, flags = self._explainer.covariates[name], self.aliased[name]
+        if covariate.levels is None:
+            return flags.repeat(len(values) - 1)
+        by_value = np.insert(flags, covariate.reference, False)[covariate.positions(values)]
+        return by_value[1:] | by_value[0]
 
     def labels(self, flags: ByVariable) -> list[str]:
         """Of the flagged effects. A factor's name stands for all of its levels."""

@@ -37,6 +37,7 @@ class BalancedDesign:
         z /= np.abs(z).max(1, keepdims=True).clip(_FAR)
         largest = np.abs(z).max(0)
         self.z = z / np.where(largest > 0, largest, 1)
+        self._center, self._intercept = center, (largest[-1] or 1)
         self._unit = unit * np.where(largest > 0, largest, 1 / _FAR)[:-1]
 
     def left_open(self, null: np.ndarray) -> dict[str, np.ndarray]:
@@ -50,6 +51,12 @@ class BalancedDesign:
                 open_part = np.linalg.norm(changes @ null[used], axis=1)
                 found[name] = open_part > _NEGLIGIBLE * np.linalg.norm(changes, axis=1)
         return found
+
+    def open_columns(self, null: np.ndarray) -> np.ndarray:
+        """The same for each coefficient of the design, and then for the intercept."""
+        at_zero = np.r_[-self._center / self._unit, 1 / self._intercept]
+        intercept = np.linalg.norm(at_zero @ null) / np.linalg.norm(at_zero)
+        return np.r_[np.linalg.norm(null[:-1], axis=1), intercept] > _NEGLIGIBLE
 
     def _changes(self, covariate: Covariate) -> np.ndarray:
         """How each of its effects moves its design columns, on average; shaped (effect, column)."""

@@ -1,0 +1,161 @@
+"""The debiased estimates of one fit: which working model serves which variable, on which rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pycito.explain.debiased.averages import GROUP, Evaluation, Stencil
+from pycito.explain.debiased.sample import Sample
+from pycito.explain.debiased.terms import MOST_CROSSED_LEVELS, Term, Values, plain_term, product_term
+from pycito.explain.debiased.working_model import WorkingModel, fit_working_models
+from pycito.explain.dependence import MOST_DUMMIES, ROUNDING
+from pycito.explain.rows import Rows
+from pycito.families import heads_of
+from pycito.families.categorical import Softmax
+from pycito.families.mvp import MultivariateProbit
+from pycito.inference.estimates import Estimates
+
+Models = list[WorkingModel | None]
+
+_MOST_AVERAGED_ROWS, _MOST_GROUP_COLUMNS = 20_000, 600
+
+
+class Debiased:
+    """A fit's working models, each fitted when it is first needed."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample, self.explainer = sample, sample.explainer
+        self._by_factor: dict[str | None, Models] = {}
+        self._by_variable: dict[str, Models] = {}
+
+    def covers(self, name: str) -> bool:
+        """All variables but the embedded factors with too many levels for their rows."""
+        return self.explainer.covariates[name].variable.embedding is None or name in self.sample.by_indicators
+
+    def models(self, factor: str | None = None) -> Models:
+        """Those for predictions, or for the variables that are constant within an embedded `factor`."""
+        if factor not in self._by_factor:
+            self._by_factor[factor] = fit_working_models(
+                self.sample.between(factor) if factor else self.sample
+            )
+        return self._by_factor[factor]
+
+    def models_for(self, name: str) -> Models:
+        """Those for one variable's effects, which also hold what the other variables predict of it."""
+        if name not in self._by_variable:
+            models = self.models(self.sample.fixing_factor(name))
+            x = _curved_predictions(next(model.sample for model in models if model), name)
+            self._by_variable[name] = (
+                [model and model.with_confounders(x) for model in models] if len(x) else models
+            )
+        return self._by_variable[name]
+
+    def without_gaps(self, rows: Rows) -> Rows:
+        """The rows that have a weight, and none of the gaps that the sample leaves out if there are such."""
+        kept = rows.weights > 0
+        for name in self.sample.complete:
+            observed = kept & self.explainer.covariates[name].observed(rows.columns[name])
+            kept = observed if observed.any() else kept
+        return rows if kept.all() else rows.take(np.flatnonzero(kept))
+
+    def evaluation(self, rows: Rows, most: int = _MOST_AVERAGED_ROWS, with_networks: bool = False) -> Evaluation:
+        """Of at most so many rows. A difference from the networks hardly depends on which those are."""
+        rows = self.without_gaps(rows)
+        some = rows.thinned(most, self.explainer.seed)
+        return Evaluation(self.explainer, some, (len(some) / len(rows)) ** 0.5 if with_networks else 1, with_networks)
+
+    def responses(self, scale: str) -> np.ndarray:
+        """Which of the outputs on `scale` a working model stands for."""
+        has_model = np.array([score is not None for score in self.sample.scores])
+        return has_model if scale == "response" else has_model @ self._link_factors() > 0
+
+    def _link_factors(self) -> np.ndarray:
+        """Shaped (response, output): from effects on the working models' links to those on the model's.
+
+        An output that none of them stands for has NaN.
+        """
+        family = self.explainer.predictor.family
+        factors = np.zeros((len(family.response_names), len(family.link_names)))
+        for head in heads_of(family):
+            block = factors[head.responses, head.outputs]
+            if isinstance(head.family, Softmax):  # the outputs of two classes share the log odds
+                np.fill_diagonal(block, 0.5 if len(block) == 2 else 0)
+            else:
+                np.fill_diagonal(block, not isinstance(head.family, MultivariateProbit))
+        return np.where(factors.any(0), factors, np.nan)
+
+    def means(
+        self, evaluation: Evaluation, stencil: Stencil, scale: str, groups: np.ndarray | None = None
+    ) -> Estimates:
+        """Shaped (item, group, response). `groups` are those of the fit's rows, if the evaluation has any."""
+        names = list(stencil.setting)
+        models = self.models_for(names[0])
+        sample = next(model.sample for model in models if model)
+        plain = [plain_term(self.explainer.covariates[name], sample.columns) for name in names]
+        effect = plain[0] if len(names) == 1 else product_term(*plain)
+        terms, values, has_errors = [effect] if len(names) > 1 else [], dict(sample.values), True
+        if groups is not None and (count := evaluation.rows.n_groups) > 1:
+            values[GROUP] = groups[None, sample.positions]
+            by_group = _terms_by_group(sample, effect, values, count)
+            has_errors = sum(term.shapes.shape[1] for term in by_group) <= _MOST_GROUP_COLUMNS
+            terms += by_group if has_errors else []
+        if terms:
+            models = [model and model.with_terms(terms, values) for model in models]
+        means = evaluation.means(models, stencil, scale)
+        if scale == "link":
+            factors = self._link_factors()
+            source, factor = np.nan_to_num(factors).argmax(0), factors.max(0)
+            df = np.asarray(means.df)[source]
+            means = Estimates(means.values[..., source] * factor, means.errors[:, :, source] * factor[:, None], df)
+        return means if has_errors else replace(means, errors=np.full_like(means.errors[..., :1], np.nan))
+
+
+def _curved_predictions(sample: Sample, name: str) -> np.ndarray:
+    """What the other variables predict of one beyond a linear function, standardised; (column, row)."""
+    covariate = sample.explainer.covariates[name]
+    if len(covariate.labels) > MOST_DUMMIES:
+        return np.zeros((0, len(sample)))
+    features = sample.dependence.features(name)
+    targets = features[:1] if covariate.levels is None else features[int(len(features) == 2) :]
+    fitted, is_curved = sample.dependence.fitted(name, targets)
+    if covariate.levels is not None:  # a chance levels off, also where its log odds are linear
+        fitted = (fitted + targets.mean(1, keepdims=True)).clip(0, 1)
+    elif not is_curved:
+        return np.zeros((0, len(sample)))
+    others = np.delete(sample.x, covariate.variable.columns, 1)
+    left = fitted - _least_squares(others, fitted.T).T @ others.T
+    left = left[left.std(1) > 10 * ROUNDING * targets.std(1)]
+    return left / left.std(1, keepdims=True)
+
+
+def _terms_by_group(sample: Sample, effect: Term, values: Values, count: int) -> list[Term]:
+    """Within each group: a level, the effect, and what the other variables predict of it."""
+    groups, x = values[GROUP][0], effect.columns(values)[0]
+    first = np.unique(groups, return_index=True, return_inverse=True)
+    if np.array_equal(x[first[1]][first[2]], x):  # the groups are the variable's own levels
+        return []
+    indicators = Term(
+        (GROUP,), lambda at: (at[GROUP][..., None] == np.arange(count)) * 1.0, np.ones((1, count))
+    )
+    covariates = sample.explainer.covariates
+    names = [
+        n for n, c in covariates.items() if n not in effect.variables and len(c.labels) <= MOST_CROSSED_LEVELS
+    ]
+    others = [plain_term(covariates[name], sample.columns) for name in names]
+    terms = [indicators, product_term(indicators, effect)]
+    if not others:
+        return terms
+    coefficients = _least_squares(_side_by_side(others, values)[0], x - x.mean(0))
+    predicted = Term(tuple(names), lambda at: _side_by_side(others, at) @ coefficients, effect.shapes)
+    return [*terms, product_term(indicators, predicted)]
+
+
+def _side_by_side(terms: Sequence[Term], values: Values) -> np.ndarray:
+    return np.concatenate([term.columns(values) for term in terms], -1)
+
+
+def _least_squares(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(x.T @ x + 1e-8 * len(x) * np.eye(x.shape[1]), x.T @ y)

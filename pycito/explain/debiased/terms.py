@@ -1,0 +1,103 @@
+"""The terms that a working model may have beside the design: curves, products and indicators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+from numpy.polynomial import chebyshev
+
+from pycito.explain.variables import Covariate
+from pycito.formula import Columns
+
+Values = Mapping[str, np.ndarray]  # by variable, each shaped (variant or 1, row or 1)
+
+MOST_CROSSED_LEVELS = 12
+_COSINES, _FEW_COSINES, _KNOTS = 24, 6, 9
+_ROUGHNESS = np.array([[1.5], [5.0], [12.0]])  # frequencies up to which a curve's prior is about flat
+_FAR = 4  # standard deviations
+CURVE_EVIDENCE = 4.0
+
+
+class Term(NamedTuple):
+    """Columns that are a function of some variables. `shapes` and `threshold` are those of a `Candidate`."""
+
+    variables: tuple[str, ...]
+    columns: Callable[[Values], np.ndarray]  # shaped (variant or 1, row or 1, column)
+    shapes: np.ndarray = np.ones((1, 1))
+    threshold: float = CURVE_EVIDENCE
+
+
+def plain_term(covariate: Covariate, columns: Columns) -> Term:
+    """A standardised number, held within a few standard deviations, or centred indicators of levels."""
+    name, x = covariate.name, columns[covariate.name]
+    if covariate.levels is not None and len(covariate.levels) > 2:
+        codes = np.arange(len(covariate.levels))
+        shares = (covariate.positions(x)[:, None] == codes).mean(0)
+        shape = np.ones((1, len(codes)))
+        return Term((name,), lambda at: (covariate.positions(at[name])[..., None] == codes) - shares, shape)
+    read = _numbers(covariate)
+    center, unit = read(x).mean(), read(x).std() or 1.0
+    return Term((name,), lambda at: ((read(at[name]) - center) / unit).clip(-_FAR, _FAR)[..., None])
+
+
+def curve_term(covariate: Covariate, columns: Columns) -> Term | None:
+    """Cosines of a position from 0 to 1, which is half the variable's rank and half its value."""
+    read, name = _numbers(covariate), covariate.name
+    values = np.unique(x := read(columns[name]))
+    if len(values) < 3:
+        return None
+    knots = np.unique(np.quantile(x, np.linspace(0, 1, _KNOTS)))
+    ranks = np.searchsorted(np.sort(x), knots) + np.searchsorted(np.sort(x), knots, "right")
+    position = scipy.interpolate.PchipInterpolator(
+        _unit_range(knots), (_unit_range(ranks) + _unit_range(knots)) / 2
+    )
+    count, low, span = _COSINES if len(values) > _FEW_COSINES + 1 else _FEW_COSINES, knots[0], np.ptp(knots)
+
+    def cosines(at: Values) -> np.ndarray:
+        angle = np.pi * position(((read(at[name]) - low) / span).clip(0, 1))
+        return chebyshev.chebvander(np.cos(angle), count)[..., 1:]
+
+    return Term((name,), cosines, 1 / (1 + (np.arange(1, count + 1) / _ROUGHNESS) ** 2))
+
+
+def product_term(first: Term, second: Term, threshold: float = CURVE_EVIDENCE) -> Term:
+    def products(at: Values) -> np.ndarray:
+        crossed = first.columns(at)[..., None] * second.columns(at)[..., None, :]
+        return crossed.reshape(*crossed.shape[:-2], -1)
+
+    shape = np.ones((1, first.shapes.shape[1] * second.shapes.shape[1]))
+    return Term(first.variables + second.variables, products, shape, threshold)
+
+
+def candidate_terms(
+    curved: Sequence[Covariate], crossed: Sequence[Covariate], columns: Columns
+) -> list[Term]:
+    """A curve and a square for each number of `curved`, and a product for each pair of `crossed`."""
+    numbers = [covariate for covariate in curved if covariate.levels is None or covariate.is_ordered]
+    terms = [term for covariate in numbers if (term := curve_term(covariate, columns))]
+    plain = {
+        c.name: plain_term(c, columns) for c in (*numbers, *crossed) if len(c.labels) <= MOST_CROSSED_LEVELS
+    }
+    terms += [product_term(plain[c.name], plain[c.name]) for c in numbers if c.levels is None]
+    pairs = [
+        (a, b)
+        for a, b in combinations_with_replacement([c.name for c in crossed if c.name in plain], 2)
+        if a != b
+    ]
+    threshold = max(CURVE_EVIDENCE, 2 * math.log(len(pairs) or 1))  # so that few of many enter by chance
+    return terms + [product_term(plain[a], plain[b], threshold) for a, b in pairs]
+
+
+def _numbers(covariate: Covariate) -> Callable[[np.ndarray], np.ndarray]:
+    if covariate.levels is not None:
+        return lambda x: covariate.positions(x).clip(0).astype(float)
+    return lambda x: np.nan_to_num(x, nan=covariate.variable.fill or 0.0)
+
+
+def _unit_range(x: np.ndarray) -> np.ndarray:
+    return (x - x[0]) / (x[-1] - x[0])
