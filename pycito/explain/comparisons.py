@@ -29,7 +29,9 @@ def read_values(covariate: Covariate, values: Any) -> tuple[np.ndarray, list[str
         raise ArgumentError(f"values must be two values of {name!r}, from and to, not {values!r}.")
     column = pd.Series(pair, name=name)
     is_text_date = variable.kind == "date" and all(isinstance(value, str) for value in pair)
-    points = variable.read(pd.to_datetime(column).dt.tz_localize(variable.timezone) if is_text_date else column).data
+    points = variable.read(
+        pd.to_datetime(column).dt.tz_localize(variable.timezone) if is_text_date else column
+    ).data
     if not covariate.observed(points).all():
         known = f" Its levels include {list(covariate.labels[:8])}." if variable.levels is not None else ""
         raise DataError(f"values={tuple(pair)!r} has a value that no row of {name!r} has.{known}")
@@ -56,7 +58,9 @@ def compared(means: Estimates, scale: str, pairwise: bool, further_se: np.ndarra
         contrasts = contrasts.mapped(lambda x: x[:, later] - x[:, earlier])
         further = further[:, later] + further[:, earlier]
     se = np.hypot(contrasts.se, np.sqrt(further))
-    numbers = interval(contrasts.values, se, contrasts.df) | {"p_value": p_value(contrasts.values, se, contrasts.df)}
+    numbers = interval(contrasts.values, se, contrasts.df) | {
+        "p_value": p_value(contrasts.values, se, contrasts.df)
+    }
     if scale == "difference":
         return numbers
     with np.errstate(over="ignore", invalid="ignore"):

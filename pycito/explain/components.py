@@ -1,10 +1,8 @@
 """A few numbers per row that stand for its array inputs: principal components of the learnt features."""
 
 import numpy as np
-import scipy
 
 from pycito.explain.explainer import Explainer
-from pycito.explain.moments import group_means, standardised
 from pycito.formula import Columns
 from pycito.memory import RUN_CELLS, runs
 

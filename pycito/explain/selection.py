@@ -84,8 +84,12 @@ def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "error") 
 
 def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> tuple[Rows, pd.DataFrame]:
     """The rows with their groups, and each group's labels: a column for each of those that `by` gives."""
-    are_names = isinstance(by, list | tuple) and 0 < len(by) < len(rows) and all(isinstance(n, str) for n in by)
-    columns = [column for one in (by if are_names else [by]) for column in _labels(one, fit, data, rows, kept)]
+    are_names = (
+        isinstance(by, list | tuple) and 0 < len(by) < len(rows) and all(isinstance(n, str) for n in by)
+    )
+    columns = [
+        column for one in (by if are_names else [by]) for column in _labels(one, fit, data, rows, kept)
+    ]
     table = pd.DataFrame(dict(columns))
     grouped = table.groupby(list(table), observed=True)
     if not 0 < grouped.ngroups <= MOST_GROUPS:
@@ -111,7 +115,9 @@ def _labels(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> list[
     table = per_row("by", by, frame)
     if table.shape[1] > 1:
         return [(str(name), column.array[kept]) for name, column in table.items()]
-    return [(str((by if np.isscalar(by) else getattr(by, "name", None)) or "group"), table.iloc[:, 0].array[kept])]
+    return [
+        (str((by if np.isscalar(by) else getattr(by, "name", None)) or "group"), table.iloc[:, 0].array[kept])
+    ]
 
 
 def _stored_column(fit: Fit, columns: Columns, name: str) -> pd.Index:

@@ -69,10 +69,15 @@ def covariance_of(fit: Fit, best: bool) -> Covariance:
     tensors = fit.tensors(torch.device("cpu"))
     x = tensors.x[rows, : net.linear_term.shape[1]].double()
     y, offset, weights = (tensor.double() for tensor in tensors.responses(torch.from_numpy(rows)))
-    flat, raw = np.mean([member.network_weights(best) for member in members], 0, float), np.arange(net.size)[net.loss_parameters]
+    flat, raw = (
+        np.mean([member.network_weights(best) for member in members], 0, float),
+        np.arange(net.size)[net.loss_parameters],
+    )
     if fit.options.rows.bootstrap:
         terms = [LinearTerm(x, net.linear_term)]
-        LinearSolver(MeanLoss(fit.family, y, weights), offset, terms, flat, raw, fit.family.tolerance).solve(_ITERATIONS)
+        LinearSolver(MeanLoss(fit.family, y, weights), offset, terms, flat, raw, fit.family.tolerance).solve(
+            _ITERATIONS
+        )
     predictor = Predictor.of(fit.encoder, fit.scaling, net, fit.family, flat[None])
     eta = offset + x @ torch.from_numpy(flat[net.linear_term].T)
 
@@ -82,23 +87,33 @@ def covariance_of(fit: Fit, best: bool) -> Covariance:
     blocks, is_robust = list[_Block](), fit.options.rows.class_weights is not None
     for head in heads_of(fit.family):
         if _has_own_scores(head.family):
-            of_head = _by_scores(predictor, head, x.numpy(), eta, dataset.y[rows], head.weights(weights.numpy().T))
+            of_head = _by_scores(
+                predictor, head, x.numpy(), eta, dataset.y[rows], head.weights(weights.numpy().T)
+            )
         else:
             of_head = [_by_likelihood(predictor, head, x.numpy(), eta, y, head.weights(weights.T).T)]
         blocks += of_head
         is_robust |= not head.family.smooth or not (are_counts or of_head[0].is_estimated)
-    clusters = None if dataset.sample.blocks is None else np.unique(dataset.sample.blocks[rows], return_inverse=True)[1]
+    clusters = (
+        None
+        if dataset.sample.blocks is None
+        else np.unique(dataset.sample.blocks[rows], return_inverse=True)[1]
+    )
     root, column = np.zeros((net.size, sum(len(block.cells) for block in blocks))), 0
     for block in blocks:
         covariance = _inverse(block.information) * (block.dispersion if block.is_estimated else 1)
         if is_robust or clusters is not None:
             covariance = _sandwich(block, x.numpy(), clusters)
         values, vectors = np.linalg.eigh(np.nan_to_num(covariance))
-        root[block.cells, column : (column := column + len(block.cells))] = vectors * np.sqrt(values.clip(0, _WIDEST))
+        root[block.cells, column : (column := column + len(block.cells))] = vectors * np.sqrt(
+            values.clip(0, _WIDEST)
+        )
     if clusters is not None:
         return Covariance(flat, root, max(clusters.max(), 1), "Cluster-robust", 1.0)
     df = max(len(rows) - _rank(x.numpy()), 1) if all(block.is_estimated for block in blocks) else np.inf
-    dispersion = 1.0 if is_robust else max(1.0 if block.is_estimated else block.dispersion for block in blocks)
+    dispersion = (
+        1.0 if is_robust else max(1.0 if block.is_estimated else block.dispersion for block in blocks)
+    )
     return Covariance(flat, root, df, "Robust" if is_robust else "Model-based", dispersion)
 
 
@@ -122,7 +137,9 @@ def _by_scores(
         gradients, curvatures = gradients * units.scale[output], curvatures * units.scale[output] ** 2
         is_estimated = not head.family.discrete and not isinstance(score, QuantileScore)
         cells, no_raw = predictor.net.linear_term[output], np.zeros((len(x), 0))
-        blocks.append(_Block(cells, (x.T * curvatures) @ x, gradients[:, None], no_raw, pearson, is_estimated))
+        blocks.append(
+            _Block(cells, (x.T * curvatures) @ x, gradients[:, None], no_raw, pearson, is_estimated)
+        )
     return blocks
 
 
@@ -148,12 +165,16 @@ def _by_likelihood(
         above, below = slopes(shift, of_raw), slopes(-shift, -of_raw)
         by_eta, by_raw = ((a - b) / (2 * _STEP) for a, b in zip(above, below, strict=True))
         if k < eta.shape[2]:  # rows are independent, so one pass gives every row's curvature
-            rows.append(np.hstack([*((x.T * column) @ x for column in by_eta.T), np.zeros((x.shape[1], len(raw)))]))
+            rows.append(
+                np.hstack([*((x.T * column) @ x for column in by_eta.T), np.zeros((x.shape[1], len(raw)))])
+            )
         else:
             rows.append(np.r_[(by_eta.T @ x).ravel(), by_raw][None])
     information, n_coefficients = np.vstack(rows), eta.shape[2] * x.shape[1]
     information[:n_coefficients, n_coefficients:] = information[n_coefficients:, :n_coefficients].T
-    by_raw = np.reshape([row_losses(step) - row_losses(-step) for step in _STEP * np.eye(len(raw))], (-1, len(x)))
+    by_raw = np.reshape(
+        [row_losses(step) - row_losses(-step) for step in _STEP * np.eye(len(raw))], (-1, len(x))
+    )
     cells = np.r_[net.linear_term[head.outputs].ravel(), raw_cells]
     by_eta = slopes(np.zeros(1), np.zeros(len(raw)))[0]
     return _Block(cells, (information + information.T) / 2, by_eta, by_raw.T / (2 * _STEP))

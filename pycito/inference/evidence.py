@@ -12,6 +12,7 @@ import numpy as np
 from pycito.inference.regression import Regression
 
 _PRIOR_SIZES = np.geomspace(0.03, 1e9, 70)  # in squared standard errors of a term's best-known direction
+_CHECKED_COLUMNS = 4
 _MOST_ROUNDS, _MOST_ADDED, _MOST_COLUMNS = 12, 12, 600
 
 
@@ -47,6 +48,7 @@ class Selection:
     base: Regression
     candidates: Sequence[Candidate]
     chosen: dict[int, np.ndarray] = field(default_factory=dict)
+    evidence: float = 0.0
 
     def __post_init__(self) -> None:
         self.regression, self._places = self.base, dict[int, slice]()
@@ -57,11 +59,17 @@ class Selection:
             (ks, np.stack([self.candidates[k].x for k in ks], dtype=np.float32)) for ks in alike.values()
         ]
 
-    def search(self) -> None:
-        """Add the strongest candidates and drop the weakest term, round by round, until nothing changes."""
+    def search(self, first_bar: float) -> None:
+        """Add the strongest candidates and drop the weakest term, round by round, until nothing changes.
+
+        Nothing enters unless some candidate exceeds its threshold by `first_bar`.
+        """
         dropped: set[int] = set()
         for _ in range(_MOST_ROUNDS):
             found = self._weigh()
+            self.evidence = max(self.evidence, *(e.surplus - first_bar for e in found.values()), 0)
+            if not self.evidence:
+                return
             inside = {k: found[k] for k in self.chosen}
             outside = sorted(found.keys() - self.chosen.keys() - dropped, key=lambda k: -found[k].surplus)
             bar = max(found[outside[0]].surplus / 5, 0) if outside else 0
@@ -89,9 +97,9 @@ class Selection:
 
     def _weigh(self) -> dict[int, Evidence]:
         """Each candidate beside all other terms."""
-        fit, found = self.regression, {}
+        fit, found = self.regression, dict[int, Evidence]()
         for positions, x in self._batches:
-            information, scores, dispersions = _beside(fit, x)
+            information, scores, dispersions, _ = beside(fit, x)
             for j, k in enumerate(positions):
                 if (own := self._places.get(k)) is not None:  # its prior is taken out of its posterior
                     precision = np.linalg.inv(fit.inverse[own, own])
@@ -108,14 +116,22 @@ class Selection:
         return found
 
 
-def weigh(fit: Regression, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The evidence for each further column of `x` (column, row) on its own, and its penalty."""
-    evidence, penalties = best_priors(*_beside(fit, x[:, None]), np.ones((len(x), 1, 1)))
-    return evidence, penalties[:, 0]
+def weigh(fit: Regression, x: np.ndarray) -> np.ndarray:
+    """The evidence for each further column of `x` (column, row) on its own."""
+    return best_priors(*beside(fit, x[:, None])[:3], np.ones((len(x), 1, 1)))[0]
 
 
-def _beside(fit: Regression, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The information, score and dispersion of each term (term, column, row), given the terms of `fit`."""
+class Further(NamedTuple):
+    """What a regression leaves of further terms. `coefficients` are those that it gives to their columns."""
+
+    information: np.ndarray
+    scores: np.ndarray
+    dispersions: np.ndarray
+    coefficients: np.ndarray
+
+
+def beside(fit: Regression, x: np.ndarray) -> Further:
+    """For terms shaped (term, column, row)."""
     flat, known = x.reshape(-1, x.shape[2]), fit.x.astype(x.dtype)
     curvatures, gradients = (a / fit.curvatures.max() for a in (fit.curvatures, fit.gradients))
     size = float(np.abs(gradients).max()) or 1.0
@@ -127,14 +143,13 @@ def _beside(fit: Regression, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
     by_term = coefficients.reshape(*x.shape[:2], -1)
     information = plain + (by_term * fit.penalties) @ by_term.mT
     # Unequal variances and clusters make a term's score vary more than the dispersion says.
-    robust = np.square(fit.sums((left * gradients).T)).sum(0, dtype=float).reshape(x.shape[:2])[:, 0]
-    robust *= (size * fit.curvatures.max()) ** 2 / plain[:, 0, 0].clip(np.finfo(float).tiny ** 0.5)
+    first = left.reshape(x.shape)[:, :_CHECKED_COLUMNS]
+    robust = np.square(fit.sums((first * gradients).reshape(-1, x.shape[2]).T)).sum(0, dtype=float)
+    expected = plain.diagonal(0, 1, 2)[:, :_CHECKED_COLUMNS].clip(np.finfo(float).tiny ** 0.5)
+    robust = (robust.reshape(expected.shape) * (size * fit.curvatures.max()) ** 2 / expected).max(1)
     scores = -(left @ gradients).reshape(x.shape[:2]).astype(float) * size * fit.curvatures.max()
-    return (
-        information,
-        scores + by_term @ (fit.penalties * fit.coefficients),
-        np.maximum(robust, fit.dispersion),
-    )
+    scores += by_term @ (fit.penalties * fit.coefficients)
+    return Further(information, scores, np.maximum(robust, fit.dispersion), by_term)
 
 
 def best_priors(

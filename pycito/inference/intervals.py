@@ -32,7 +32,11 @@ _BISECTIONS = 30
 
 
 def confidence_intervals(
-    predictor: Predictor, uncertainty: Uncertainty, columns: Columns, level: float, widened: Widening | None,
+    predictor: Predictor,
+    uncertainty: Uncertainty,
+    columns: Columns,
+    level: float,
+    widened: Widening | None,
     debiased: Callable[[Columns, np.ndarray], dict[str, np.ndarray]] | None = None,
 ) -> pd.DataFrame:
     """What `debiased` gives for rows and their predictions takes the place of the members' spread."""

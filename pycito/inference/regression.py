@@ -44,7 +44,7 @@ class Regression:
         return weighted.T @ weighted
 
     def _step(self) -> bool:
-        """One step of Fisher scoring, halved until the slope along it has fallen. Returns whether it moved."""
+        """A step of Fisher scoring, halved until the slope along it has fallen. Says whether it moved."""
         slope = self.gradients @ self.x + self.penalties * self.coefficients
         step = -self.inverse @ slope
         descent, change = -step @ slope, self.x @ step

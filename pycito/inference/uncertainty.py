@@ -119,8 +119,13 @@ def estimate_table(
     groups: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """From columns shaped (variable, group, response): a row for each, by group and then by response."""
-    group, response, variable = np.indices((1 if groups is None else len(groups), len(responses), len(variables))).reshape(3, -1)
-    labels = {"variable": np.array(variables, object)[variable], "response": np.array(responses, object)[response]}
+    group, response, variable = np.indices(
+        (1 if groups is None else len(groups), len(responses), len(variables))
+    ).reshape(3, -1)
+    labels = {
+        "variable": np.array(variables, object)[variable],
+        "response": np.array(responses, object)[response],
+    }
     table = pd.DataFrame(labels | {name: x.transpose(1, 2, 0).ravel() for name, x in numbers.items()})
     for at, (name, column) in enumerate(() if groups is None else groups.items()):
         table.insert(at, "group" if name in table else name, column.array.take(group), allow_duplicates=True)

@@ -1,23 +1,23 @@
 """How well a model fits: scores, residuals, simulated responses and intervals."""
 
+from functools import partial
 from typing import Any
 
-from functools import partial
 import numpy as np
-from pycito.explain.debiased.bands import mean_intervals
-from pycito.inference.ranges import mean_range
 import pandas as pd
 import torch
 from torch import Tensor
 
 from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed
 from pycito.errors import ArgumentError
+from pycito.explain.debiased.bands import mean_intervals
 from pycito.explain.population import uncertainty_of
 from pycito.families import Family, Joint, Parameters
 from pycito.families.numerics import to_tensor
 from pycito.formula import Columns
 from pycito.inference.intervals import confidence_intervals, prediction_intervals
 from pycito.inference.parameters import parameter_table
+from pycito.inference.ranges import mean_range
 from pycito.memory import CACHE_CELLS, runs
 from pycito.models.base import Model
 from pycito.models.predictions import require_held_out
@@ -238,7 +238,9 @@ class Diagnostics(Model):
             )
         better = debiased and partial(mean_intervals, debiased, level=level, bounds=mean_range(fit.family))
         widened = self._estimability.bounds.widened
-        return confidence_intervals(explainer.predictor, explainer.uncertainty, columns, level, widened, better)
+        return confidence_intervals(
+            explainer.predictor, explainer.uncertainty, columns, level, widened, better
+        )
 
     @property
     def loss_parameters(self) -> Result:

@@ -11,13 +11,12 @@ from pycito.checks import check_choice, check_count, check_flag, check_number
 from pycito.errors import ArgumentError
 from pycito.explain import comparisons
 from pycito.explain.coefficients import coefficient_table
-from pycito.explain.debiased.bands import Bands, Numbers
-from pycito.inference.uncertainty import estimate_table
 from pycito.explain.curves.ale import Binning, accumulate, mean_prediction
 from pycito.explain.curves.cito_ale import integrated
 from pycito.explain.curves.curve import Curve, curve_table, rug
 from pycito.explain.curves.pair_ale import accumulate_pair
 from pycito.explain.curves.pdp import individual_curves, partial_dependence
+from pycito.explain.debiased.bands import Bands, Numbers
 from pycito.explain.effects.query import EffectQuery
 from pycito.explain.effects.secants import Secant, needed_secants
 from pycito.explain.effects.slopes import finite_steps
@@ -28,6 +27,7 @@ from pycito.explain.population import held_out, new_rows, training_rows, uncerta
 from pycito.explain.rows import Rows
 from pycito.explain.selection import blocks_in, read_groups, read_rows, read_variables
 from pycito.inference.ranges import UNBOUNDED, Range, mean_range
+from pycito.inference.uncertainty import estimate_table
 from pycito.models.base import Model
 from pycito.models.predictions import require_held_out
 from pycito.report import notes
@@ -145,7 +145,10 @@ class Explanations(Model):
         rows, groups = self._grouped_rows(data, by, unseen)
         step = epsilon if finite else _TINY_STEP
         steps = finite_steps(rows.columns, fit.dataset.sample.columns, explainer.numbers, step)
-        secants, debiased = [] if finite else self._secants(scale), self._inference.debiased if debias else None
+        secants, debiased = (
+            [] if finite else self._secants(scale),
+            self._inference.debiased if debias else None,
+        )
         query = EffectQuery(explainer, rows, scale, interactions, steps, finite, secants)
         table, is_debiased = query.averages(estimability, debiased, groups)
         owners = [name for name, covariate in explainer.covariates.items() for _ in covariate.effect_labels]
@@ -226,7 +229,9 @@ class Explanations(Model):
         table = estimate_table(labels, self._fit.family.response_names, numbers, groups)
         footnotes = notes.estimability_notes(explainer, estimability, "response") if is_open.any() else []
         footnotes += notes.method_notes(explainer, inference.debiased, [name], [] if is_debiased else [name])
-        start = shorten(explainer.covariates[name].show(points[:1])[0] if values is None else next(iter(values)))
+        start = shorten(
+            explainer.covariates[name].show(points[:1])[0] if values is None else next(iter(values))
+        )
         title = f"{scale.replace('_', ' ').capitalize()}s of average predictions against {shorten(name)} = {start}"
         return Comparisons(title, table, footnotes, scale)
 

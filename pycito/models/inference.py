@@ -31,7 +31,12 @@ class Inference:
     def debiased(self) -> Debiased | None:
         """For networks that the recipe has trained on a table."""
         fit = self._fit
-        if not fit.options.automatic or fit.net.is_linear or not fit.members[0].history or not fit.encoder.variables:
+        if (
+            not fit.options.automatic
+            or fit.net.is_linear
+            or not fit.members[0].history
+            or not fit.encoder.variables
+        ):
             return None
         sample = Sample.of(fit, self._explainer)
         return sample and Debiased(sample)
@@ -47,7 +52,11 @@ class Inference:
             return None
         predictor, factor = nearby_members(self._fit, self.covariance)
         uncertainty = Uncertainty(self.covariance.df, factor=factor, kind=self.covariance.kind)
-        return replace(self._explainer, predictor=predictor, uncertainty=replace(uncertainty, dispersion=self.covariance.dispersion))
+        return replace(
+            self._explainer,
+            predictor=predictor,
+            uncertainty=replace(uncertainty, dispersion=self.covariance.dispersion),
+        )
 
     @cached_property
     def members(self) -> Explainer:

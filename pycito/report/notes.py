@@ -98,7 +98,9 @@ def secant_notes(secants: Sequence[Secants]) -> list[str]:
     return [note for names, text in zip(secants, _SECANTS, strict=False) for note in _about(names, text)]
 
 
-def method_notes(explainer: Explainer, debiased: Debiased | None, names: Sequence[str], left: Sequence[str]) -> list[str]:
+def method_notes(
+    explainer: Explainer, debiased: Debiased | None, names: Sequence[str], left: Sequence[str]
+) -> list[str]:
     """Where the estimates for the variables `names` come from. Those `left` are not debiased."""
     if not debiased or len(left) == len(names):
         return [uncertainty_note(explainer.uncertainty)]

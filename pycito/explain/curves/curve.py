@@ -133,7 +133,9 @@ def curve_table(
             part[column] = np.tile(explainer.covariates[name].show(x), len(responses))
         numbers = explainer.uncertainty.interval(curve.draws, bounds=bounds)
         if band and (debiased := band(curve)):
-            numbers = {name: np.where(np.isnan(debiased["se"]), x, debiased[name]) for name, x in numbers.items()}
+            numbers = {
+                name: np.where(np.isnan(debiased["se"]), x, debiased[name]) for name, x in numbers.items()
+            }
         numbers = widened(numbers, curve.x) if widened else numbers
         if uncertain:
             numbers = without_interval(numbers, np.any([uncertain(n, x) for n, x in curve.x.items()], 0))

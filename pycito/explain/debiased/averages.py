@@ -46,9 +46,15 @@ class Evaluation:
     times. `with_networks` evaluates all members, as `network_means` needs.
     """
 
-    def __init__(self, explainer: Explainer, rows: Rows, sampling: float = 1, with_networks: bool = False) -> None:
+    def __init__(
+        self, explainer: Explainer, rows: Rows, sampling: float = 1, with_networks: bool = False
+    ) -> None:
         predictor = explainer.predictor if with_networks else explainer.predictor.select(slice(MOST_MEMBERS))
-        self._explainer, self.rows, self._sampling = replace(explainer, predictor=predictor).precise, rows, sampling
+        self._explainer, self.rows, self._sampling = (
+            replace(explainer, predictor=predictor).precise,
+            rows,
+            sampling,
+        )
         self._design = predictor.encoder.design(rows.columns)
         self._groups = np.zeros(len(rows), int) if rows.groups is None else rows.groups
         self._values = values_of(explainer, rows.columns) | {GROUP: self._groups[None]}
@@ -60,18 +66,25 @@ class Evaluation:
 
     def outputs(self, setting: Setting) -> Tensor:
         """The members' outputs, shaped (member, variant, row, output)."""
-        parts = (p.eta({n: x[:, p.run] if x.shape[1] > 1 else x for n, x in setting.items()}) for p in self._perturbed)
+        parts = (
+            p.eta({n: x[:, p.run] if x.shape[1] > 1 else x for n, x in setting.items()})
+            for p in self._perturbed
+        )
         return torch.cat(list(parts), 2)
 
     def network_means(self, stencil: Stencil, scale: str) -> np.ndarray:
         """What `means` gives for the networks themselves."""
         predictor, weights = self._explainer.predictor, stencil.weights
-        means = Means(1, stencil.variants if weights is None else 1, self.rows.n_groups, len(predictor.names(scale)))
+        means = Means(
+            1, stencil.variants if weights is None else 1, self.rows.n_groups, len(predictor.names(scale))
+        )
         for variants in self._runs(stencil, len(predictor) * predictor.net.n_outputs):
             eta = self.outputs(stencil.part(variants))
             values = predictor.on_scale(eta.flatten(1, 2), scale).mean(0).unflatten(0, eta.shape[1:3]).numpy()
             values = values if weights is None else (values * weights[..., None]).sum(0, keepdims=True)
-            means.add(values[None], self.rows.weights[None], self._groups, variants if weights is None else slice(1))
+            means.add(
+                values[None], self.rows.weights[None], self._groups, variants if weights is None else slice(1)
+            )
         return means.result()[0]
 
     def _runs(self, stencil: Stencil, cells: int) -> list[slice]:

@@ -36,7 +36,9 @@ class Bands:
     def of_pdp(self, curve: Curve, bounds: Range) -> Numbers:
         ((name, x),) = curve.x.items()
         points = self._points(name, x)
-        return self._band(curve, points, self._shift(self._few, Stencil({name: points[:, None]}), bounds), bounds)
+        return self._band(
+            curve, points, self._shift(self._few, Stencil({name: points[:, None]}), bounds), bounds
+        )
 
     def of_ale(self, curve: Curve, lifted: bool, bounds: Range) -> Numbers:
         ((name, x),) = curve.x.items()
@@ -51,7 +53,9 @@ class Bands:
         shift = shift.mapped(lambda values: values - np.tensordot(shares, values, 1))
         if lifted:
             height = self._shift(self._few, Stencil({name: self._few.rows.columns[name][None]}), unbounded)
-            errors = np.pad(shift.errors, [(0, 0), (0, 0), (0, height.errors.shape[-1] - shift.errors.shape[-1])])
+            errors = np.pad(
+                shift.errors, [(0, 0), (0, 0), (0, height.errors.shape[-1] - shift.errors.shape[-1])]
+            )
             shift = Estimates(shift.values + height.values, errors + height.errors, shift.df)
         return self._band(curve, points, shift, unbounded)
 
@@ -77,18 +81,24 @@ class Bands:
 
     def _band(self, curve: Curve, points: np.ndarray, shift: Estimates, bounds: Range) -> Numbers:
         (x,) = curve.x.values()
-        values, se = (np.stack([np.interp(x, points, column) for column in a.T], 1) for a in (shift.values, shift.se))
+        values, se = (
+            np.stack([np.interp(x, points, column) for column in a.T], 1) for a in (shift.values, shift.se)
+        )
         return _around(curve.draws.mean(0), values, se, shift.df, LEVEL, bounds)
 
 
-def mean_intervals(debiased: Debiased, columns: Columns, means: np.ndarray, level: float, bounds: Range) -> Numbers:
+def mean_intervals(
+    debiased: Debiased, columns: Columns, means: np.ndarray, level: float, bounds: Range
+) -> Numbers:
     """For the networks' predictions `means` (row, response) of complete rows. Rows with gaps get none."""
     values, se, explainer = np.empty_like(means), np.empty_like(means), debiased.explainer
     df: np.ndarray | float = 1.0
     for run in runs(len(columns), _ROWS_AT_ONCE // means.shape[1]):
         count = run.stop - run.start
         rows = Rows(columns.take(run), np.ones(count), groups=np.arange(count), n_groups=count)
-        found = Evaluation(explainer, rows, 0).means(debiased.models(), Stencil({}), "response").on_link(bounds)
+        found = (
+            Evaluation(explainer, rows, 0).means(debiased.models(), Stencil({}), "response").on_link(bounds)
+        )
         values[run], se[run], df = found.values[0], found.se[0], found.df
     for name in debiased.sample.complete:
         se[~explainer.covariates[name].observed(columns[name])] = np.nan
@@ -96,11 +106,21 @@ def mean_intervals(debiased: Debiased, columns: Columns, means: np.ndarray, leve
 
 
 def _around(
-    estimate: np.ndarray, shift: np.ndarray, se: np.ndarray, df: np.ndarray | float, level: float, bounds: Range
+    estimate: np.ndarray,
+    shift: np.ndarray,
+    se: np.ndarray,
+    df: np.ndarray | float,
+    level: float,
+    bounds: Range,
 ) -> Numbers:
     """`shift` and `se` are on the link of `bounds`."""
     linked = interval(bounds.link(estimate) + shift, se, df, level)
     with np.errstate(all="ignore"):
         se = se / bounds.slope(bounds.inverse(linked["estimate"]))
     lower, upper = bounds.inverse(linked["lower"]), bounds.inverse(linked["upper"])
-    return {"estimate": estimate, "se": se, "lower": np.minimum(lower, estimate), "upper": np.maximum(upper, estimate)}
+    return {
+        "estimate": estimate,
+        "se": se,
+        "lower": np.minimum(lower, estimate),
+        "upper": np.maximum(upper, estimate),
+    }

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from pycito.explain.debiased.averages import GROUP, Evaluation, Stencil
+from pycito.explain.debiased.corrections import Corrections, linear_prediction
 from pycito.explain.debiased.sample import Sample
 from pycito.explain.debiased.terms import MOST_CROSSED_LEVELS, Term, Values, plain_term, product_term
 from pycito.explain.debiased.working_model import WorkingModel, fit_working_models
@@ -47,10 +48,8 @@ class Debiased:
         """Those for one variable's effects, which also hold what the other variables predict of it."""
         if name not in self._by_variable:
             models = self.models(self.sample.fixing_factor(name))
-            x = _curved_predictions(next(model.sample for model in models if model), name)
-            self._by_variable[name] = (
-                [model and model.with_confounders(x) for model in models] if len(x) else models
-            )
+            corrections = Corrections(next(model.sample for model in models if model), name)
+            self._by_variable[name] = [model and corrections.added_to(model) for model in models]
         return self._by_variable[name]
 
     def without_gaps(self, rows: Rows) -> Rows:
@@ -61,11 +60,15 @@ class Debiased:
             kept = observed if observed.any() else kept
         return rows if kept.all() else rows.take(np.flatnonzero(kept))
 
-    def evaluation(self, rows: Rows, most: int = _MOST_AVERAGED_ROWS, with_networks: bool = False) -> Evaluation:
+    def evaluation(
+        self, rows: Rows, most: int = _MOST_AVERAGED_ROWS, with_networks: bool = False
+    ) -> Evaluation:
         """Of at most so many rows. A difference from the networks hardly depends on which those are."""
         rows = self.without_gaps(rows)
         some = rows.thinned(most, self.explainer.seed)
-        return Evaluation(self.explainer, some, (len(some) / len(rows)) ** 0.5 if with_networks else 1, with_networks)
+        return Evaluation(
+            self.explainer, some, (len(some) / len(rows)) ** 0.5 if with_networks else 1, with_networks
+        )
 
     def responses(self, scale: str) -> np.ndarray:
         """Which of the outputs on `scale` a working model stands for."""
@@ -95,7 +98,7 @@ class Debiased:
         models = self.models_for(names[0])
         sample = next(model.sample for model in models if model)
         plain = [plain_term(self.explainer.covariates[name], sample.columns) for name in names]
-        effect = plain[0] if len(names) == 1 else product_term(*plain)
+        effect = plain[0] if len(names) == 1 else product_term(plain[0], plain[1])
         terms, values, has_errors = [effect] if len(names) > 1 else [], dict(sample.values), True
         if groups is not None and (count := evaluation.rows.n_groups) > 1:
             values[GROUP] = groups[None, sample.positions]
@@ -109,26 +112,10 @@ class Debiased:
             factors = self._link_factors()
             source, factor = np.nan_to_num(factors).argmax(0), factors.max(0)
             df = np.asarray(means.df)[source]
-            means = Estimates(means.values[..., source] * factor, means.errors[:, :, source] * factor[:, None], df)
+            means = Estimates(
+                means.values[..., source] * factor, means.errors[:, :, source] * factor[:, None], df
+            )
         return means if has_errors else replace(means, errors=np.full_like(means.errors[..., :1], np.nan))
-
-
-def _curved_predictions(sample: Sample, name: str) -> np.ndarray:
-    """What the other variables predict of one beyond a linear function, standardised; (column, row)."""
-    covariate = sample.explainer.covariates[name]
-    if len(covariate.labels) > MOST_DUMMIES:
-        return np.zeros((0, len(sample)))
-    features = sample.dependence.features(name)
-    targets = features[:1] if covariate.levels is None else features[int(len(features) == 2) :]
-    fitted, is_curved = sample.dependence.fitted(name, targets)
-    if covariate.levels is not None:  # a chance levels off, also where its log odds are linear
-        fitted = (fitted + targets.mean(1, keepdims=True)).clip(0, 1)
-    elif not is_curved:
-        return np.zeros((0, len(sample)))
-    others = np.delete(sample.x, covariate.variable.columns, 1)
-    left = fitted - _least_squares(others, fitted.T).T @ others.T
-    left = left[left.std(1) > 10 * ROUNDING * targets.std(1)]
-    return left / left.std(1, keepdims=True)
 
 
 def _terms_by_group(sample: Sample, effect: Term, values: Values, count: int) -> list[Term]:
@@ -140,22 +127,5 @@ def _terms_by_group(sample: Sample, effect: Term, values: Values, count: int) ->
     indicators = Term(
         (GROUP,), lambda at: (at[GROUP][..., None] == np.arange(count)) * 1.0, np.ones((1, count))
     )
-    covariates = sample.explainer.covariates
-    names = [
-        n for n, c in covariates.items() if n not in effect.variables and len(c.labels) <= MOST_CROSSED_LEVELS
-    ]
-    others = [plain_term(covariates[name], sample.columns) for name in names]
-    terms = [indicators, product_term(indicators, effect)]
-    if not others:
-        return terms
-    coefficients = _least_squares(_side_by_side(others, values)[0], x - x.mean(0))
-    predicted = Term(tuple(names), lambda at: _side_by_side(others, at) @ coefficients, effect.shapes)
-    return [*terms, product_term(indicators, predicted)]
-
-
-def _side_by_side(terms: Sequence[Term], values: Values) -> np.ndarray:
-    return np.concatenate([term.columns(values) for term in terms], -1)
-
-
-def _least_squares(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return np.linalg.solve(x.T @ x + 1e-8 * len(x) * np.eye(x.shape[1]), x.T @ y)
+    crossed = [effect, predicted] if (predicted := linear_prediction(sample, effect)) else [effect]
+    return [indicators, *(product_term(indicators, term) for term in crossed)]

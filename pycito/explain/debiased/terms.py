@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from numpy.polynomial import chebyshev
 
 from pycito.explain.variables import Covariate
 from pycito.formula import Columns
@@ -17,7 +16,7 @@ from pycito.formula import Columns
 Values = Mapping[str, np.ndarray]  # by variable, each shaped (variant or 1, row or 1)
 
 MOST_CROSSED_LEVELS = 12
-_COSINES, _FEW_COSINES, _KNOTS = 24, 6, 9
+_SINES, _FEW_SINES, _KNOTS = 24, 6, 9
 _ROUGHNESS = np.array([[1.5], [5.0], [12.0]])  # frequencies up to which a curve's prior is about flat
 _FAR = 4  # standard deviations
 CURVE_EVIDENCE = 4.0
@@ -45,24 +44,30 @@ def plain_term(covariate: Covariate, columns: Columns) -> Term:
     return Term((name,), lambda at: ((read(at[name]) - center) / unit).clip(-_FAR, _FAR)[..., None])
 
 
-def curve_term(covariate: Covariate, columns: Columns) -> Term | None:
-    """Cosines of a position from 0 to 1, which is half the variable's rank and half its value."""
+def position_term(covariate: Covariate, columns: Columns) -> Term | None:
+    """A smooth position from 0 to 1, which is half the variable's rank and half its value."""
     read, name = _numbers(covariate), covariate.name
-    values = np.unique(x := read(columns[name]))
-    if len(values) < 3:
+    x = np.sort(read(columns[name]))
+    if np.count_nonzero(np.diff(x)) < 2:
         return None
     knots = np.unique(np.quantile(x, np.linspace(0, 1, _KNOTS)))
-    ranks = np.searchsorted(np.sort(x), knots) + np.searchsorted(np.sort(x), knots, "right")
-    position = scipy.interpolate.PchipInterpolator(
-        _unit_range(knots), (_unit_range(ranks) + _unit_range(knots)) / 2
-    )
-    count, low, span = _COSINES if len(values) > _FEW_COSINES + 1 else _FEW_COSINES, knots[0], np.ptp(knots)
+    ranks = np.searchsorted(x, knots) + np.searchsorted(x, knots, "right")
+    values, low, span = _unit_range(knots), knots[0], np.ptp(knots)
+    position = scipy.interpolate.PchipInterpolator(values, (_unit_range(ranks) + values) / 2)
+    return Term((name,), lambda at: position(((read(at[name]) - low) / span).clip(0, 1))[..., None])
 
-    def cosines(at: Values) -> np.ndarray:
-        angle = np.pi * position(((read(at[name]) - low) / span).clip(0, 1))
-        return chebyshev.chebvander(np.cos(angle), count)[..., 1:]
 
-    return Term((name,), cosines, 1 / (1 + (np.arange(1, count + 1) / _ROUGHNESS) ** 2))
+def curve_term(covariate: Covariate, columns: Columns) -> Term | None:
+    """The position and sines of it. With priors that fall as the squared frequency, that is a cubic spline."""
+    if (position := position_term(covariate, columns)) is None:
+        return None
+    frequencies = np.arange(_SINES if len(np.unique(columns[covariate.name])) > _FEW_SINES + 1 else _FEW_SINES)
+
+    def sines(at: Values) -> np.ndarray:
+        angle = np.pi * position.columns(at)
+        return np.concatenate([angle, np.sin(angle * frequencies[1:])], -1)
+
+    return Term(position.variables, sines, 1 / (1 + (frequencies / _ROUGHNESS) ** 2))
 
 
 def product_term(first: Term, second: Term, threshold: float = CURVE_EVIDENCE) -> Term:

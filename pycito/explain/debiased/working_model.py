@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -18,7 +19,7 @@ MOST_MEMBERS = 10  # that are evaluated at other values of a variable
 _WEAK_PRIOR = 10  # the standard deviation of a coefficient that is not to be shrunk, in `Score.unit`s
 _MOST_CURVED, _MOST_CROSSED, _MOST_RESPONSES = 60, 20, 20
 _SELECTED_ROWS = 20_000
-NETWORK_EVIDENCE, CONFOUNDER_EVIDENCE, CONFOUNDER_SIZE = 3.0, 3.0, 0.5
+UNDER, NETWORK_EVIDENCE, FIRST = 6.0, 10.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +41,11 @@ class WorkingModel:
     terms: Sequence[Term]
     network_fit: np.ndarray | None = None
     n_fixed: int = 0
+    evidence: float = 0.0
 
     @property
     def n_moving(self) -> int:
         return self.regression.x.shape[1] - self.n_fixed
-
-    @cached_property
-    def curved_spread(self) -> float:
-        """The standard deviation of all that it adds to a linear function of the design."""
-        fit, sample = self.regression, self.sample
-        curved = fit.eta - fit.offset - sample.x @ sample.linear_fit(fit.eta - fit.offset)
-        return float(np.sqrt(np.average(curved**2, weights=fit.curvatures + 1e-300)))
 
     @cached_property
     def member_fits(self) -> np.ndarray:
@@ -68,25 +63,23 @@ class WorkingModel:
             self, regression=_inserted(self.regression, at, added, penalties), terms=[*self.terms, *terms]
         )
 
-    def with_confounders(self, x: np.ndarray) -> WorkingModel:
-        """With columns (column, row) along which an error of this model would bias an effect.
-
-        Such an error may be as large as the curvature that the model has found, or as the data shows.
-        Where a GLM holds, it is therefore zero, and costs no precision.
-        """
-        fit = self.regression
-        evidence, penalties = weigh(fit, x)
-        precision = np.where(evidence > CONFOUNDER_EVIDENCE, 1 / penalties, 0)
-        precision = np.maximum(precision, (CONFOUNDER_SIZE * self.curved_spread) ** 2 / fit.dispersion)
-        if not (kept := precision * fit.curvatures.sum() > 1e-3).any():
-            return self
-        regression = _inserted(fit, fit.x.shape[1], x[kept].T, 1 / precision[kept])
-        return replace(self, regression=regression, n_fixed=self.n_fixed + int(kept.sum()))
+    def with_corrections(
+        self, terms: Sequence[Term], x: np.ndarray, penalties: np.ndarray, kept: np.ndarray
+    ) -> WorkingModel:
+        """With those of the columns `x` (column, row) that are `kept`. The first ones are `terms`."""
+        is_term = np.arange(len(x)) < len(terms)
+        at = np.where(is_term, self.n_moving - (self.network_fit is not None), self.regression.x.shape[1])
+        return replace(
+            self,
+            regression=_inserted(self.regression, at[kept], x[kept].T, penalties[kept]),
+            terms=[*self.terms, *compress(terms, kept)],
+            n_fixed=self.n_fixed + int((kept & ~is_term).sum()),
+        )
 
 
 def fit_working_models(sample: Sample) -> list[WorkingModel | None]:
     """One for each response that has an estimating equation."""
-    glms = [score and _glm(sample, k, score) for k, score in enumerate(sample.scores)]
+    glms = [_glm(sample, k, score) if score else None for k, score in enumerate(sample.scores)]
     terms = _candidates(sample, [glm for glm in glms if glm]) if len(glms) <= _MOST_RESPONSES else []
     rows = np.arange(len(sample))
     if len(rows) > _SELECTED_ROWS:
@@ -132,13 +125,15 @@ def _with_selected(
             fit.score.take(rows), fit.offset[rows], fit.x[rows], fit.penalties, fit.coefficients, clusters
         )
     selection = Selection(base, candidates)
-    selection.search()
+    selection.search(FIRST)
+    if selection.chosen:
+        selection.refit({k: penalties / UNDER for k, penalties in selection.chosen.items()})
     chosen = [terms[k] for k in selection.chosen]
     if base is not fit and chosen:
         x = np.hstack([fit.x, *(_in_sample(term, glm.sample.values) for term in chosen)])
         found = selection.regression
         fit = Regression(fit.score, fit.offset, x, found.penalties, found.coefficients, fit.clusters)
-    return replace(glm, regression=selection.regression if base is fit else fit, terms=[*glm.terms, *chosen])
+    return replace(glm, regression=selection.regression if base is fit else fit, terms=[*glm.terms, *chosen], evidence=selection.evidence)
 
 
 def _with_networks(model: WorkingModel) -> WorkingModel:
@@ -152,21 +147,18 @@ def _with_networks(model: WorkingModel) -> WorkingModel:
     column = (outputs - sample.x @ linear).mean(1, where=unseen)
     if not column.std() > 1e-6 * fit.score.unit:
         return model
-    evidence, _ = weigh(fit, column[None] / column.std())
-    if evidence[0] < NETWORK_EVIDENCE or fit.gradients @ column > 0:
+    evidence = model.evidence + weigh(fit, column[None] / column.std())[0] - NETWORK_EVIDENCE
+    if evidence < 0 or fit.gradients @ column > 0:
         return model
     regression = _inserted(fit, fit.x.shape[1], column[:, None], np.array([fit.dispersion]))
-    return replace(model, regression=regression, network_fit=linear[:, :MOST_MEMBERS].mean(1))
+    return replace(model, regression=regression, network_fit=linear[:, :MOST_MEMBERS].mean(1), evidence=max(evidence, model.evidence))
 
 
 def _in_sample(term: Term, values: Values) -> np.ndarray:
     return term.columns(values)[0]
 
 
-def _inserted(fit: Regression, at: int, x: np.ndarray, penalties: np.ndarray) -> Regression:
-    columns = np.hstack([fit.x[:, :at], x, fit.x[:, at:]])
-    penalties, start = (
-        np.insert(fit.penalties, at, penalties),
-        np.insert(fit.coefficients, at, np.zeros(x.shape[1])),
-    )
-    return Regression(fit.score, fit.offset, columns, penalties, start, fit.clusters)
+def _inserted(fit: Regression, at: np.ndarray | int, x: np.ndarray, penalties: np.ndarray) -> Regression:
+    at = np.broadcast_to(at, len(penalties))
+    penalties, start = np.insert(fit.penalties, at, penalties), np.insert(fit.coefficients, at, 0)
+    return Regression(fit.score, fit.offset, np.insert(fit.x, at, x, 1), penalties, start, fit.clusters)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pycito.errors import ArgumentError
+from pycito.explain.debiased.averages import Stencil
+from pycito.explain.debiased.estimator import Debiased
 from pycito.explain.effects.secants import Secants, contrasts_of_two_values, difference, stencil
 from pycito.explain.effects.slopes import Runs, exact_slopes, finite_slopes, neighbours, pairs_of
 from pycito.explain.estimability.estimable import ByVariable, Estimability
@@ -15,8 +17,6 @@ from pycito.explain.explainer import Explainer
 from pycito.explain.grids import grid_means, grid_rows
 from pycito.explain.perturbed_rows import PerturbedRows
 from pycito.explain.rows import PopulationMeans, Rows
-from pycito.explain.debiased.averages import Stencil
-from pycito.explain.debiased.estimator import Debiased
 from pycito.formula import Columns
 from pycito.inference.estimates import interval, p_value
 from pycito.inference.uncertainty import estimate_table
@@ -139,7 +139,10 @@ class EffectQuery:
         if is_left.any():
             centers, draws = self._of_members()
             found = uncertainty.interval(draws, centers.mean(0))
-            estimates, se = np.where(is_left, found["estimate"], estimates), np.where(is_left, found["se"], se)
+            estimates, se = (
+                np.where(is_left, found["estimate"], estimates),
+                np.where(is_left, found["se"], se),
+            )
             df = np.where(is_left, uncertainty.df or np.nan, df)
         if self.scale == "response" and not np.isnan(se).all():
             se = np.hypot(se, self._by_label(estimability.bounds.unseen_errors(), np.minimum)[:, None])
@@ -151,7 +154,9 @@ class EffectQuery:
 
     def _of_members(self) -> np.ndarray:
         """Shaped as the result of `PopulationMeans`."""
-        slopes = PopulationMeans(self.rows, self.explainer.members, len(self._derivatives), len(self._responses))
+        slopes = PopulationMeans(
+            self.rows, self.explainer.members, len(self._derivatives), len(self._responses)
+        )
         for run, values in self._slopes():
             slopes.add(run, values)
         return self._arrange(slopes.result(), grid_means(self.explainer, self.rows, self._levels, self.scale))
@@ -173,7 +178,9 @@ class EffectQuery:
                 for whole, part in ((values, found.values), (se, found.se), (df, found.df)):
                     np.copyto(whole[at], part, where=is_known)
 
-    def _stencils(self, columns: Columns, effect: tuple[str, ...]) -> Iterator[tuple[Stencil, np.ndarray | bool]]:
+    def _stencils(
+        self, columns: Columns, effect: tuple[str, ...]
+    ) -> Iterator[tuple[Stencil, np.ndarray | bool]]:
         """How an effect is taken, and for which responses. Of several for one response, the last counts."""
         explainer, name = self.explainer, effect[0]
         if name in self._levels:
@@ -190,7 +197,10 @@ class EffectQuery:
             yield Stencil(*stencil(explainer, columns, effect, {**contrasts, **plain}, self.steps)), True
         for secants in separated:
             if applying := [secants[n].responses for n in effect if n in secants]:
-                yield Stencil(*stencil(explainer, columns, effect, {**contrasts, **secants}, self.steps)), applying[0]
+                yield (
+                    Stencil(*stencil(explainer, columns, effect, {**contrasts, **secants}, self.steps)),
+                    applying[0],
+                )
 
     @with_own_threads
     def by_row(self) -> pd.DataFrame:

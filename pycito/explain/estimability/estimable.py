@@ -7,7 +7,7 @@ import numpy as np
 
 from pycito.explain.estimability.aliasing import MOST_COLUMNS, aliased_effects
 from pycito.explain.estimability.infinite import ResponsesAtBounds
-from pycito.explain.estimability.null_space import BalancedDesign, null_space
+from pycito.explain.estimability.null_space import null_space
 from pycito.explain.explainer import Explainer
 from pycito.explain.population import fitted_rows
 from pycito.fitting.fit import Fit
@@ -41,9 +41,9 @@ class Estimability:
     @cached_property
     def open_coefficients(self) -> np.ndarray:
         """For a GLM, shaped (output, design column + intercept): which are aliased or infinite."""
-        design, net = BalancedDesign(self._explainer, self._rows.columns), self._explainer.predictor.net
+        design, net = self.bounds.design, self._explainer.predictor.net
         is_open = np.tile(design.open_columns(null_space(design.z)), (net.n_outputs, 1))
-        for outputs, null in self.bounds.infinite_directions(design) if self._converges else ():
+        for outputs, null in self.bounds.infinite_directions if self._converges else ():
             is_open[outputs] |= design.open_columns(null)
         return is_open[:, : net.linear_term.shape[1]]
 

@@ -50,24 +50,35 @@ class ResponsesAtBounds:
         """
         covariates, outputs = self._explainer.covariates, self._explainer.n_responses("link")
         found = {name: np.zeros((len(covariates[name].effect_labels), outputs), bool) for name in covariates}
-        design = None
         for head in self._heads:
             sides = self._unreachable(head)
-            if not np.nansum(np.abs(sides)):
-                continue
-            for name in self._explainer.levels():
+            for name in self._explainer.levels() if np.nansum(np.abs(sides)) else ():
                 if (covariate := covariates[name]).has_two_values or not covariate.is_ordered:
                     at_bound = _levels_at_bound(covariate, self._rows, sides)[0] != 0
-                    found[name][:, head.outputs] = _with_reference(covariate, at_bound, np.logical_or)
-            for k, side in enumerate(sides.T if any_direction else ()):
-                design = design or BalancedDesign(self._explainer, self._rows.columns)
-                z = design.z[~np.isnan(side)]
+                    flags = _with_reference(covariate, at_bound, np.logical_or)
+                    is_relative = isinstance(head.family, Softmax)
+                    found[name][:, head.outputs] = flags.any(1, keepdims=True) if is_relative else flags
+        for of_head, null in self.infinite_directions if any_direction else ():
+            for name, flags in self.design.left_open(null).items():
+                found[name][:, of_head] |= flags[:, None]
+        return found
+
+    @cached_property
+    def design(self) -> BalancedDesign:
+        return BalancedDesign(self._explainer, self._rows.columns)
+
+    @cached_property
+    def infinite_directions(self) -> list[tuple[slice, np.ndarray]]:
+        """Link outputs, with the combinations of the design's columns along which they grow for ever."""
+        found = []
+        for head in self._heads:
+            for k, side in enumerate(self._unreachable(head).T, head.outputs.start):
+                if not np.nansum(np.abs(side)):
+                    continue
+                z = self.design.z[~np.isnan(side)]
                 if (certain := _perfectly_predicted(z, side[~np.isnan(side)])).any():
-                    for name, flags in design.left_open(null_space(z[~certain])).items():
-                        found[name][:, head.outputs][:, k] |= flags
-            if isinstance(head.family, Softmax):  # its outputs are relative to each other
-                for flags in found.values():
-                    flags[:, head.outputs] = flags[:, head.outputs].any(1, keepdims=True)
+                    is_relative = isinstance(head.family, Softmax)
+                    found.append((head.outputs if is_relative else slice(k, k + 1), null_space(z[~certain])))
         return found
 
     @cached_property
@@ -84,6 +95,13 @@ class ResponsesAtBounds:
             found[name] = np.select([sides < 0, sides > 0], [up, -down]) * _UNSEEN_ROWS / sizes.clip(1)
         return found
 
+    def unseen_at(self, name: str, values: np.ndarray) -> np.ndarray:
+        """The same at some values of a variable, shaped (value, response)."""
+        if name not in self.unseen:
+            return np.zeros((len(values), self.sides.shape[1]))
+        positions = self._explainer.covariates[name].positions(values)
+        return self.unseen[name][positions] * (positions >= 0)[:, None]
+
     def unseen_errors(self) -> dict[str, np.ndarray]:
         """The same for each variable's effects, shaped (effect, response)."""
         return {
@@ -99,9 +117,7 @@ class ResponsesAtBounds:
         """Intervals of mean responses (point, response) that allow for it, at these values of variables."""
         lower, upper = numbers["lower"], numbers["upper"]
         for name in values.keys() & self.unseen.keys():
-            positions = self._explainer.covariates[name].positions(values[name])
-            reach = 2 * self.unseen[name][positions] * (positions >= 0)[:, None]
-            end = (numbers["estimate"] + reach).clip(self._low, self._high)
+            end = (numbers["estimate"] + 2 * self.unseen_at(name, values[name])).clip(self._low, self._high)
             lower, upper = np.minimum(lower, end), np.maximum(upper, end)
         return numbers | {"lower": lower, "upper": upper}
 
