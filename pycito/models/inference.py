@@ -39,7 +39,7 @@ class Inference:
         ):
             return None
         sample = Sample.of(fit, self._explainer)
-        return sample and Debiased(sample)
+        return Debiased(sample) if sample else None
 
     @cached_property
     def covariance(self) -> Covariance | None:

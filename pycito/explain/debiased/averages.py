@@ -22,7 +22,6 @@ from pycito.memory import RUN_CELLS, runs
 
 GROUP = "\0group"  # among a row's values; no column can have this name
 _BUCKETS = 256  # into which rows are pooled for the error of sampling them
-MEMBER_FACTOR = 1.0
 
 
 class Stencil(NamedTuple):
@@ -158,9 +157,7 @@ class Evaluation:
             differences = (
                 gradient(np.moveaxis(outputs - outputs.mean(0), 0, -1)) - gradients @ model.member_fits
             )
-            errors.append(
-                differences * MEMBER_FACTOR * fit.coefficients[model.n_moving - 1] / (len(outputs) - 1) ** 0.5
-            )
+            errors.append(differences * fit.coefficients[model.n_moving - 1] / (len(outputs) - 1) ** 0.5)
         if self._sampling:
             buckets = (rows if self.rows.clusters is None else self.rows.clusters) % _BUCKETS
             by_bucket = scipy.sparse.csr_array(

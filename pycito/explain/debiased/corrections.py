@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-import scipy
 
 from pycito.explain.debiased.sample import Sample
 from pycito.explain.debiased.terms import (
@@ -25,8 +24,8 @@ from pycito.explain.debiased.working_model import WorkingModel
 from pycito.explain.dependence import MOST_DUMMIES, ROUNDING
 from pycito.inference.evidence import beside
 
-T0, T1, DOUBT, S0 = 2.0, 2.5, 1.0, 3.0
-_NEGLIGIBLE = 0.01
+_NEGLIGIBLE = 0.01  # standard errors
+_LITTLE_OVERLAP = 2.5  # a cost beyond which the bar for a number's confounder falls again
 
 
 class Corrections:
@@ -50,15 +49,17 @@ class Corrections:
         squared_z = found.scores[:, 0] ** 2 / information / found.dispersions
 
         # By how much each column would raise the variance of the variable's effect, as a share of it.
-        slopes = np.r_[[self._mean_slope(column, fit.curvatures) for column in moving if self._is_number], np.zeros(len(x))][: len(x)]
-        shifts = slopes[:, None] - found.coefficients[:, 0, self._own]
-        cost = (shifts**2 / fit.inverse.diagonal()[self._own]).max(1) / information
-        # So high a bar that the column costs little where the GLM holds; lower once that is in doubt.
-        bar = T0 + T1 * np.log(cost.clip(1e-12)) - DOUBT * model.evidence
-        if self._is_number:
-            bar[len(moving) :] = np.minimum(bar, T0 + T1 * np.log(S0**2 / cost.clip(1e-12)**2))[len(moving) :]
+        slopes = np.zeros((len(x), 1))
+        if self._is_number and terms:
+            slopes[0] = self._mean_slope(moving[0], fit.curvatures)
+        shifts = (slopes - found.coefficients[:, 0, self._own]) ** 2 / fit.inverse.diagonal()[self._own]
+        cost = (shifts.max(1) / information * found.dispersions / fit.dispersion).clip(1e-12)
+        if self._is_number:  # one that is mostly a curved function of others must not rely on the GLM
+            cost[len(terms) :] = np.minimum(cost, _LITTLE_OVERLAP**4 / cost**3)[len(terms) :]
+        # So high a bar that the column costs about 15% of the error where the GLM holds.
+        bar = 2 + 3 * np.log(cost) - model.evidence
         odds = np.exp((squared_z - bar).clip(-50, 30) / 2)
-        kept = scipy.special.expit(np.log(odds)) * np.sqrt(cost) > _NEGLIGIBLE
+        kept = odds / (1 + odds) * np.sqrt(shifts.max(1) / information) > _NEGLIGIBLE
         penalties = np.maximum(information / odds, fit.penalties[0])
         return model.with_corrections(terms, x, penalties, kept) if kept.any() else model
 
@@ -79,7 +80,9 @@ class Corrections:
 
     def _mean_slope(self, column: np.ndarray, weights: np.ndarray) -> float:
         """Of a function of the variable, by its column of the design."""
-        values, first, codes = np.unique(self._sample.x[:, self._own[0]], return_index=True, return_inverse=True)
+        values, first, codes = np.unique(
+            self._sample.x[:, self._own[0]], return_index=True, return_inverse=True
+        )
         slopes = np.gradient(column[first]) / np.gradient(values) if len(values) > 1 else values * 0
         return float(np.average(slopes[codes], weights=weights + 1e-300))
 

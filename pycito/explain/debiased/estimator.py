@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +9,8 @@ import numpy as np
 from pycito.explain.debiased.averages import GROUP, Evaluation, Stencil
 from pycito.explain.debiased.corrections import Corrections, linear_prediction
 from pycito.explain.debiased.sample import Sample
-from pycito.explain.debiased.terms import MOST_CROSSED_LEVELS, Term, Values, plain_term, product_term
+from pycito.explain.debiased.terms import Term, Values, plain_term, product_term
 from pycito.explain.debiased.working_model import WorkingModel, fit_working_models
-from pycito.explain.dependence import MOST_DUMMIES, ROUNDING
 from pycito.explain.rows import Rows
 from pycito.families import heads_of
 from pycito.families.categorical import Softmax

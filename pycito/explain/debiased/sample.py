@@ -61,7 +61,7 @@ class Sample:
         """None if there are too many columns for the rows, or no response has an estimating equation."""
         dataset, predictor, width = fit.dataset, explainer.predictor, fit.net.n_design + 1
         weights = np.ones((len(dataset.y), 1)) if dataset.weights is None else dataset.weights
-        usable, unseen = weights.any(1), held_out(fit, shared=True)
+        usable, unseen = weights.sum(1) > 0, held_out(fit, shared=True)
         # After training on other rows, nothing tells whether a member has seen these too.
         uses_networks = unseen.any(0)[usable].mean() >= _ENOUGH_HELD_OUT and not fit.members[0].earlier_rows
         if fit.encoder.arrays and not uses_networks:  # nothing else can stand in for what the arrays say

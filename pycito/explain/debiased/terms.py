@@ -18,8 +18,10 @@ Values = Mapping[str, np.ndarray]  # by variable, each shaped (variant or 1, row
 MOST_CROSSED_LEVELS = 12
 _SINES, _FEW_SINES, _KNOTS = 24, 6, 9
 _ROUGHNESS = np.array([[1.5], [5.0], [12.0]])  # frequencies up to which a curve's prior is about flat
+_FEW_VALUES = 40
+_EDGE = 1e-3  # of a variable's range; a curve levels off that far outside, so that its ends have slopes
 _FAR = 4  # standard deviations
-CURVE_EVIDENCE = 4.0
+_EVIDENCE = 4.0  # that a term needs
 
 
 class Term(NamedTuple):
@@ -28,7 +30,7 @@ class Term(NamedTuple):
     variables: tuple[str, ...]
     columns: Callable[[Values], np.ndarray]  # shaped (variant or 1, row or 1, column)
     shapes: np.ndarray = np.ones((1, 1))
-    threshold: float = CURVE_EVIDENCE
+    threshold: float = _EVIDENCE
 
 
 def plain_term(covariate: Covariate, columns: Columns) -> Term:
@@ -45,32 +47,41 @@ def plain_term(covariate: Covariate, columns: Columns) -> Term:
 
 
 def position_term(covariate: Covariate, columns: Columns) -> Term | None:
-    """A smooth position from 0 to 1, which is half the variable's rank and half its value."""
-    read, name = _numbers(covariate), covariate.name
-    x = np.sort(read(columns[name]))
-    if np.count_nonzero(np.diff(x)) < 2:
-        return None
-    knots = np.unique(np.quantile(x, np.linspace(0, 1, _KNOTS)))
-    ranks = np.searchsorted(x, knots) + np.searchsorted(x, knots, "right")
-    values, low, span = _unit_range(knots), knots[0], np.ptp(knots)
-    position = scipy.interpolate.PchipInterpolator(values, (_unit_range(ranks) + values) / 2)
-    return Term((name,), lambda at: position(((read(at[name]) - low) / span).clip(0, 1))[..., None])
+    return _of_position(covariate, columns, lambda position: position, np.ones((1, 1)))
 
 
 def curve_term(covariate: Covariate, columns: Columns) -> Term | None:
-    """The position and sines of it. With priors that fall as the squared frequency, that is a cubic spline."""
-    if (position := position_term(covariate, columns)) is None:
+    """The position and sines of it. With priors that fall as the squared frequency, that is a spline."""
+    frequencies = np.arange(_SINES if len(np.unique(columns[covariate.name])) > _FEW_SINES else _FEW_SINES)
+
+    def sines(position: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.pi * position, np.sin(np.pi * position * frequencies[1:])], -1)
+
+    return _of_position(covariate, columns, sines, 1 / (1 + (frequencies / _ROUGHNESS) ** 2))
+
+
+def _of_position(
+    covariate: Covariate, columns: Columns, basis: Callable[[np.ndarray], np.ndarray], shapes: np.ndarray
+) -> Term | None:
+    """Functions of a position from 0 to 1, which is half the variable's rank and half its value."""
+    read, name = _numbers(covariate), covariate.name
+    x = np.sort(read(columns[name]))
+    low, span = x[0], x[-1] - x[0]
+    if len(values := np.unique(x := (x - low) / (span or 1))) < 3:
         return None
-    frequencies = np.arange(_SINES if len(np.unique(columns[covariate.name])) > _FEW_SINES + 1 else _FEW_SINES)
+    knots = np.unique(np.quantile(x, np.linspace(0, 1, _KNOTS)))
+    ranks = np.searchsorted(x, knots) + np.searchsorted(x, knots, "right")
+    position = scipy.interpolate.PchipInterpolator(knots, ((ranks - ranks[0]) / np.ptp(ranks) + knots) / 2)
 
-    def sines(at: Values) -> np.ndarray:
-        angle = np.pi * position.columns(at)
-        return np.concatenate([angle, np.sin(angle * frequencies[1:])], -1)
+    def function(x: np.ndarray) -> np.ndarray:
+        return basis(position(x)[..., None])
 
-    return Term(position.variables, sines, 1 / (1 + (frequencies / _ROUGHNESS) ** 2))
+    if len(values) <= _FEW_VALUES:  # no row tells of a wave between two of them
+        function = scipy.interpolate.make_interp_spline(values, function(values), 2)
+    return Term((name,), lambda at: function(((read(at[name]) - low) / span).clip(-_EDGE, 1 + _EDGE)), shapes)
 
 
-def product_term(first: Term, second: Term, threshold: float = CURVE_EVIDENCE) -> Term:
+def product_term(first: Term, second: Term, threshold: float = _EVIDENCE) -> Term:
     def products(at: Values) -> np.ndarray:
         crossed = first.columns(at)[..., None] * second.columns(at)[..., None, :]
         return crossed.reshape(*crossed.shape[:-2], -1)
@@ -94,7 +105,7 @@ def candidate_terms(
         for a, b in combinations_with_replacement([c.name for c in crossed if c.name in plain], 2)
         if a != b
     ]
-    threshold = max(CURVE_EVIDENCE, 2 * math.log(len(pairs) or 1))  # so that few of many enter by chance
+    threshold = max(_EVIDENCE, 2 * math.log(len(pairs) or 1))  # so that few of many enter by chance
     return terms + [product_term(plain[a], plain[b], threshold) for a, b in pairs]
 
 
@@ -102,7 +113,3 @@ def _numbers(covariate: Covariate) -> Callable[[np.ndarray], np.ndarray]:
     if covariate.levels is not None:
         return lambda x: covariate.positions(x).clip(0).astype(float)
     return lambda x: np.nan_to_num(x, nan=covariate.variable.fill or 0.0)
-
-
-def _unit_range(x: np.ndarray) -> np.ndarray:
-    return (x - x[0]) / (x[-1] - x[0])

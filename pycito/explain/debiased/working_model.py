@@ -19,7 +19,10 @@ MOST_MEMBERS = 10  # that are evaluated at other values of a variable
 _WEAK_PRIOR = 10  # the standard deviation of a coefficient that is not to be shrunk, in `Score.unit`s
 _MOST_CURVED, _MOST_CROSSED, _MOST_RESPONSES = 60, 20, 20
 _SELECTED_ROWS = 20_000
-UNDER, NETWORK_EVIDENCE, FIRST = 6.0, 10.0, 3.0
+# Evidence is twice the log of a Bayes factor. The networks' bar is high, since they have seen the other rows,
+# and have stopped training by these.
+_NETWORK_EVIDENCE, _FIRST_TERM_EVIDENCE = 10.0, 3.0
+_UNDERSMOOTHING = 6  # an average wants less shrinkage than a prediction does
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,8 @@ class WorkingModel:
     n_fixed
         The number of columns that are known only in the sample. They never change with the variable whose
         effect is sought, and count as zero in averages.
+    evidence
+        Against the GLM: by how much the strongest further term has passed its bar.
     """
 
     sample: Sample
@@ -125,15 +130,20 @@ def _with_selected(
             fit.score.take(rows), fit.offset[rows], fit.x[rows], fit.penalties, fit.coefficients, clusters
         )
     selection = Selection(base, candidates)
-    selection.search(FIRST)
+    selection.search(_FIRST_TERM_EVIDENCE)
     if selection.chosen:
-        selection.refit({k: penalties / UNDER for k, penalties in selection.chosen.items()})
+        selection.refit({k: penalties / _UNDERSMOOTHING for k, penalties in selection.chosen.items()})
     chosen = [terms[k] for k in selection.chosen]
     if base is not fit and chosen:
         x = np.hstack([fit.x, *(_in_sample(term, glm.sample.values) for term in chosen)])
         found = selection.regression
         fit = Regression(fit.score, fit.offset, x, found.penalties, found.coefficients, fit.clusters)
-    return replace(glm, regression=selection.regression if base is fit else fit, terms=[*glm.terms, *chosen], evidence=selection.evidence)
+    return replace(
+        glm,
+        regression=selection.regression if base is fit else fit,
+        terms=[*glm.terms, *chosen],
+        evidence=selection.evidence,
+    )
 
 
 def _with_networks(model: WorkingModel) -> WorkingModel:
@@ -147,11 +157,16 @@ def _with_networks(model: WorkingModel) -> WorkingModel:
     column = (outputs - sample.x @ linear).mean(1, where=unseen)
     if not column.std() > 1e-6 * fit.score.unit:
         return model
-    evidence = model.evidence + weigh(fit, column[None] / column.std())[0] - NETWORK_EVIDENCE
+    evidence = model.evidence + weigh(fit, column[None] / column.std())[0] - _NETWORK_EVIDENCE
     if evidence < 0 or fit.gradients @ column > 0:
         return model
     regression = _inserted(fit, fit.x.shape[1], column[:, None], np.array([fit.dispersion]))
-    return replace(model, regression=regression, network_fit=linear[:, :MOST_MEMBERS].mean(1), evidence=max(evidence, model.evidence))
+    return replace(
+        model,
+        regression=regression,
+        network_fit=linear[:, :MOST_MEMBERS].mean(1),
+        evidence=max(evidence, model.evidence),
+    )
 
 
 def _in_sample(term: Term, values: Values) -> np.ndarray:
