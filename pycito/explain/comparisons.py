@@ -29,9 +29,9 @@ def read_values(covariate: Covariate, values: Any) -> tuple[np.ndarray, list[str
         raise ArgumentError(f"values must be two values of {name!r}, from and to, not {values!r}.")
     column = pd.Series(pair, name=name)
     is_text_date = variable.kind == "date" and all(isinstance(value, str) for value in pair)
-    points = variable.read(
-        pd.to_datetime(column).dt.tz_localize(variable.timezone) if is_text_date else column
-    ).data
+    if is_text_date:
+        column = pd.to_datetime(column).dt.tz_localize(variable.timezone)
+    points = variable.read(column).data
     if not covariate.observed(points).all():
         known = f" Its levels include {list(covariate.labels[:8])}." if variable.levels is not None else ""
         raise DataError(f"values={tuple(pair)!r} has a value that no row of {name!r} has.{known}")
@@ -72,7 +72,8 @@ def pair_labels(groups: pd.DataFrame, scale: str) -> pd.DataFrame:
     """One row for each pair of groups: the later, and then the earlier."""
     if not 0 < (count := len(groups) * (len(groups) - 1) // 2) <= MOST_PAIRS:
         raise ArgumentError(
-            f"pairwise=True takes 1 to {MOST_PAIRS:,} pairs of groups, and by gives {count:,}. Choose other groups."
+            f"pairwise=True takes 1 to {MOST_PAIRS:,} pairs of groups, and by gives {count:,}. "
+            "Choose other groups."
         )
     names = [", ".join(map(str, labels)) for labels in groups.itertuples(index=False)]
     sign, pairs = "-" if scale == "difference" else "/", zip(*np.triu_indices(len(names), 1), strict=True)

@@ -69,17 +69,15 @@ def covariance_of(fit: Fit, best: bool) -> Covariance:
     tensors = fit.tensors(torch.device("cpu"))
     x = tensors.x[rows, : net.linear_term.shape[1]].double()
     y, offset, weights = (tensor.double() for tensor in tensors.responses(torch.from_numpy(rows)))
-    flat, raw = (
-        np.mean([member.network_weights(best) for member in members], 0, float),
-        np.arange(net.size)[net.loss_parameters],
-    )
+    flat = np.mean([member.network_weights(best) for member in members], 0, float)
     if fit.options.rows.bootstrap:
-        terms = [LinearTerm(x, net.linear_term)]
-        LinearSolver(MeanLoss(fit.family, y, weights), offset, terms, flat, raw, fit.family.tolerance).solve(
-            _ITERATIONS
+        terms, raw = [LinearTerm(x, net.linear_term)], np.arange(net.size)[net.loss_parameters]
+        solver = LinearSolver(
+            MeanLoss(fit.family, y, weights), offset, terms, flat, raw, fit.family.tolerance
         )
+        solver.solve(_ITERATIONS)
     predictor = Predictor.of(fit.encoder, fit.scaling, net, fit.family, flat[None])
-    eta = offset + x @ torch.from_numpy(flat[net.linear_term].T)
+    eta = offset + x @ torch.from_numpy(flat[net.linear_term].T)[None]
 
     given = dataset.sample.weights
     are_counts = fit.options.rows.class_weights is None and (given is None or are_whole(given[rows]))
@@ -94,20 +92,16 @@ def covariance_of(fit: Fit, best: bool) -> Covariance:
             of_head = [_by_likelihood(predictor, head, x.numpy(), eta, y, head.weights(weights.T).T)]
         blocks += of_head
         is_robust |= not head.family.smooth or not (are_counts or of_head[0].is_estimated)
-    clusters = (
-        None
-        if dataset.sample.blocks is None
-        else np.unique(dataset.sample.blocks[rows], return_inverse=True)[1]
-    )
+    labels = dataset.sample.blocks
+    clusters = None if labels is None else np.unique(labels[rows], return_inverse=True)[1]
     root, column = np.zeros((net.size, sum(len(block.cells) for block in blocks))), 0
     for block in blocks:
         covariance = _inverse(block.information) * (block.dispersion if block.is_estimated else 1)
         if is_robust or clusters is not None:
             covariance = _sandwich(block, x.numpy(), clusters)
         values, vectors = np.linalg.eigh(np.nan_to_num(covariance))
-        root[block.cells, column : (column := column + len(block.cells))] = vectors * np.sqrt(
-            values.clip(0, _WIDEST)
-        )
+        sources = slice(column, column := column + len(block.cells))
+        root[block.cells, sources] = vectors * np.sqrt(values.clip(0, _WIDEST))
     if clusters is not None:
         return Covariance(flat, root, max(clusters.max(), 1), "Cluster-robust", 1.0)
     df = max(len(rows) - _rank(x.numpy()), 1) if all(block.is_estimated for block in blocks) else np.inf
@@ -146,7 +140,7 @@ def _by_scores(
 def _by_likelihood(
     predictor: Predictor, head: Head, x: np.ndarray, eta: torch.Tensor, y: torch.Tensor, weights: torch.Tensor
 ) -> _Block:
-    """The observed information of all of a head's coefficients and loss parameters, by central differences."""
+    """The observed information of a head's coefficients and loss parameters, by central differences."""
     net, family, eta, y = predictor.net, head.family, eta[..., head.outputs], y[head.targets]
     raw_cells = np.arange(net.size)[net.loss_parameters][head.raw]
     loss, raw = MeanLoss(family, y, weights), predictor.weights[0].numpy()[raw_cells]
@@ -214,6 +208,5 @@ def nearby_members(fit: Fit, covariance: Covariance) -> tuple[Predictor, float]:
 
     count, shrunk = covariance.root.shape[1] + 1, 1e-5
     flats = covariance.flat + shrunk * (count - 1) ** 0.5 * (covariance.root @ helmert(count)).T
-    level_rows = [sum(rows) for rows in zip(*(fit.members[k].level_rows for k in fit.used), strict=True)]
-    flats = np.stack([fit.levels.averaged(flat, level_rows) for flat in flats])
+    flats = np.stack([fit.levels.averaged(flat, fit.members[0].level_rows) for flat in flats])
     return Predictor.of(fit.encoder, fit.scaling, fit.net, fit.family, flats), 1 / shrunk

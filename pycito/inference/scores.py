@@ -101,9 +101,9 @@ def scores_of(
         return []
     observed = family.observed(targets)
     weights = weights * targets.sum(1, keepdims=True) if family.needs_trials else weights
+    weights = np.tile(weights, observed.shape[1] // weights.shape[1])
     weights, observed = np.where(np.isnan(observed), 0, weights), np.nan_to_num(observed)
     if levels := _levels(family):
-        observed, weights = np.tile(observed, len(levels)), np.tile(weights, len(levels))
         # The bandwidth that keeps the smoothing's bias below the estimate's error.
         spread = 1.4826 * np.median(np.abs(observed - fitted), 0)
         widths = np.maximum(spread, 1e-3 * observed.std(0)).clip(_TINY) * 1.3 * len(y) ** (-1 / 3)
@@ -122,13 +122,9 @@ def scores_of(
 
 
 def _levels(family: Family) -> tuple[float, ...]:
-    return (
-        family.levels
-        if isinstance(family, Quantiles)
-        else (0.5,)
-        if isinstance(family, AbsoluteError)
-        else ()
-    )
+    if isinstance(family, AbsoluteError):
+        return (0.5,)
+    return family.levels if isinstance(family, Quantiles) else ()
 
 
 def _constant(eta: np.ndarray, mean: np.ndarray) -> np.ndarray:

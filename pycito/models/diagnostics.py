@@ -236,7 +236,8 @@ class Diagnostics(Model):
                 "This model's confidence intervals come from the spread of bootstrap replicates, and it has "
                 "fewer than two. Fit with bootstrap=30 or more."
             )
-        better = debiased and partial(mean_intervals, debiased, level=level, bounds=mean_range(fit.family))
+        bounds = mean_range(fit.family)
+        better = partial(mean_intervals, debiased, level=level, bounds=bounds) if debiased else None
         widened = self._estimability.bounds.widened
         return confidence_intervals(
             explainer.predictor, explainer.uncertainty, columns, level, widened, better

@@ -232,7 +232,8 @@ class Explanations(Model):
         start = shorten(
             explainer.covariates[name].show(points[:1])[0] if values is None else next(iter(values))
         )
-        title = f"{scale.replace('_', ' ').capitalize()}s of average predictions against {shorten(name)} = {start}"
+        kind = scale.replace("_", " ").capitalize()
+        title = f"{kind}s of average predictions against {shorten(name)} = {start}"
         return Comparisons(title, table, footnotes, scale)
 
     @with_own_threads

@@ -65,7 +65,7 @@ class Inference:
         return self._explainer if is_left_alone else self.classical or self._explainer
 
     def means_at(self, rows: Rows, name: str, values: np.ndarray) -> tuple[Estimates, bool]:
-        """The mean response (value, group, response) with a variable at each value; and whether it is debiased."""
+        """The means (value, group, response) with a variable at each value, and whether they are debiased."""
         debiased = self.debiased
         if debiased and debiased.covers(name) and all(debiased.sample.scores):
             stencil, groups = Stencil({name: values[:, None]}), rows.groups if rows.trained_on else None

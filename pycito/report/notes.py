@@ -48,7 +48,7 @@ _SECANTS = (
     "For separated classes, the effects of {} are slopes of lines through their whole curves.",
 )
 _COMPLETE = "Only the {:,} rows without a gap in {{}} count, as filled gaps would leave confounding behind."
-_FILLED = "Too few rows are complete, so the gaps in {} stay filled. That can bias the effects of related variables."
+_FILLED = "Too few rows are complete, so the gaps in {} stay filled. That can bias related effects."
 _BETWEEN = "The sample for {} is the levels of an embedded factor, within which they are constant."
 _NOT_DEBIASED = "What the networks do is shown for {}, which may be shrunk."
 _OVERDISPERSED = (

@@ -177,7 +177,9 @@ class Evaluation:
         for term in model.terms:
             if moved.setting.keys() & term.variables:
                 x = term.columns(values)
-            elif (x := self._unchanged.get(term.columns)) is None:
+            elif term.columns in self._unchanged:
+                x = self._unchanged[term.columns]
+            else:
                 x = self._unchanged[term.columns] = term.columns(values)
             blocks.append((slice(width, width := width + x.shape[2]), x))
         if (linear := model.network_fit) is not None:

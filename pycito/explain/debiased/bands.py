@@ -65,7 +65,7 @@ class Bands:
         return np.union1d(evenly_ranked(x, _POINTS), x[nearest(x, np.linspace(x[0], x[-1], _POINTS))])
 
     def _shift(self, evaluation: Evaluation, stencil: Stencil, bounds: Range) -> Estimates:
-        """From the networks to the working model, on the link of `bounds`; shaped (item x group, response)."""
+        """From the networks to the working model on the link of `bounds`, as (item x group, response)."""
         means = self._debiased.means(evaluation, stencil, self._scale).on_link(bounds)
         values = means.values - bounds.link(evaluation.network_means(stencil, self._scale))
         return replace(means, values=values).mapped(lambda x: x.reshape(-1, *x.shape[2:]))

@@ -63,7 +63,9 @@ class Sample:
         weights = np.ones((len(dataset.y), 1)) if dataset.weights is None else dataset.weights
         usable, unseen = weights.sum(1) > 0, held_out(fit, shared=True)
         # After training on other rows, nothing tells whether a member has seen these too.
-        uses_networks = unseen.any(0)[usable].mean() >= _ENOUGH_HELD_OUT and not fit.members[0].earlier_rows
+        uses_networks = (
+            unseen[:, usable].any(0).mean() >= _ENOUGH_HELD_OUT and not fit.members[0].earlier_rows
+        )
         if fit.encoder.arrays and not uses_networks:  # nothing else can stand in for what the arrays say
             usable, uses_networks = usable & unseen.any(0), True
         complete, usable = _complete_rows(explainer, dataset.sample.columns, usable, width)

@@ -72,7 +72,7 @@ class ResponsesAtBounds:
         """Link outputs, with the combinations of the design's columns along which they grow for ever."""
         found = []
         for head in self._heads:
-            for k, side in enumerate(self._unreachable(head).T, head.outputs.start):
+            for k, side in enumerate(self._unreachable(head).T, head.outputs.start or 0):
                 if not np.nansum(np.abs(side)):
                     continue
                 z = self.design.z[~np.isnan(side)]
