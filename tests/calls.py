@@ -262,6 +262,7 @@ def keywords_of_methods(case):
     def both(name, with_y=False, **choices):
         return [options(**choices), rows(name, with_y) | options(**choices)]
 
+    groups = (None, None, "g" if "g" in case.terms.split() else None)
     importances = (None, "ale", "ce", "permutation", "conditional")
     return {
         "predict": [
@@ -281,8 +282,20 @@ def keywords_of_methods(case):
             interactions=(False, True),
             type=scales,
             method=("analytical", "finite"),
-            by=(None, None, "g" if "g" in case.terms.split() else None),
+            by=groups,
+            debias=(True, True, False),
         ),
+        "comparisons": [
+            *both(
+                "data",
+                variable=["a"],
+                values=[(0, 1)],
+                by=groups,
+                scale=("difference", "ratio", "odds_ratio"),
+            ),
+            options(variable=["g"], pairwise=(False, True), by=groups),
+        ],
+        "coefficients": [{}],
         "importance": both("data", True, method=importances, type=scales, n_permute=[2]),
         "ale": [
             *both("data", type=scales, analytical=(True, False), ALE_type=("quantile", "equidistant")),

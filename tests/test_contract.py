@@ -133,9 +133,12 @@ def test_a_models_tables_have_their_labels(model, rows):
     assert isinstance(model.net, torch.nn.Module)
 
 
-def test_without_a_bootstrap_there_is_no_uncertainty(rows):
+def test_without_a_bootstrap_only_the_recipe_has_errors(rows):
     model = dnn("label ~ a + g", rows, **QUICK)
-    assert model.summary().effects[["se", "lower", "upper", "p_value"]].isna().all(axis=None)
+    errors = ["se", "lower", "upper", "p_value"]
+    assert model.summary().effects[errors].notna().all(axis=None)
+    named = dnn("label ~ a + g", rows, optimizer="sgd", **QUICK)
+    assert named.summary().effects[errors].isna().all(axis=None)
     assert isinstance(model.predict(type="class").dtype, pd.CategoricalDtype)
 
 

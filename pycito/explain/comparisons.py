@@ -39,7 +39,7 @@ def read_values(covariate: Covariate, values: Any) -> tuple[np.ndarray, list[str
 
 
 def compared(means: Estimates, scale: str, pairwise: bool, further_se: np.ndarray) -> dict[str, np.ndarray]:
-    """From means (value, group, response) to the columns of a table, each (contrast, group or pair, response).
+    """From means (value, group, response) to a table's columns, each (contrast, group or pair, response).
 
     `further_se` is an error of each mean that its `errors` lack. Ratios are tested on the log scale.
     """

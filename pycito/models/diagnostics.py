@@ -228,8 +228,9 @@ class Diagnostics(Model):
 
     def _confidence_intervals(self, columns: Columns, level: float) -> pd.DataFrame:
         fit = self._fit
-        if (uncertainty := uncertainty_of(fit)).df and not isinstance(fit.data, Dataset):
-            return confidence_intervals(self._predictor, uncertainty, columns, level, None)
+        if (uncertainty := uncertainty_of(fit)).df:  # a bootstrap serves a model without its rows alike
+            widened = self._estimability.bounds.widened if isinstance(fit.data, Dataset) else None
+            return confidence_intervals(self._predictor, uncertainty, columns, level, widened)
         explainer, debiased = self._inference.members, self._inference.debiased
         if not debiased and explainer.uncertainty.df is None:
             raise ArgumentError(

@@ -184,13 +184,6 @@ EXPLAINING = [
         {"kind": "confidence"},
     ),
     case("as in 'a:b'", plain("ale"), {"variable": "a:a"}, {"variable": "a:b"}),
-    case(
-        "by=data.groupby(['g', 'a']).ngroup()",
-        effects,
-        {"by": ["g", "a"]},
-        {"by": "g"},
-        {"by": TABLE.groupby(["g", "a"]).ngroup()},
-    ),
     case("Pass the table as data", effects, {"by": "site"}, {"data": TABLE}, {"by": TABLE["site"]}),
     case(
         "pd.qcut",

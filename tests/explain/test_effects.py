@@ -74,9 +74,8 @@ def test_the_default_recipe_is_explained_as_it_predicts():
         (predicted(model, a=DATA.a + 0.01) - predicted(model, a=DATA.a - 0.01)) / 0.02,
         atol=2e-3,
     )
-    assert (
-        estimates(model.conditional_effects(), "se").isna().all()
-    )  # an ensemble's spread is no standard error
+    # An ensemble's spread is no standard error.
+    assert estimates(model.conditional_effects(debias=False), "se").isna().all()
 
 
 @pytest.mark.parametrize(("loss", "oracle"), [("binomial", smf.logit), ("poisson", smf.poisson)])
@@ -330,7 +329,6 @@ def test_function_forms():
         ("conditional_effects", {"epsilon": 0}, "epsilon must be above 0"),
         ("conditional_effects", {"by": "g"}, "Pass the table as data"),
         ("conditional_effects", {"by": [1, 2]}, "by has 2 rows"),
-        ("conditional_effects", {"by": DATA[["f", "g"]]}, "one column"),
         ("conditional_effects", {"data": DATA[:0]}, "no complete row"),
         ("summary", {"importance": "shap"}, "importance='shap'"),
         ("summary", {"n_permute": 0}, "n_permute"),

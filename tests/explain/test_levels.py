@@ -31,7 +31,7 @@ def test_the_ale_of_a_factor_agrees_with_its_effects_and_its_partial_dependence(
     model = fit("y ~ a + b + sale", DATA, epochs=10, ensemble=2)
     ale, pdp = (curve("sale").to_frame()["estimate"] for curve in (model.ale, model.pdp))
     assert_allclose(ale[1:] - ale[0], pdp[1:] - pdp[0], atol=1e-5)
-    assert_allclose(ale[1:] - ale[0], estimates(model.conditional_effects())[2:], atol=1e-5)
+    assert_allclose(ale[1:] - ale[0], estimates(model.conditional_effects(debias=False))[2:], atol=1e-5)
 
 
 def test_the_pair_of_two_factors_is_their_interaction():
@@ -62,7 +62,7 @@ def test_levels_without_rows_are_left_out(term):
         (model.predict(DATA.assign(f=level)) - model.predict(DATA.assign(f="u"))).mean().item()
         for level in "vw"
     ]
-    assert estimates(model.conditional_effects())[1:].to_dict() == pytest.approx(
+    assert estimates(model.conditional_effects(debias=False))[1:].to_dict() == pytest.approx(
         dict(zip(["f[v]", "f[w]"], expected, strict=True)), abs=1e-5
     )
     assert model.ale("f").to_frame()["x"].tolist() == model.pdp("f").to_frame()["x"].tolist() == list("uvw")

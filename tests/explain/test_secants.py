@@ -30,7 +30,7 @@ def test_a_number_with_two_values_gets_the_change_between_them(values):
     model = fit("lived ~ a + male", data, loss="binomial", epochs=10, ensemble=2)
     expected = change(model, data, "male", *values)
     for method in ("analytical", "finite"):
-        effects = model.conditional_effects(method=method)
+        effects = model.conditional_effects(method=method, debias=False)
         assert_allclose(effects.values["male"], expected, atol=1e-5)
         assert_allclose(estimates(effects)["male"], expected.mean(), 1e-4)
     for curve in (model.ale("male"), model.ale("male", analytical=False), model.pdp("male")):

@@ -181,9 +181,9 @@ def test_losing_most_rows_names_the_column_and_the_way_out(rows):
         quick("y ~ a + sparse", data)
 
 
-def test_grouping_by_several_columns_is_explained(rows):
+def test_grouping_by_several_columns_equals_grouping_by_their_combinations(rows):
     model = quick("y ~ a + g + site", rows)
-    with pytest.raises(CitoError, match=r"by=data.groupby\(\['g', 'site'\]\).ngroup"):
-        model.conditional_effects(by=["g", "site"])
-    groups = rows.groupby(["g", "site"]).ngroup()
-    assert model.conditional_effects(by=groups).to_frame()["group"].nunique() == groups.nunique()
+    several = model.conditional_effects(by=["g", "site"]).to_frame()
+    one = model.conditional_effects(by=rows.groupby(["g", "site"]).ngroup()).to_frame()
+    assert list(several.columns[:3]) == ["g", "site", "variable"]
+    pd.testing.assert_frame_equal(several.iloc[:, 2:], one.iloc[:, 1:])

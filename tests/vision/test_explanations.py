@@ -202,30 +202,6 @@ def test_models_without_a_table_show_their_layers_and_refuse_the_rest():
             model.summary().effects  # noqa: B018
 
 
-def test_variables_that_an_array_predicts_get_no_p_value():
-    rng, (images, _) = np.random.default_rng(0), pycito.simulate_shapes(150, 10, seed=0)
-    area = images.mean((1, 2, 3))
-    table = {
-        "tied": area / area.std() + rng.normal(size=150),
-        "free": rng.normal(size=150),
-        "size": np.where(area > np.median(area), "large", "small"),
-        "site": rng.choice(["a", "b", "c"], 150),
-    }
-    data = {
-        "y": rng.normal(size=150),
-        "table": table,
-        "images": images,
-        "arch": create_architecture(conv(4), max_pool()),
-    }
-    model = pycito.mmn(
-        "y ~ dnn(~ ., table) + cnn(images, arch)", data, bootstrap=3, epochs=2, seed=1, verbose=False
-    )
-    effects = model.conditional_effects(interactions=True).to_frame()
-    assert effects["variable"][effects["p_value"].isna()].tolist() == ["tied", "size[small]", "tied:free"]
-    assert effects["se"].notna().all()
-    assert "Array inputs predict tied, size." in " ".join(str(model.summary()).split())
-
-
 def test_the_printed_number_of_weights_leaves_out_the_statistics_of_batch_norm():
     rng = np.random.default_rng(0)
     layers = pycito.create_architecture(

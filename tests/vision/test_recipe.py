@@ -27,7 +27,8 @@ def test_an_mmn_separates_a_slope_from_the_image_that_it_goes_with():
     train["arch"] = create_architecture(conv(), max_pool(), linear())
     model = mmn("y ~ dnn(X=table) + cnn(images, arch)", train, **ONE)
     assert model.score(test)["loss"] < 0.75  # the noise is 0.25, and the table alone leaves 2
-    np.testing.assert_allclose(model.conditional_effects().to_frame()["estimate"], [2, -1], atol=0.15)
+    of_network = model.conditional_effects(debias=False).to_frame()
+    np.testing.assert_allclose(of_network["estimate"], [2, -1], atol=0.15)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 5), (1, 5000), (200, 3, 3), (3, 9, 130), (1, 5, 33, 2)])

@@ -52,14 +52,16 @@ class Corrections:
         slopes = np.zeros((len(x), 1))
         if self._is_number and terms:
             slopes[0] = self._mean_slope(moving[0], fit.curvatures)
-        shifts = (slopes - found.coefficients[:, 0, self._own]) ** 2 / fit.inverse.diagonal()[self._own]
-        cost = (shifts.max(1) / information * found.dispersions / fit.dispersion).clip(1e-12)
+        variances = np.square(fit.errors[0][self._own]).sum(1).clip(np.finfo(float).tiny)
+        shifts = (slopes - found.coefficients[:, 0, self._own]) ** 2 / variances
+        cost = (shifts.max(1) * found.dispersions / information).clip(1e-12, 1e12)
+        priced = cost.copy()
         if self._is_number:  # one that is mostly a curved function of others must not rely on the GLM
-            cost[len(terms) :] = np.minimum(cost, _LITTLE_OVERLAP**4 / cost**3)[len(terms) :]
+            priced[len(terms) :] = np.minimum(cost, _LITTLE_OVERLAP**4 / cost**3)[len(terms) :]
         # So high a bar that the column costs about 15% of the error where the GLM holds.
-        bar = 2 + 3 * np.log(cost) - model.evidence
+        bar = 2 + 3 * np.log(priced) - model.evidence
         odds = np.exp((squared_z - bar).clip(-50, 30) / 2)
-        kept = odds / (1 + odds) * np.sqrt(shifts.max(1) / information) > _NEGLIGIBLE
+        kept = odds / (1 + odds) * np.sqrt(cost) > _NEGLIGIBLE
         penalties = np.maximum(information / odds, fit.penalties[0])
         return model.with_corrections(terms, x, penalties, kept) if kept.any() else model
 
