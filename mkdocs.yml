@@ -24,6 +24,7 @@ nav:
   - Explaining:
       - explanations.md
       - uncertainty.md
+      - debiasing.md
   - Images and other arrays:
       - cnn.md
       - mmn.md

@@ -1,229 +1,181 @@
-"""Do intervals cover and tests hold their level? Simulated data, default settings and bootstrap=30.
+"""Do intervals cover and tests hold their level? Default fits of data with known effects.
 
 python benchmarks/calibration.py --datasets 200 --jobs 2
 """
 
 import argparse
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+import warnings
 
 import numpy as np
 import pandas as pd
-import torch
-from joblib import Parallel, delayed, parallel_config
-from scipy import special
+from effect_settings import SETTINGS, correlated, independent
+from joblib import Memory, Parallel, delayed, parallel_config
+from timing import print_table
 
 from pycito import dnn
 
-BOOTSTRAP, NEW_ROWS, POPULATION = 30, 1000, 1_000_000
-UNRELATED, WEAK = "x2", "x3"
-CLUSTER_SIZE = 10
-PUBLISHED = {"pichler-hartig-0.9": (0.9, 0.995, 0.004), "pichler-hartig-0.99": (0.99, 0.873, 0.128)}
-
-
-def independent(rng, n):
-    return pd.DataFrame(rng.standard_normal((n, 5)), columns=[f"x{k}" for k in range(1, 6)])
-
-
-def correlated(rng, n, r=0.9):
-    x = independent(rng, n)
-    return x.assign(x2=r * x.x1 + np.sqrt(1 - r**2) * x.x2)
-
-
-def dependent(rng, n):
-    """x2 is uncorrelated with x1, yet mostly a function of it."""
-    x = independent(rng, n)
-    return x.assign(x2=x.x1**2 + 0.5 * x.x2)
-
-
-def bounded(rng, n):
-    return pd.DataFrame(rng.uniform(-3, 3, (n, 5)), columns=[f"x{k}" for k in range(1, 6)])
-
-
-def skewed(rng, n):
-    return np.exp(independent(rng, n))
-
-
-def with_factor(rng, n):
-    return independent(rng, n).assign(f=pd.Categorical.from_codes(rng.integers(3, size=n), list("abc")))
-
-
-def with_unrelated_factor(rng, n):
-    x = independent(rng, n)
-    return x.assign(x2=pd.cut(x.x1 + 0.5 * x.x2, [-np.inf, -0.5, 0.5, np.inf], labels=list("abc")))
-
-
-def clustered(rng, n):
-    """Half of each predictor's variance is shared within a cluster."""
-    cluster = np.arange(n) // CLUSTER_SIZE
-    shared = independent(rng, cluster[-1] + 1).to_numpy()[cluster]
-    return ((independent(rng, n) + shared) / np.sqrt(2)).assign(cluster=cluster)
-
-
-def linear(x):
-    return x.x1 + 0.5 * x.x3
-
-
-def normal(rng, mean):
-    return rng.normal(mean)
-
-
-def clustered_normal(rng, mean):
-    cluster = np.arange(len(mean)) // CLUSTER_SIZE
-    return rng.normal(mean + rng.normal(0, 0.7, cluster[-1] + 1)[cluster], 0.7)
-
-
-@dataclass(frozen=True)
-class Setting:
-    rows: int
-    predictors: Callable = independent
-    mean: Callable = linear
-    noise: Callable = normal
-    loss: str | None = None
-
-    def draw(self, rng, n):
-        x = self.predictors(rng, n)
-        return x.assign(y=self.noise(rng, self.mean(x)))
-
-
-SETTINGS = {
-    "linear-100": Setting(100),
-    "linear-200": Setting(200),
-    "correlated": Setting(200, correlated),
-    "nonlinear": Setting(300, mean=lambda x: np.sin(2 * x.x1) + x.x1 * x.x4 + 0.5 * x.x3 + 0.5 * x.x5**2),
-    "factor": Setting(200, with_factor, lambda x: linear(x) + np.array([0, 1, -0.5])[x.f.cat.codes]),
-    "binomial": Setting(
-        300, independent, lambda x: special.expit(linear(x)), lambda rng, p: rng.binomial(1, p), "binomial"
-    ),
-    "poisson": Setting(
-        200, independent, lambda x: np.exp(0.5 + linear(x) / 2), lambda rng, m: rng.poisson(m), "poisson"
-    ),
-    "clustered": Setting(300, clustered, noise=clustered_normal),
-    "dependent": Setting(200, dependent, lambda x: linear(x) + 0.5 * x.x1**2),
-    "unrelated-factor": Setting(200, with_unrelated_factor),
-    "bounded": Setting(500, bounded, lambda x: np.sin(x.x1) + 0.5 * x.x3 + np.sin(2 * x.x4)),
-    "skewed": Setting(200, skewed),
+TREATMENTS = {
+    "correlated-binomial": "x1",
+    "little-overlap": "g[b]",
+    "curved-confounding": "t",
+    "variable-of-site": "w",
+    "confounder-with-gaps": "t",
 }
+CURVES = {  # of x1, in 500 rows of five normal predictors
+    "line": lambda x: x,
+    "wave": lambda x: np.sin(2 * x),
+    "step": lambda x: np.tanh(5 * x),
+    "narrow bump": lambda x: 1.5 * np.exp(-8 * x**2),
+}
+PUBLISHED = {0.9: "0.995 and 0.004", 0.99: "0.873 and 0.128"}  # by Pichler and Hartig
 
 
-def true_effects(name):
-    """Averages over a large population."""
-    setting = SETTINGS[name]
-    x = setting.predictors(np.random.default_rng(0), POPULATION)
-    truth = {}
-    for column in x.columns.drop("cluster", errors="ignore"):
-        if x[column].dtype == "category":
-            levels = x[column].cat.categories
-            at = {
-                level: setting.mean(x.assign(**{column: pd.Categorical([level] * len(x), levels)})).mean()
-                for level in levels
-            }
-            truth |= {f"{column}[{level}]": at[level] - at[levels[0]] for level in levels[1:]}
-        else:
-            low, high = (setting.mean(x.assign(**{column: x[column] + h})).mean() for h in (-1e-4, 1e-4))
-            truth[column] = (high - low) / 2e-4
-    return pd.Series(truth)
+def draw(name, seed):
+    return SETTINGS[name].draw(np.random.default_rng([list(SETTINGS).index(name), seed]))
 
 
-def fit(data, seed, loss=None, bootstrap=BOOTSTRAP):
-    formula = "y ~ " + " + ".join(data.columns.drop(["y", "cluster"], errors="ignore"))
-    blocks = "cluster" if "cluster" in data else None
+def fit(name, seed, bootstrap):
+    setting, data = SETTINGS[name], draw(name, seed)
+    formula = setting.formula or "y ~ " + " + ".join(setting.variables(data))
     return dnn(
-        formula,
-        data,
-        loss=loss,
-        bootstrap=bootstrap,
-        bootstrap_blocking_variable=blocks,
-        seed=seed,
-        verbose=False,
+        formula, data, loss=setting.loss, bootstrap=bootstrap, seed=seed, verbose=False, **setting.options
     )
 
 
-def one_dataset(name, seed):
-    setting, rng = SETTINGS[name], np.random.default_rng([list(SETTINGS).index(name), seed])
-    model, new = fit(setting.draw(rng, setting.rows), seed, setting.loss), setting.draw(rng, NEW_ROWS)
-    summary, band = model.summary(), model.predict_interval(new, "prediction", 0.9)
-    return summary.effects, summary.importance, new.y.between(band.lower, band.upper).mean()
-
-
-def judge(name, outcomes):
-    effects, importances, covered = zip(*outcomes, strict=True)
-    effects, importances = pd.concat(effects, ignore_index=True), pd.concat(importances, ignore_index=True)
-    truth = effects.variable.map(true_effects(name))
-    effects = effects.assign(
-        covers=truth.between(effects.lower, effects.upper), error=effects.estimate - truth
+def glm(name, seed):
+    """As a careful user would fit it: on complete rows, with clusters and the interaction asked for."""
+    setting, data = SETTINGS[name], draw(name, seed).dropna()
+    formula = "y ~ " + " + ".join([*setting.variables(data), *[f"t:{setting.by}"] * bool(setting.by)])
+    blocks = "site" if "site" in data else None
+    return dnn(
+        formula, data, loss=setting.loss, hidden=None, bootstrap_blocking_variable=blocks, verbose=False
     )
-    each = effects.groupby("variable")
-    ratios = each.se.mean() / each.estimate.std()
-
-    def significant(table, variable):
-        return f"{(table.p_value[table.variable.str.startswith(variable)] < 0.05).mean():.1%}"
-
-    return {
-        "Setting": name,
-        "Rows": SETTINGS[name].rows,
-        "Coverage": f"{effects.covers.mean():.1%}",
-        "Lowest coverage": f"{each.covers.mean().min():.1%}",
-        "SE / spread": f"{ratios.mean():.2f}",
-        "Highest SE / spread": f"{ratios.max():.2f}",
-        "Largest bias": f"{max(each.error.mean(), key=abs):+.3f}",
-        "False effects": significant(effects, UNRELATED),
-        "False importances": significant(importances, UNRELATED),
-        "Importance finds x3": significant(importances, WEAK),
-        "Prediction coverage": f"{np.mean(covered):.1%}",
-    }
 
 
-def one_published(name, seed):
+def effects(model, setting):
+    found = (
+        model.comparisons("t", by=setting.by, pairwise=True) if setting.by else model.conditional_effects()
+    )
+    return found.to_frame().groupby("variable").last()
+
+
+def doubleml(name, seed):
+    """Its partially linear model with forests, for one effect."""
+    from doubleml import DoubleMLData, DoubleMLPLR
+    from sklearn.ensemble import RandomForestRegressor
+
+    data = draw(name, seed).dropna().drop(columns="site", errors="ignore")
+    data = pd.get_dummies(data, drop_first=True, dtype=float).rename(columns={"g_b": "g[b]"})
+    forest = RandomForestRegressor(min_samples_leaf=5, random_state=seed)
+    found = DoubleMLPLR(DoubleMLData(data, "y", TREATMENTS[name]), forest, forest).fit().summary
+    return found.set_axis(["estimate", "se", "t", "p_value", "lower", "upper"], axis=1)
+
+
+def one_dataset(name, seed, arguments):
+    warnings.simplefilter("ignore")
+    setting, cached = SETTINGS[name], Memory(arguments.cache, verbose=0).cache
+    model = cached(fit)(name, seed, arguments.bootstrap)
+    found = {"pycito": effects(model, setting), "glm": effects(cached(glm)(name, seed), setting)}
+    if name in TREATMENTS and seed < arguments.doubleml:
+        found["doubleml"] = cached(doubleml)(name, seed)
+    return pd.concat(found, names=["method", "variable"])
+
+
+def judge(name, arguments):
+    setting, truth = SETTINGS[name], SETTINGS[name].truth()
+    found = pd.concat(
+        Parallel()(delayed(one_dataset)(name, seed, arguments) for seed in range(arguments.datasets))
+    )
+    true = found.index.get_level_values("variable").map(truth).to_numpy()
+    found = found.assign(covers=(found.lower <= true) & (true <= found.upper), error=found.estimate - true)
+    each = found[~np.isnan(true)].groupby(["method", "variable"])
+    covers, bias, spread = each.covers.mean(), each.error.mean(), each.error.std()
+    nulls = truth.index[truth.abs() < 1e-9]
+    peer = "-"
+    if "doubleml" in covers:
+        peer = f"{covers['doubleml'].item():.0%}, {(bias / spread)['doubleml'].abs().item():.1f}"
+    return (
+        name,
+        setting.rows,
+        f"{covers['pycito'].mean():.1%}",
+        f"{covers['pycito'].min():.1%}",
+        f"{(bias / spread)['pycito'].abs().max():.2f}",
+        f"{(each.se.mean() / spread)['pycito'].max():.2f}",
+        f"{1 - covers['pycito'][nulls].mean():.1%}" if len(nulls) else "-",
+        f"{(spread['pycito'] / spread['glm']).max():.2f}" if setting.is_glm else "-",
+        f"{covers['glm'].min():.0%}, {(bias / spread)['glm'].abs().max():.1f}",
+        peer,
+    )
+
+
+def one_curve(name, seed, arguments):
+    def mean(x):
+        return CURVES[name](x.x1) + 0.5 * x.x3
+
     rng = np.random.default_rng(seed)
-    x = correlated(rng, 1000, PUBLISHED[name][0])
-    model = fit(x.assign(y=rng.normal(x.x1 + x.x5, 0.3)), seed, bootstrap=None)
+    x, new = independent(rng, 500), independent(rng, 200)
+    model = dnn(
+        "y ~ .", x.assign(y=rng.normal(mean(x))), bootstrap=arguments.bootstrap, seed=seed, verbose=False
+    )
+    found = []
+    for curve in (model.pdp("x1").to_frame(), model.ale("x1").to_frame()):
+        covers = CURVES[name](curve.x.astype(float)).between(curve.lower, curve.upper)
+        found += [covers.mean(), covers.iloc[curve.x.abs().argmin()]]
+    means, rows = model.predict_interval(new), model.predict_interval(new, "prediction", 0.9)
+    observed = pd.Series(rng.normal(mean(new)))
+    return (
+        *found,
+        mean(new).between(means.lower, means.upper).mean(),
+        observed.between(rows.lower, rows.upper).mean(),
+    )
+
+
+def one_published(correlation, seed):
+    rng = np.random.default_rng(seed)
+    x = correlated(rng, 1000, correlation)
+    model = dnn("y ~ .", x.assign(y=rng.normal(x.x1 + x.x5, 0.3)), seed=seed, verbose=False)
     return model.conditional_effects().to_frame().estimate[:2].to_numpy()
 
 
-def compare(name, outcomes):
-    correlation, *published = PUBLISHED[name]
-    means, errors = np.mean(outcomes, 0), np.std(outcomes, 0, ddof=1) / np.sqrt(len(outcomes))
-    return {
-        "Correlation": correlation,
-        "x1 (truth 1)": f"{means[0]:.3f} ± {errors[0]:.3f}",
-        "x2 (truth 0)": f"{means[1]:.3f} ± {errors[1]:.3f}",
-        "Published network": " and ".join(map(str, published)),
-    }
-
-
-def print_table(rows):
-    lines = [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]
-    print("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), end="\n\n", flush=True)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--datasets", type=int, default=200, help="per setting")
-    parser.add_argument(
-        "--settings", nargs="+", choices=[*SETTINGS, *PUBLISHED], default=[*SETTINGS, *PUBLISHED]
+def print_effects(arguments):
+    columns = ["Coverage", "Lowest", "Bias / spread", "SE / spread", "False effects", "Spread / GLM's"]
+    print_table(
+        ["Setting", "Rows", *columns, "GLM", "DoubleML"],
+        (judge(name, arguments) for name in arguments.settings),
     )
-    parser.add_argument("--jobs", type=int, default=1, help="processes, with one thread each")
-    arguments, started = parser.parse_args(), time.perf_counter()
-    if arguments.jobs == 1:
-        torch.set_num_threads(1)
-    with parallel_config("loky", n_jobs=arguments.jobs, inner_max_num_threads=1):
-        for known, simulate, summarise in (
-            (SETTINGS, one_dataset, judge),
-            (PUBLISHED, one_published, compare),
-        ):
-            rows = [
-                summarise(
-                    name, Parallel()(delayed(simulate)(name, seed) for seed in range(arguments.datasets))
-                )
-                for name in arguments.settings
-                if name in known
-            ]
-            if rows:
-                print_table(rows)
-    print(f"{arguments.datasets} data sets per setting, in {time.perf_counter() - started:.0f} s.")
+
+
+def print_curves(arguments):
+    def row(name):
+        found = Parallel()(delayed(one_curve)(name, seed, arguments) for seed in range(arguments.datasets))
+        return name, *(f"{share:.1%}" for share in np.mean(found, 0))
+
+    print_table(
+        ["Curve", "PDP", "PDP at 0", "ALE", "ALE at 0", "Mean responses", "New rows, at 90%"],
+        map(row, CURVES),
+    )
+
+
+def print_published(arguments):
+    def row(correlation):
+        found = Parallel()(delayed(one_published)(correlation, seed) for seed in range(arguments.datasets))
+        means, errors = np.mean(found, 0), np.std(found, 0, ddof=1) / np.sqrt(len(found))
+        return correlation, *map("{:.3f} ± {:.3f}".format, means, errors), PUBLISHED[correlation]
+
+    print_table(["Correlation", "x1 (truth 1)", "x2 (truth 0)", "Published network"], map(row, PUBLISHED))
 
 
 if __name__ == "__main__":
-    main()
+    tables = {"effects": print_effects, "curves": print_curves, "published": print_published}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
+    parser.add_argument("--datasets", type=int, default=200, help="per setting")
+    parser.add_argument("--doubleml", type=int, default=50, help="how many of them DoubleML gets")
+    parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
+    parser.add_argument("--bootstrap", type=int)
+    parser.add_argument("--jobs", type=int, default=1, help="processes, with one thread each")
+    parser.add_argument("--cache", help="a folder that keeps the fits for the next run")
+    arguments = parser.parse_args()
+    with parallel_config("loky", n_jobs=arguments.jobs, inner_max_num_threads=1):
+        for name in arguments.tables:
+            tables[name](arguments)

@@ -295,7 +295,7 @@ def keywords_of_methods(case):
             ),
             options(variable=["g"], pairwise=(False, True), by=groups),
         ],
-        "coefficients": [{}],
+        "coefficients": [{}] * (3 if case.kind == "glm" else 1),
         "importance": both("data", True, method=importances, type=scales, n_permute=[2]),
         "ale": [
             *both("data", type=scales, analytical=(True, False), ALE_type=("quantile", "equidistant")),

@@ -104,9 +104,9 @@ def test_blocks_widen_the_errors_as_they_do_those_of_least_squares():
     d = d.assign(site=site, a=rng.normal(size=60)[site])
     d["y"] = rng.normal(d.a + rng.normal(size=60)[site], 0.5)
     expected = smf.ols("y ~ a + b", d).fit(cov_type="cluster", cov_kwds={"groups": site})
-    assert_allclose(
-        effects(fit("y ~ a + b", d, bootstrap_blocking_variable="site"))["se"], expected.bse[1:], 0.25
-    )
+    ratios = effects(fit("y ~ a + b", d, bootstrap_blocking_variable="site"))["se"] / expected.bse[1:]
+    assert ratios.between(0.9, 1.5).all()
+    assert effects(fit("y ~ a + b", d))["se"]["a"] < 0.7 * expected.bse["a"]
 
 
 def test_filled_gaps_make_up_no_effect():
@@ -121,7 +121,9 @@ def test_effects_follow_the_units():
     d["y"] = rng.normal(np.sin(2 * d.a) + d.b)
     plain = effects(fit("y ~ a + b + c", d, epochs=1))
     scaled = effects(fit("y ~ a + b + c", d.assign(a=1e6 * d.a + 1e7, y=1e-3 * d.y + 5), epochs=1))
-    assert_allclose(scaled[["estimate", "se"]] * np.array([[1e9], [1e3], [1e3]]), plain[["estimate", "se"]], 0.01, 1e-3)
+    assert_allclose(
+        scaled[["estimate", "se"]] * np.array([[1e9], [1e3], [1e3]]), plain[["estimate", "se"]], 0.01, 1e-3
+    )
 
 
 @pytest.mark.parametrize(
