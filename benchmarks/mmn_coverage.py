@@ -8,7 +8,7 @@ from timing import print_table
 
 from pycito import conv, create_architecture, linear, max_pool, mmn, simulate_shapes
 
-ROWS, MEMBERS = 200, 20
+ROWS = 200
 VARIABLES = {  # slope, and how much of the shape's area is in the variable
     "Slope 1, independent of the image": (1, 0),
     "Slope 0, independent of the image": (0, 0),
@@ -26,22 +26,21 @@ def effects(seed: int) -> pd.DataFrame:
     table = rng.normal(size=(ROWS, len(KINDS))) + np.outer(area, SHARES)
     data = {"y": rng.normal(table @ SLOPES + area), "table": table, "images": rng.normal(images, 0.1)}
     data["arch"] = create_architecture(conv(4), max_pool(), linear())
-    model = mmn("y ~ dnn(X=table) + cnn(images, arch)", data, bootstrap=MEMBERS, seed=seed, verbose=False)
+    model = mmn("y ~ dnn(X=table) + cnn(images, arch)", data, seed=seed, verbose=False)
     found = model.conditional_effects().to_frame()
     covered = (found["lower"] <= SLOPES) & (found["upper"] >= SLOPES)
-    matters = model.importance("conditional").to_frame()["p_value"] < 0.05
-    return found.assign(kind=KINDS, matters=matters, covered=covered, error=found["estimate"] - SLOPES)
+    return found.assign(kind=KINDS, covered=covered, error=found["estimate"] - SLOPES)
 
 
 def rows(sets: int):
     for kind, own in pd.concat(map(effects, range(sets))).groupby("kind", sort=False):
         numbers = own["error"].mean(), own["error"].std(), own["se"].mean()
-        counts = own["covered"], own["p_value"].notna(), own["p_value"] < 0.05, own["matters"]
-        yield kind, *(each.sum() for each in counts), *(f"{number:.3f}" for number in numbers)
+        shares = own["covered"].mean(), (own["p_value"] < 0.05).mean()
+        yield kind, *(f"{share:.0%}" for share in shares), *(f"{number:.3f}" for number in numbers)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=20)
-    counted = ["Covered", "Has a p-value", "Significant effect", "Significant importance"]
-    print_table(["Variable", *counted, "Bias", "SD of estimates", "Mean SE"], rows(parser.parse_args().sets))
+    parser.add_argument("--sets", type=int, default=50)
+    header = ["Variable", "Covered", "Significant", "Bias", "SD of estimates", "Mean SE"]
+    print_table(header, rows(parser.parse_args().sets))

@@ -24,6 +24,8 @@ class Rows:
         Whether these draws are the ones that the members were trained on.
     groups
         Each row's group, counted from 0, or -1 for none.
+    fitted_groups
+        The same for each of the fit's rows, if that can be told.
     """
 
     columns: Columns
@@ -33,6 +35,7 @@ class Rows:
     groups: np.ndarray | None = None
     n_groups: int = 1
     clusters: np.ndarray | None = None  # the fit's blocks, as codes from 0
+    fitted_groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -57,7 +60,9 @@ class Rows:
         groups = None if self.groups is None else self.groups[kept]
         clusters = None if self.clusters is None else self.clusters[kept]
         columns, weights = self.columns.take(kept), self.weights[kept]
-        return Rows(columns, weights, counts, self.trained_on, groups, self.n_groups, clusters)
+        return replace(
+            self, columns=columns, weights=weights, counts=counts, groups=groups, clusters=clusters
+        )
 
 
 def count_draws(resamples: Iterable[np.ndarray], n_rows: int) -> np.ndarray:

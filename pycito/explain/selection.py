@@ -99,7 +99,14 @@ def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> t
         )
     codes = grouped.ngroup().fillna(-1).to_numpy(int)
     first = np.unique(codes, return_index=True)[1][-grouped.ngroups :]
-    return replace(rows, groups=codes, n_groups=grouped.ngroups), table.iloc[first].reset_index(drop=True)
+    labels, own = table.iloc[first].reset_index(drop=True), fit.dataset.sample.columns
+    fitted, variables = None, fit.encoder.variables
+    if all(np.array_equal(rows.columns[name], own[name], equal_nan=True) for name in variables):
+        fitted = codes
+    elif (are_names or np.isscalar(by)) and set(labels) <= set(variables):
+        known = pd.MultiIndex.from_arrays([_stored_column(fit, own, name).astype(object) for name in labels])
+        fitted = pd.MultiIndex.from_frame(labels.astype(object)).get_indexer(known)
+    return replace(rows, groups=codes, n_groups=grouped.ngroups, fitted_groups=fitted), labels
 
 
 def _labels(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> list[tuple[str, Any]]:

@@ -68,7 +68,7 @@ class Inference:
         """The means (value, group, response) with a variable at each value, and whether they are debiased."""
         debiased = self.debiased
         if debiased and debiased.covers(name) and all(debiased.sample.scores):
-            stencil, groups = Stencil({name: values[:, None]}), rows.groups if rows.trained_on else None
-            return debiased.means(debiased.evaluation(rows), stencil, "response", groups), True
+            stencil = Stencil({name: values[:, None]})
+            return debiased.means(debiased.evaluation(rows), stencil, "response"), True
         centers, draws = grid_means(self.members, rows, {name: values}, "response")[name]
         return self.members.uncertainty.estimates(draws, centers.mean(0)), False

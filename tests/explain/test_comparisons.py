@@ -76,6 +76,9 @@ def test_a_difference_between_groups_is_not_shrunk():
     found = model.comparisons("t", by="sex", pairwise=True).to_frame().iloc[0]
     assert abs(found["estimate"] - expected.params["t:sex[T.m]"]) < found["se"]
     assert found["se"] == pytest.approx(expected.bse["t:sex[T.m]"], rel=0.25)
+    for rows, by in ((data.assign(copy=data.sex), "copy"), (DATA.tail(2000), "sex")):
+        other = model.comparisons("t", by=by, pairwise=True, data=rows).to_frame().iloc[0]
+        assert_allclose(other[["estimate", "se"]].tolist(), found[["estimate", "se"]].tolist(), 0.05)
 
 
 @pytest.mark.parametrize(

@@ -88,17 +88,15 @@ class Debiased:
                 np.fill_diagonal(block, not isinstance(head.family, MultivariateProbit))
         return np.where(factors.any(0), factors, np.nan)
 
-    def means(
-        self, evaluation: Evaluation, stencil: Stencil, scale: str, groups: np.ndarray | None = None
-    ) -> Estimates:
-        """Shaped (item, group, response). `groups` are those of the fit's rows, if the evaluation has any."""
+    def means(self, evaluation: Evaluation, stencil: Stencil, scale: str) -> Estimates:
+        """Shaped (item, group, response)."""
         names = list(stencil.setting)
         models = self.models_for(names[0])
         sample = next(model.sample for model in models if model)
         plain = [plain_term(self.explainer.covariates[name], sample.columns) for name in names]
         effect = plain[0] if len(names) == 1 else product_term(plain[0], plain[1])
         terms, values, has_errors = [effect] if len(names) > 1 else [], dict(sample.values), True
-        if groups is not None and (count := evaluation.rows.n_groups) > 1:
+        if (groups := evaluation.rows.fitted_groups) is not None and (count := evaluation.rows.n_groups) > 1:
             values[GROUP] = groups[None, sample.positions]
             by_group = _terms_by_group(sample, effect, values, count)
             has_errors = sum(term.shapes.shape[1] for term in by_group) <= _MOST_GROUP_COLUMNS

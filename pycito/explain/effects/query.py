@@ -164,14 +164,13 @@ class EffectQuery:
     def _debias(self, debiased: Debiased, values: np.ndarray, se: np.ndarray, df: np.ndarray) -> None:
         """Fill in what the working models give. `df` stays NaN for the rest."""
         evaluation, covariates, start = debiased.evaluation(self.rows), self.explainer.covariates, 0
-        groups = self.rows.groups if self.rows.trained_on else None
         for effect in [*((name,) for name in covariates), *self._pairs]:
             covariate = covariates[effect[0]]
             at = slice(start, start := start + len(covariate.effect_labels))
             if not all(map(debiased.covers, effect)):
                 continue
             for variants, responses in self._stencils(evaluation.rows.columns, effect):
-                found = debiased.means(evaluation, variants, self.scale, groups)
+                found = debiased.means(evaluation, variants, self.scale)
                 if variants.weights is None:
                     found = found.mapped(partial(_against, covariate.reference))
                 is_known = responses & debiased.responses(self.scale)
