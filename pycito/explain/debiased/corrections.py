@@ -38,6 +38,7 @@ class Corrections:
     def added_to(self, model: WorkingModel) -> WorkingModel:
         if not self._own:
             return model
+        model = self._with_arrays(model)
         name, fit = self._covariate.name, model.regression
         has_curve = any(term.variables == (name,) for term in model.terms)
         terms = [] if has_curve else self._terms
@@ -64,6 +65,19 @@ class Corrections:
         kept = odds / (1 + odds) * np.sqrt(cost) > _NEGLIGIBLE
         penalties = np.maximum(information / odds, fit.penalties[0])
         return model.with_corrections(terms, x, penalties, kept) if kept.any() else model
+
+    def _with_arrays(self, model: WorkingModel) -> WorkingModel:
+        """Networks fit arrays loosely, so the arrays' components enter unshrunk and without a test."""
+        arrays, fit = self._sample.array_columns, model.regression
+        if not len(arrays):
+            return model
+        others = np.delete(self._sample.x, self._own, 1)
+        if model.network_fit is not None:
+            others = np.column_stack([others, fit.x[:, model.n_moving - 1]])
+        left = arrays - _least_squares(others, arrays.T).T @ others.T
+        return model.with_corrections(
+            [], left, np.full(len(left), fit.penalties[0]), np.ones(len(left), bool)
+        )
 
     @property
     def _is_number(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 from torch import Tensor
 
+from pycito.explain.components import array_components
 from pycito.explain.debiased.terms import Term, Values, plain_term
 from pycito.explain.dependence import Dependence
 from pycito.explain.explainer import Explainer
@@ -22,6 +23,7 @@ from pycito.inference.scores import Score, scores_of
 MOST_COLUMNS, MOST_LEVELS = 1000, 100  # of the design; of an embedded factor that enters by indicators
 _MOST_VALUES, _MOST_ROWS = 2**25, 200_000
 _SPARE_ROWS = 5  # beyond the number of columns
+_ROWS_PER_COMPONENT = 5
 _ENOUGH_HELD_OUT = 0.9  # of the rows
 _FEWEST_COMPLETE, _COMPLETE_PER_COLUMN = 30, 3
 
@@ -169,6 +171,13 @@ class Sample:
                 else mask[: len(head.family.response_names)]
             )
         return np.array(factors)
+
+    @cached_property
+    def array_columns(self) -> np.ndarray:
+        """What stands for the array inputs, shaped (column, row), as far as there are rows to spare."""
+        parts = array_components(self.explainer, self.columns) if self.columns.arrays else []
+        most = (len(self) - self.x.shape[1]) // (_ROWS_PER_COMPONENT * max(len(parts), 1))
+        return np.vstack([np.zeros((0, len(self))), *(part[:most] for part in parts)])
 
     @cached_property
     def dependence(self) -> Dependence:
