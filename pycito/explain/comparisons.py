@@ -27,7 +27,8 @@ def read_values(covariate: Covariate, values: Any) -> tuple[np.ndarray, list[str
         return np.r_[covariate.levels[covariate.reference], others], covariate.effect_labels
     if not pd.api.types.is_list_like(values) or len(pair := list(values)) != 2:
         raise ArgumentError(f"values must be two values of {name!r}, from and to, not {values!r}.")
-    column = pd.Series(pair, name=name)
+    if (column := pd.Series(pair, name=name)).isna().any():
+        raise ArgumentError(f"values must be two values of {name!r}, but {tuple(pair)!r} has a gap.")
     is_text_date = variable.kind == "date" and all(isinstance(value, str) for value in pair)
     if is_text_date:
         column = pd.to_datetime(column).dt.tz_localize(variable.timezone)
@@ -75,6 +76,9 @@ def pair_labels(groups: pd.DataFrame, scale: str) -> pd.DataFrame:
             f"pairwise=True takes 1 to {MOST_PAIRS:,} pairs of groups, and by gives {count:,}. "
             "Choose other groups."
         )
-    names = [", ".join(map(str, labels)) for labels in groups.itertuples(index=False)]
+    names = [
+        ", ".join(f"{x:.12g}" if isinstance(x, float) else str(x) for x in labels)
+        for labels in groups.itertuples(index=False)
+    ]
     sign, pairs = "-" if scale == "difference" else "/", zip(*np.triu_indices(len(names), 1), strict=True)
     return pd.DataFrame({", ".join(groups): [f"{names[b]} {sign} {names[a]}" for a, b in pairs]})

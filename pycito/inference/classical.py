@@ -128,6 +128,9 @@ def _by_scores(
     for output, score in zip(range(predictor.net.n_outputs)[head.outputs], scores, strict=True):
         gradients, curvatures = score.derivatives(linked[0, :, output].numpy().copy())
         pearson = float(np.sum(gradients**2 / curvatures, where=curvatures > 0) / spare)
+        if head.family.discrete:  # yes or no cannot vary too much, and weights of counts are repeated rows
+            repeats = 1 if head.family.needs_trials or head.family.classes else score.weights.mean()
+            pearson = 1.0 if score.least_dispersion else pearson / repeats
         gradients, curvatures = gradients * units.scale[output], curvatures * units.scale[output] ** 2
         is_estimated = not head.family.discrete and not isinstance(score, QuantileScore)
         cells, no_raw = predictor.net.linear_term[output], np.zeros((len(x), 0))

@@ -156,6 +156,7 @@ class Explanations(Model):
         footnotes = [*notes.estimability_notes(explainer, estimability, scale), *notes.secant_notes(secants)]
         footnotes += notes.effect_notes(explainer, len(rows))
         footnotes += notes.method_notes(explainer, debiased, list(explainer.covariates), list(left))
+        footnotes += notes.group_notes(table) if groups is not None and is_debiased.all() else []
         result = Effects(f"Average effects on the {scale} scale", table, footnotes, query)
         if is_plain and fit.options.ce:
             self._cache[key] = result
@@ -229,6 +230,7 @@ class Explanations(Model):
         table = estimate_table(labels, self._fit.family.response_names, numbers, groups)
         footnotes = notes.estimability_notes(explainer, estimability, "response") if is_open.any() else []
         footnotes += notes.method_notes(explainer, inference.debiased, [name], [] if is_debiased else [name])
+        footnotes += notes.group_notes(table) if groups is not None and is_debiased else []
         start = shorten(
             explainer.covariates[name].show(points[:1])[0] if values is None else next(iter(values))
         )

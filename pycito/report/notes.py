@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection, Sequence
 
+import pandas as pd
+
 from pycito.explain.debiased.estimator import Debiased
 from pycito.explain.effects.secants import Secants
 from pycito.explain.estimability.estimable import Estimability
@@ -49,13 +51,14 @@ _SECANTS = (
 )
 _COMPLETE = "Only the {:,} rows without a gap in {{}} count, as filled gaps would leave confounding behind."
 _FILLED = "Too few rows are complete, so the gaps in {} stay filled. That can bias related effects."
-_BETWEEN = "The sample for {} is the levels of an embedded factor, within which they are constant."
+_BETWEEN = "The errors for {} count the levels of an embedded factor, since nothing varies within those."
 _NOT_DEBIASED = "What the networks do is shown for {}, which may be shrunk."
 _OVERDISPERSED = (
-    " The responses vary {:.1f} times as much as the loss assumes, so these errors are too small: use a loss "
-    "with a dispersion, such as 'nbinom', or bootstrap=200."
+    " The responses vary {:.1f} times as much as the loss assumes, so these errors are too small: use "
+    "bootstrap=200, or for counts loss='nbinom'."
 )
 OPEN_COEFFICIENTS = "A coefficient is NaN if it is aliased with others, or has no finite estimate."
+_GROUPS_WITHOUT_ERRORS = "A group within one block has no standard error, nor has any of too many groups."
 AGAINST_FIRST_CLASS = "Each class is given as its log odds against the first."
 DEBIASED = "Debiased estimates on held-out predictions, with robust standard errors and 95% intervals."
 DEBIASED_BANDS = "The 95% bands allow for the networks' shrinkage, so a curve need not lie in their middle."
@@ -113,6 +116,10 @@ def method_notes(
         DEBIASED,
         *_about(left, f"{_NOT_DEBIASED} {uncertainty_note(explainer.uncertainty)}"),
     ]
+
+
+def group_notes(table: pd.DataFrame) -> list[str]:
+    return [_GROUPS_WITHOUT_ERRORS] if (table["estimate"].notna() & table["se"].isna()).any() else []
 
 
 def effect_notes(explainer: Explainer, rows: int) -> list[str]:

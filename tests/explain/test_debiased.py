@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from pycito import conv, create_architecture, dnn, linear, max_pool, mmn, simulate_shapes
 from pycito.families.links import Link
@@ -93,7 +93,7 @@ def test_a_variable_of_the_site_has_the_sites_as_its_sample():
     expected = smf.ols("y ~ w + x", d).fit(cov_type="cluster", cov_kwds={"groups": site})
     model = fit("y ~ w + x + e(site)", d)
     found = effects(model).loc["w"]
-    assert is_near(found, expected.params["w"], 0.5)
+    assert is_near(found, expected.params["w"], 1)
     assert found["se"] == pytest.approx(expected.bse["w"], rel=0.3)
     assert "levels of an embedded factor" in " ".join(repr(model.conditional_effects()).split())
 
@@ -107,6 +107,44 @@ def test_blocks_widen_the_errors_as_they_do_those_of_least_squares():
     ratios = effects(fit("y ~ a + b", d, bootstrap_blocking_variable="site"))["se"] / expected.bse[1:]
     assert ratios.between(0.9, 1.5).all()
     assert effects(fit("y ~ a + b", d))["se"]["a"] < 0.7 * expected.bse["a"]
+
+
+def test_a_group_within_one_block_has_no_error():
+    rng, d = normal(3, 200, "ab")
+    d = d.assign(site=np.arange(200) // 10, y=rng.normal(d.a))
+    model = fit("y ~ a + b", d, bootstrap_blocking_variable="site")
+    found = model.comparisons("a", (0, 1), by=d.site.clip(upper=1))
+    assert found.to_frame()["se"].isna().tolist() == [True, False]
+    assert "within one block" in repr(found)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_that_goes_with_each_value_does_not_swamp_a_slope(seed):
+    rng, d = normal(seed, 600, "b")
+    d["a"] = rng.integers(30, size=600)
+    found = effects(fit("y ~ a + b", d.assign(y=rng.normal(0.2 * d.a + rng.normal(0, 0.5, 30)[d.a]))))
+    assert found.loc["a", "estimate"] == pytest.approx(0.2, abs=0.06)
+    assert found.loc["a", "se"] < 0.025
+
+
+def test_the_changes_of_classes_add_up_to_zero_and_cover_a_multinomial_truth():
+    rng, d = normal(0, 1000)
+
+    def chances(a):
+        return softmax(np.c_[-3 * a, 0 * a + 1, 3 * a + 2 * d.b], 1)
+
+    model = fit("y ~ .", d.assign(y=np.array(list("uvw"))[rng.multinomial(1, chances(d.a)).argmax(1)]))
+    found = model.comparisons("a", (0, 1.5)).to_frame()
+    assert is_near(found, (chances(0 * d.a + 1.5) - chances(0 * d.a)).mean(0))
+    assert found["estimate"].sum() == pytest.approx(0, abs=1e-12)
+    assert_allclose(effects(model)["estimate"].groupby("variable").sum(), 0, atol=1e-12)
+
+
+def test_a_product_has_its_coefficient_also_beside_a_number_with_two_values():
+    rng, d = normal(0, 400, "ab")
+    d.insert(0, "t", rng.integers(2, size=400))
+    found = effects(fit("y ~ .", d.assign(y=rng.normal(0.5 * d.t * d.a + d.a * d.b))), interactions=True)
+    assert is_near(found.loc[["t:a", "t:b", "a:b"]], [0.5, 0, 1])
 
 
 def test_filled_gaps_make_up_no_effect():

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from pycito.explain.debiased.sample import Sample, linear_predictors, values_of
+from pycito.explain.debiased.terms import Term
 from pycito.explain.debiased.working_model import MOST_MEMBERS, WorkingModel
 from pycito.explain.explainer import Explainer
 from pycito.explain.perturbed_rows import PerturbedRows, Setting, changed_columns
@@ -29,6 +30,7 @@ class Stencil(NamedTuple):
 
     setting: Setting
     weights: np.ndarray | None = None
+    is_slope: bool = False
 
     @property
     def variants(self) -> int:
@@ -57,7 +59,7 @@ class Evaluation:
         self._design = predictor.encoder.design(rows.columns)
         self._groups = np.zeros(len(rows), int) if rows.groups is None else rows.groups
         self._values = values_of(explainer, rows.columns) | {GROUP: self._groups[None]}
-        self._unchanged: dict[object, np.ndarray] = {}
+        self._by_term: dict[object, np.ndarray] = {}
 
     @cached_property
     def _perturbed(self) -> list[PerturbedRows]:
@@ -98,7 +100,7 @@ class Evaluation:
             moved = _Moved(self, sample, stencil.part(variants))
             for parts, model in zip(found, models, strict=True):
                 if model:
-                    parts.append(self._average(model, moved, stencil.weights, scale))
+                    parts.append(self._average(model, moved, stencil, scale))
         items = stencil.variants if stencil.weights is None else 1
         values = np.full((items, self.rows.n_groups, len(models)), np.nan)
         errors = np.zeros((*values.shape, max(parts[0][1].shape[-1] for parts in found if parts)))
@@ -113,10 +115,10 @@ class Evaluation:
 
     @np.errstate(invalid="ignore", over="ignore", divide="ignore")
     def _average(
-        self, model: WorkingModel, moved: _Moved, weights: np.ndarray | None, scale: str
+        self, model: WorkingModel, moved: _Moved, stencil: Stencil, scale: str
     ) -> tuple[np.ndarray, np.ndarray]:
         """The means (item, group), and their errors: from the coefficients, the members and the rows."""
-        fit, blocks = model.regression, self._blocks(model, moved)
+        fit, weights, blocks = model.regression, stencil.weights, self._blocks(model, moved, stencil.is_slope)
         eta = moved.offsets[..., model.response] + sum(x @ fit.coefficients[at] for at, x in blocks)
         eta = np.broadcast_to(eta, (moved.variants, len(self.rows))).copy()
         values, slopes = fit.score.mean(eta) if scale == "response" else (eta, np.ones_like(eta))
@@ -167,7 +169,14 @@ class Evaluation:
             errors.append((by_bucket @ deviations.T).T.reshape(*means.shape, _BUCKETS))
         return means, np.concatenate(errors, -1)
 
-    def _blocks(self, model: WorkingModel, moved: _Moved) -> list[tuple[np.ndarray | slice, np.ndarray]]:
+    def _unchanged(self, term: Term) -> np.ndarray:
+        if term.columns not in self._by_term:
+            self._by_term[term.columns] = term.columns(self._values)
+        return self._by_term[term.columns]
+
+    def _blocks(
+        self, model: WorkingModel, moved: _Moved, is_slope: bool
+    ) -> list[tuple[np.ndarray | slice, np.ndarray]]:
         """The model's columns with their positions, each shaped (variant or 1, row or 1, column)."""
         width, values = moved.unchanged.shape[2], self._values | dict(moved.setting)
         blocks: list[tuple[np.ndarray | slice, np.ndarray]] = [
@@ -175,12 +184,12 @@ class Evaluation:
             (moved.positions, moved.x),
         ]
         for term in model.terms:
-            if moved.setting.keys() & term.variables:
-                x = term.columns(values)
-            elif term.columns in self._unchanged:
-                x = self._unchanged[term.columns]
+            if not moved.setting.keys() & term.variables:
+                x = self._unchanged(term)
+            elif is_slope and term.damping is not None:
+                x = term.columns(values) * term.damping + self._unchanged(term) * (1 - term.damping)
             else:
-                x = self._unchanged[term.columns] = term.columns(values)
+                x = term.columns(values)
             blocks.append((slice(width, width := width + x.shape[2]), x))
         if (linear := model.network_fit) is not None:
             column = moved.outputs[..., model.response].mean(0) - moved.offsets[..., model.response]

@@ -137,7 +137,9 @@ def linear_prediction(sample: Sample, effect: Term) -> Term | None:
 
 
 def _side_by_side(terms: Sequence[Term], values: Values) -> np.ndarray:
-    return np.concatenate([term.columns(values) for term in terms], -1)
+    parts = [term.columns(values) for term in terms]
+    shape = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
+    return np.concatenate([np.broadcast_to(part, (*shape, part.shape[-1])) for part in parts], -1)
 
 
 def _least_squares(x: np.ndarray, y: np.ndarray) -> np.ndarray:

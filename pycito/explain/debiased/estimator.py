@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
 from pycito.explain.debiased.averages import GROUP, Evaluation, Stencil
 from pycito.explain.debiased.corrections import Corrections, linear_prediction
@@ -15,7 +16,7 @@ from pycito.explain.rows import Rows
 from pycito.families import heads_of
 from pycito.families.categorical import Softmax
 from pycito.families.mvp import MultivariateProbit
-from pycito.inference.estimates import Estimates
+from pycito.inference.estimates import LEVEL, Estimates
 
 Models = list[WorkingModel | None]
 
@@ -95,15 +96,21 @@ class Debiased:
         sample = next(model.sample for model in models if model)
         plain = [plain_term(self.explainer.covariates[name], sample.columns) for name in names]
         effect = plain[0] if len(names) == 1 else product_term(plain[0], plain[1])
-        terms, values, has_errors = [effect] if len(names) > 1 else [], dict(sample.values), True
-        if (groups := evaluation.rows.fitted_groups) is not None and (count := evaluation.rows.n_groups) > 1:
+        terms, values = [effect] if len(names) > 1 else [], dict(sample.values)
+        widening = np.ones(count := evaluation.rows.n_groups)
+        if (groups := evaluation.rows.fitted_groups) is not None and count > 1:
             values[GROUP] = groups[None, sample.positions]
             by_group = _terms_by_group(sample, effect, values, count)
-            has_errors = sum(term.shapes.shape[1] for term in by_group) <= _MOST_GROUP_COLUMNS
-            terms += by_group if has_errors else []
+            if sum(term.shapes.shape[1] for term in by_group) > _MOST_GROUP_COLUMNS:
+                widening *= np.nan
+            elif by_group:
+                terms, widening = terms + by_group, _widening_by_group(sample, values[GROUP][0], count)
         if terms:
             models = [model and model.with_terms(terms, values) for model in models]
         means = evaluation.means(models, stencil, scale)
+        means = replace(means, errors=means.errors * widening[:, None, None])
+        for classes in sample.classes if scale == "response" else ():
+            means = _adding_up(means, classes, stencil.weights is None)
         if scale == "link":
             factors = self._link_factors()
             source, factor = np.nan_to_num(factors).argmax(0), factors.max(0)
@@ -111,7 +118,26 @@ class Debiased:
             means = Estimates(
                 means.values[..., source] * factor, means.errors[:, :, source] * factor[:, None], df
             )
-        return means if has_errors else replace(means, errors=np.full_like(means.errors[..., :1], np.nan))
+        return means
+
+
+def _adding_up(means: Estimates, classes: slice, are_chances: bool) -> Estimates:
+    """Chances of classes are made to add up to 1, and their changes to 0. What that takes counts as error."""
+    own, shift = means.values[..., classes], np.zeros_like(means.values)
+    shares = own if are_chances else np.abs(own)
+    with np.errstate(invalid="ignore"):
+        shares = np.nan_to_num(shares / shares.sum(-1, keepdims=True))
+    shift[..., classes] = (are_chances - own.sum(-1, keepdims=True)) * shares
+    return Estimates(means.values + shift, np.concatenate([means.errors, shift[..., None]], -1), means.df)
+
+
+def _widening_by_group(sample: Sample, groups: np.ndarray, count: int) -> np.ndarray:
+    """A group's own effect has only that group's blocks as its sample. With one block it has no error."""
+    if sample.clusters is None:
+        return np.ones(count)
+    blocks = np.bincount(np.unique([groups + 1, sample.clusters], axis=1)[0], minlength=count + 1)[1:]
+    quantiles = scipy.special.stdtrit(np.r_[blocks - 1, sample.clusters.max()], (1 + LEVEL) / 2)
+    return quantiles[:-1] / quantiles[-1] * np.sqrt(blocks / (blocks - 1).clip(1))
 
 
 def _terms_by_group(sample: Sample, effect: Term, values: Values, count: int) -> list[Term]:

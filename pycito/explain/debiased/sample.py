@@ -111,6 +111,20 @@ class Sample:
         clusters = levels if self.clusters is None or levels.max() < self.clusters.max() else self.clusters
         return replace(self, clusters=clusters, outputs=None, by_indicators=[])
 
+    @cached_property
+    def classes(self) -> list[slice]:
+        """Each set of three responses or more whose means add up to 1."""
+        heads = heads_of(self.explainer.predictor.family)
+        return [
+            h.responses for h in heads if isinstance(h.family, Softmax) and len(h.family.response_names) > 2
+        ]
+
+    def needs_networks(self, response: int) -> bool:
+        """No other term stands for an array, or for the bend in a class's log odds against several others."""
+        return bool(self.columns.arrays) or any(
+            response in range(len(self.scores))[at] for at in self.classes
+        )
+
     def fixing_factor(self, name: str) -> str | None:
         """The embedded factor with the fewest levels within which a variable is constant, if any."""
         x, covariates = self.columns[name], self.explainer.covariates

@@ -25,12 +25,16 @@ _EVIDENCE = 4.0  # that a term needs
 
 
 class Term(NamedTuple):
-    """Columns that are a function of some variables. `shapes` and `threshold` are those of a `Candidate`."""
+    """Columns that are a function of some variables. `shapes` and `threshold` are those of a `Candidate`.
+
+    In an average slope, each column's change counts by its `damping`.
+    """
 
     variables: tuple[str, ...]
     columns: Callable[[Values], np.ndarray]  # shaped (variant or 1, row or 1, column)
     shapes: np.ndarray = np.ones((1, 1))
     threshold: float = _EVIDENCE
+    damping: np.ndarray | None = None
 
 
 def plain_term(covariate: Covariate, columns: Columns) -> Term:
@@ -52,12 +56,16 @@ def position_term(covariate: Covariate, columns: Columns) -> Term | None:
 
 def curve_term(covariate: Covariate, columns: Columns) -> Term | None:
     """The position and sines of it. With priors that fall as the squared frequency, that is a spline."""
-    frequencies = np.arange(_SINES if len(np.unique(columns[covariate.name])) > _FEW_SINES else _FEW_SINES)
+    distinct = len(np.unique(columns[covariate.name]))
+    frequencies = np.arange(_SINES if distinct > _FEW_SINES else _FEW_SINES)
 
     def sines(position: np.ndarray) -> np.ndarray:
         return np.concatenate([np.pi * position, np.sin(np.pi * position * frequencies[1:])], -1)
 
-    return _of_position(covariate, columns, sines, 1 / (1 + (frequencies / _ROUGHNESS) ** 2))
+    term = _of_position(covariate, columns, sines, 1 / (1 + (frequencies / _ROUGHNESS) ** 2))
+    # The slopes of short waves cancel over a population, but over a sample's values they leave much noise.
+    highest = max(2.5, min(distinct / 4, 1.6 * len(columns) ** 0.2))
+    return term and term._replace(damping=1 / (1 + (frequencies / highest) ** 8))
 
 
 def _of_position(

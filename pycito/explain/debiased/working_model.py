@@ -158,7 +158,7 @@ def _with_networks(model: WorkingModel) -> WorkingModel:
     if not column.std() > 1e-6 * fit.score.unit:
         return model
     evidence = model.evidence + weigh(fit, column[None] / column.std())[0] - _NETWORK_EVIDENCE
-    if (evidence < 0 or fit.gradients @ column > 0) and not sample.columns.arrays:
+    if (evidence < 0 or fit.gradients @ column > 0) and not sample.needs_networks(model.response):
         return model
     regression = _inserted(fit, fit.x.shape[1], column[:, None], np.array([fit.dispersion]))
     return replace(

@@ -191,13 +191,24 @@ class EffectQuery:
             below, x, above = neighbours(explainer, columns, name, self.steps[name])
             points = np.where(above > x, [x, above], [below, x])
             with np.errstate(divide="ignore"):
-                yield Stencil({name: points}, np.array([[-1], [1]]) / np.diff(points, axis=0)), True
+                yield (
+                    Stencil({name: points}, np.array([[-1], [1]]) / np.diff(points, axis=0), is_slope=True),
+                    True,
+                )
         else:
-            yield Stencil(*stencil(explainer, columns, effect, {**contrasts, **plain}, self.steps)), True
+            yield (
+                Stencil(
+                    *stencil(explainer, columns, effect, {**contrasts, **plain}, self.steps), is_slope=True
+                ),
+                True,
+            )
         for secants in separated:
             if applying := [secants[n].responses for n in effect if n in secants]:
                 yield (
-                    Stencil(*stencil(explainer, columns, effect, {**contrasts, **secants}, self.steps)),
+                    Stencil(
+                        *stencil(explainer, columns, effect, {**contrasts, **secants}, self.steps),
+                        is_slope=True,
+                    ),
                     applying[0],
                 )
 
