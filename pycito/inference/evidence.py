@@ -13,6 +13,7 @@ from pycito.inference.regression import Regression
 
 _PRIOR_SIZES = np.geomspace(0.03, 1e9, 70)  # in squared standard errors of a term's best-known direction
 _CHECKED_COLUMNS = 4
+_LATER_FORM = 4.0  # the further evidence that a prior's form needs over the one before it
 _MOST_ROUNDS, _MOST_ADDED, _MOST_COLUMNS = 12, 12, 600
 
 
@@ -164,6 +165,7 @@ def best_priors(
     sizes = (_PRIOR_SIZES / largest)[..., None]  # (term, form, size, 1)
     ratios = sizes * values.clip(1e-9 * largest)[:, :, None]
     evidence = (sizes * squares[:, :, None] / (1 + ratios) - np.log1p(ratios)).sum(-1)
+    evidence -= _LATER_FORM * np.arange(shapes.shape[1])[:, None]
     terms = np.arange(len(scores))
     form, size = np.unravel_index(evidence.reshape(len(terms), -1).argmax(1), evidence.shape[1:])
     return evidence[terms, form, size], 1 / (sizes[terms, form, size] * shapes[terms, form] ** 2)

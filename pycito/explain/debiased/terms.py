@@ -85,7 +85,7 @@ def _of_position(
         return basis(position(x)[..., None])
 
     if len(values) <= _FEW_VALUES:  # no row tells of a wave between two of them
-        function = scipy.interpolate.make_interp_spline(values, function(values), 2)
+        function = scipy.interpolate.make_interp_spline(values, function(values), 1)
     return Term((name,), lambda at: function(((read(at[name]) - low) / span).clip(-_EDGE, 1 + _EDGE)), shapes)
 
 
