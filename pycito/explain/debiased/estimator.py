@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from pycito.explain.debiased.averages import GROUP, Evaluation, Stencil
-from pycito.explain.debiased.corrections import Corrections, linear_prediction
+from pycito.explain.debiased.corrections import Corrections
+from pycito.explain.debiased.groups import terms_by_group, widening_by_group
 from pycito.explain.debiased.sample import Sample
-from pycito.explain.debiased.terms import Term, Values, plain_term, product_term
+from pycito.explain.debiased.terms import plain_term, product_term
 from pycito.explain.debiased.working_model import WorkingModel, fit_working_models
 from pycito.explain.rows import Rows
 from pycito.families import heads_of
 from pycito.families.categorical import Softmax
 from pycito.families.mvp import MultivariateProbit
-from pycito.inference.estimates import LEVEL, Estimates
+from pycito.inference.estimates import Estimates
 
 Models = list[WorkingModel | None]
 
@@ -100,11 +100,11 @@ class Debiased:
         widening = np.ones(count := evaluation.rows.n_groups)
         if (groups := evaluation.rows.fitted_groups) is not None and count > 1:
             values[GROUP] = groups[None, sample.positions]
-            by_group = _terms_by_group(sample, effect, values, count)
+            by_group = terms_by_group(sample, effect, values, count)
             if sum(term.shapes.shape[1] for term in by_group) > _MOST_GROUP_COLUMNS:
                 widening *= np.nan
             elif by_group:
-                terms, widening = terms + by_group, _widening_by_group(sample, values[GROUP][0], count)
+                terms, widening = terms + by_group, widening_by_group(sample, values[GROUP][0], count)
         if terms:
             models = [model and model.with_terms(terms, values) for model in models]
         means = evaluation.means(models, stencil, scale)
@@ -129,25 +129,3 @@ def _adding_up(means: Estimates, classes: slice, are_chances: bool) -> Estimates
         shares = np.nan_to_num(shares / shares.sum(-1, keepdims=True))
     shift[..., classes] = (are_chances - own.sum(-1, keepdims=True)) * shares
     return Estimates(means.values + shift, np.concatenate([means.errors, shift[..., None]], -1), means.df)
-
-
-def _widening_by_group(sample: Sample, groups: np.ndarray, count: int) -> np.ndarray:
-    """A group's own effect has only that group's blocks as its sample. With one block it has no error."""
-    if sample.clusters is None:
-        return np.ones(count)
-    blocks = np.bincount(np.unique([groups + 1, sample.clusters], axis=1)[0], minlength=count + 1)[1:]
-    quantiles = scipy.special.stdtrit(np.r_[blocks - 1, sample.clusters.max()], (1 + LEVEL) / 2)
-    return quantiles[:-1] / quantiles[-1] * np.sqrt(blocks / (blocks - 1).clip(1))
-
-
-def _terms_by_group(sample: Sample, effect: Term, values: Values, count: int) -> list[Term]:
-    """Within each group: a level, the effect, and what the other variables predict of it."""
-    groups, x = values[GROUP][0], effect.columns(values)[0]
-    first = np.unique(groups, return_index=True, return_inverse=True)
-    if np.array_equal(x[first[1]][first[2]], x):  # the groups are the variable's own levels
-        return []
-    indicators = Term(
-        (GROUP,), lambda at: (at[GROUP][..., None] == np.arange(count)) * 1.0, np.ones((1, count))
-    )
-    crossed = [effect, predicted] if (predicted := linear_prediction(sample, effect)) else [effect]
-    return [indicators, *(product_term(indicators, term) for term in crossed)]
