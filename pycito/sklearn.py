@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from pycito.api.arguments import NETWORK, TRAINING
 from pycito.api.dnn import dnn
@@ -14,6 +15,8 @@ from pycito.checks import check_choice
 from pycito.errors import ArgumentError, DataError
 from pycito.extras import require
 from pycito.formula import as_frame
+from pycito.formula.limits import check_design_size
+from pycito.formula.new_data import UNSEEN
 from pycito.models.predictions import predict_outputs
 from pycito.threads import with_own_threads
 
@@ -37,15 +40,21 @@ _OptionsOfDnn: Any = make_dataclass("_OptionsOfDnn", _SHARED, kw_only=True, repr
 class _DNN(_OptionsOfDnn, BaseEstimator):
     """The base of both estimators. Its fields are the parameters that scikit-learn gets and sets."""
 
-    na_action: str = "raise"
-    unseen: str = "error"
+    na_action: str = "auto"
+    unseen: str = "warn"
     random_state: int | np.random.RandomState | None = None
     verbose: bool = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.na_action == "impute"
+        tags.input_tags.allow_nan = self._imputes
+        tags.input_tags.sparse = True
         return tags
+
+    @property
+    def _imputes(self) -> bool:
+        is_recipe = self.optimizer is None and self.hidden is not None
+        return self.na_action == "impute" or (self.na_action == "auto" and is_recipe)
 
     def __sklearn_is_fitted__(self) -> bool:
         """The usual test would take `lambda_` for something learnt."""
@@ -53,8 +62,8 @@ class _DNN(_OptionsOfDnn, BaseEstimator):
 
     def _read(self, X: Any, y: Any = None, *, fitting: bool) -> pd.DataFrame:
         """Numbers pass scikit-learn's checks. A table with text, categories or dates is left to pycito."""
-        check_choice("na_action", self.na_action, ("raise", "impute"))
-        check_choice("unseen", self.unseen, ("error", "average"))
+        check_choice("na_action", self.na_action, ("auto", "raise", "impute"))
+        check_choice("unseen", self.unseen, UNSEEN)
         if isinstance(X, pd.DataFrame) and X.columns.has_duplicates:
             raise DataError(
                 f"Several columns of X are named {X.columns[X.columns.duplicated()][0]!r}. "
@@ -70,14 +79,18 @@ class _DNN(_OptionsOfDnn, BaseEstimator):
             X,
             reset=fitting,
             skip_check_array=not self._all_numbers,
+            accept_sparse="csr",
             dtype=np.float64,
-            ensure_all_finite="allow-nan" if self.na_action == "impute" else True,
+            ensure_all_finite="allow-nan" if self._imputes else True,
             ensure_min_samples=1 + fitting,
         )
+        if scipy.sparse.issparse(values):
+            check_design_size(values.shape[0], values.shape[1], "X")
+            values = values.toarray()
         frame = as_frame(values, "X").reset_index(drop=True)
         names = getattr(self, "feature_names_in_", [f"X{k + 1}" for k in range(frame.shape[1])])
         frame = frame.set_axis(list(names), axis=1)
-        if self.na_action == "raise" and (gaps := frame.columns[frame.isna().any()]).size:
+        if not self._imputes and (gaps := frame.columns[frame.isna().any()]).size:
             raise DataError(
                 f"Column {gaps[0]!r} of X has missing values. Fill them, or fit with na_action='impute'."
             )
@@ -125,11 +138,12 @@ class DNNRegressor(RegressorMixin, _DNN):
     Parameters
     ----------
     hidden, activation, loss, optimizer, lr, epochs, lambda_, bootstrap, ...
-        As in ``dnn``, with the same defaults. The loss is "mse" unless named.
+        As in ``dnn``, with the same defaults. The loss is "mse" unless named, or "binomial" for 0 and 1.
     na_action
-        "raise", or "impute" to fill missing predictors.
+        "impute" fills missing predictors, and "raise" refuses them. "auto" fills them for a network under the
+        recipe.
     unseen
-        "error", or "average" to give factor levels that the fit has never met the average effect.
+        As in ``predict``: "warn", "average" or "error".
     random_state
         The ``seed`` of ``dnn``, or a ``RandomState`` to draw it from.
     verbose

@@ -18,7 +18,8 @@ class _Unstored(OptionGroup):
         None,
         'A name such as "mse", "binomial", "poisson" or "cross-entropy", a statsmodels family, '
         "``quantile([...])``, ``objectives({...})``, or a function ``loss(pred, true)`` of torch tensors "
-        "shaped (row, output). By default mse for numbers, and else cross-entropy.",
+        "shaped (row, output). By default cross-entropy for labels and mse for numbers, or under "
+        "the recipe binomial for 0 and 1.",
     )
     custom_parameters: Any = option(
         None, None, "Initial values of the trainable parameters that a custom loss takes by keyword."

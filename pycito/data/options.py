@@ -73,9 +73,10 @@ class RowOptions(OptionGroup):
         None, None, "A column name or a label per row. Rows of one label are resampled and held out together."
     )
     na_action: str = option(
-        "drop",
-        partial(check_choice, choices=("drop", "impute", "raise")),
-        'For incomplete rows: "drop" with a warning, "impute" the predictors, or "raise".',
+        "auto",
+        partial(check_choice, choices=("auto", "drop", "impute", "raise")),
+        'For incomplete rows: "drop" with a warning, "impute" the predictors, or "raise". "auto" imputes '
+        "for a network under the recipe, and else drops.",
     )
 
     def __post_init__(self) -> None:

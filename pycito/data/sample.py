@@ -78,7 +78,7 @@ def _report_dropped(
     """Only a new fit can take another formula or `na_action`, so other calls are not advised to."""
     worst = sorted((name for name, count in causes.items() if count), key=lambda name: -causes[name])
     where = ", ".join(f"{name}: {causes[name]}" for name in worst[:5]) + (", ..." if len(worst) > 5 else "")
-    fills = is_new_fit and na_action != "impute" and not encoder.fillable.isdisjoint(worst)
+    fills = is_new_fit and not encoder.imputes and not encoder.fillable.isdisjoint(worst)
     fill = ", or fill the predictors' gaps with na_action='impute'" if fills else ""
     if worst and worst[0] in {array.entry for array in encoder.arrays.values()}:
         fix = "replace NaN in the samples, as np.nan_to_num does"

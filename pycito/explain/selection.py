@@ -14,6 +14,7 @@ from pycito.explain.population import new_rows, training_rows
 from pycito.explain.rows import Rows
 from pycito.fitting.fit import Fit
 from pycito.formula import Columns, as_frame
+from pycito.formula.new_data import UNSEEN
 from pycito.nets.predictor import Predictor
 
 MOST_GROUPS = 1000
@@ -60,9 +61,9 @@ def blocks_in(fit: Fit, frame: pd.DataFrame, kept: np.ndarray) -> np.ndarray | N
     return read_blocks(option, frame)[kept] if named_column(option, frame) else None
 
 
-def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "error") -> tuple[Rows, np.ndarray]:
+def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "warn") -> tuple[Rows, np.ndarray]:
     """The complete rows, and which of those given they are. The fit's weights and blocks apply by name."""
-    check_choice("unseen", unseen, ("error", "average"))
+    check_choice("unseen", unseen, UNSEEN)
     if data is None:
         return training_rows(fit), fit.dataset.sample.kept
     columns, frame = fit.encoder.read(data, unseen=unseen), fit.encoder.lookup_frame(data)

@@ -20,7 +20,7 @@ from pycito.fitting.options import NetworkOptions, Options
 from pycito.fitting.recipe.autoencoding import reconstructs_inputs
 from pycito.fitting.start import flatten_start
 from pycito.fitting.terms import WHOLE_TABLE, TableTerm, Term, build_towers, channel_entries, with_columns_of
-from pycito.formula import Columns, Design, Encoder
+from pycito.formula import Columns, Design, Encoder, Response
 from pycito.nets.layers import Layer
 from pycito.nets.towers import Tower
 from pycito.training.dataset import Dataset
@@ -34,7 +34,7 @@ class ModelInputs:
     """The inputs of a call. `data` and `Y` are in the form in which the encoder reads new rows."""
 
     kind: str  # dnn, cnn or mmn
-    fit_encoder: Callable[..., tuple[Encoder, Columns]]  # takes `impute`, `learn_rows` and `mixed`
+    fit_encoder: Callable[..., tuple[Encoder, Columns]]  # takes `LearnOptions`
     data: Any
     Y: Any = None
     terms: tuple[Term, ...] = (WHOLE_TABLE,)
@@ -42,8 +42,11 @@ class ModelInputs:
 
     def keeps_intercept(self, network: NetworkOptions) -> bool:
         """Only a model without any hidden layer has an intercept to remove."""
-        is_linear = all(isinstance(term, TableTerm) and term.network.hidden == () for term in self.terms)
-        return self.intercept or not (is_linear and network.hidden == ())
+        return self.intercept or not self.is_linear(network)
+
+    def is_linear(self, network: NetworkOptions) -> bool:
+        are_linear = all(isinstance(term, TableTerm) and term.network.hidden == () for term in self.terms)
+        return are_linear and network.hidden == ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -68,13 +71,17 @@ class EncodedData:
     @classmethod
     def read(cls, given: ModelInputs, options: Options, arguments: Mapping[str, Any]) -> EncodedData:
         """Of the `arguments`, this takes those that no option keeps."""
-        rows, imputes, loss = options.rows, options.rows.na_action == "impute", arguments["loss"]
-        fit_encoder = partial(given.fit_encoder, impute=imputes, mixed=mixes_responses(loss))
+        rows, loss = options.rows, arguments["loss"]
+        adapts = options.automatic and not given.is_linear(options.network)
+        imputes = rows.na_action == "impute" or (rows.na_action == "auto" and adapts)
+        fit_encoder = partial(given.fit_encoder, impute=imputes, adapt=adapts, mixed=mixes_responses(loss))
         if not (intercept := given.keeps_intercept(options.network)):
             fit_encoder = partial(fit_encoder, intercept=False)
         encoder, columns = fit_encoder()
         frame = encoder.lookup_frame(given.data, given.Y)
         sample, design = take_sample(encoder, columns, frame, rows, is_new_fit=True)
+        if loss is None and options.automatic and _is_zero_or_one(sample.response):
+            loss = "binomial"
         family = make_family(
             loss,
             without_dropped_classes(sample, frame),
@@ -109,8 +116,8 @@ class EncodedData:
 
     def split_as(self, shared: Split) -> EncodedData:
         """The data for members that train within `shared.train`. No other row shapes the imputed values."""
-        kept = self.dataset.sample.kept
-        if not self.imputes or len(shared.train) == len(kept):
+        kept, values = self.dataset.sample.kept, self.dataset.sample.columns.predictors.values()
+        if not self.imputes or len(shared.train) == len(kept) or not any(v.missing().any() for v in values):
             return replace(self, shared=shared)
         learn_rows = np.isin(np.arange(len(kept)), np.flatnonzero(kept)[shared.train])
         encoder, columns = self.fit_encoder(learn_rows=learn_rows)
@@ -128,3 +135,8 @@ class EncodedData:
     scaling_kind = plan.scaling_kind
     scaling = plan.learn_scaling
     untrained_fit = plan.untrained_fit
+
+
+def _is_zero_or_one(response: Response) -> bool:
+    is_number = response.levels is None and response.values.shape[1] == 1
+    return is_number and np.array_equal(np.unique(response.values), [0, 1])

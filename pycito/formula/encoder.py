@@ -22,6 +22,7 @@ from pycito.formula.multimodal.entries import ArrayInput, Entries, VariableOrigi
 from pycito.formula.multimodal.resolving import Resolver
 from pycito.formula.new_data import NewData, by_entry
 from pycito.formula.outcome import LeftHandSide, with_digits_in_order
+from pycito.formula.raw_columns import adapted
 from pycito.formula.response import Response
 from pycito.formula.syntax.nodes import Node, bound_columns
 from pycito.formula.syntax.terms import DOT, Expansion, expand, read_formula
@@ -38,6 +39,7 @@ class LearnOptions(TypedDict, total=False):
     """The keywords that every constructor of an Encoder takes."""
 
     impute: bool
+    adapt: bool  # whether factors with many levels are embedded, and IDs left out
     learn_rows: np.ndarray | None  # fill values and level shares come from those that have a response
     mixed: bool  # whether `cbind(a, b)` or `a + b` may join numbers and factors
     intercept: bool  # whether the model has one: a hidden layer's biases stay in spite of `0 +`
@@ -185,6 +187,10 @@ class Encoder:
         return self._inputs.fillable.difference(self._outcome.side.variables if self._outcome else ())
 
     @property
+    def imputes(self) -> bool:
+        return any(variable.fill is not None for variable in self.variables.values())
+
+    @property
     def row_arguments(self) -> tuple[str, ...]:
         """The arguments in which the fit was given its rows."""
         if self._from_xy:
@@ -282,6 +288,7 @@ def _learn(
     response: Node | None,
     data: _TrainingData,
     impute: bool = False,
+    adapt: bool = False,
     learn_rows: np.ndarray | None = None,
     mixed: bool = False,
     intercept: bool = True,
@@ -298,6 +305,8 @@ def _learn(
             rows = rows & ~gaps
     for source in data.arrays.values():
         rows = rows & source.complete()
+    if adapt and len(columns):
+        expansions = [adapted(expansion, data.predictors) for expansion in expansions]
     inputs, predictors = RightHandSide.learn(
         expansions, data.predictors, data.context, impute, rows, intercept
     )

@@ -1,9 +1,10 @@
 """Reads new data as a fitted formula read its training data."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pycito.arrays import Source
@@ -15,7 +16,11 @@ from pycito.formula.multimodal.entries import ArrayInput, Entries, VariableOrigi
 from pycito.formula.outcome import LeftHandSide
 from pycito.formula.tables.frames import Table, as_frame, by_position, is_row, named_frame, pair_rows, rows_of
 from pycito.formula.tables.levels import sample_of
+from pycito.formula.tables.spellings import plain_spelling
 from pycito.formula.tables.values import new_levels_in
+
+UNSEEN = ("warn", "error", "average")
+_MOST_NAMED = 10
 
 
 class NewData(NamedTuple):
@@ -28,7 +33,7 @@ class NewData(NamedTuple):
     catalogue: VariableOrigins | None
 
     def read(self, data: Any, unseen: str, response: bool, Y: Any) -> Columns:
-        check_choice("unseen", unseen, ("error", "average"))
+        check_choice("unseen", unseen, UNSEEN)
         outcome = self.outcome if response else None
         y_frame = None if Y is None or outcome is None else self._new_y(Y, list(outcome.side.variables))
         y_rows = [] if y_frame is None else [rows_of("Y", Y, y_frame)]
@@ -43,8 +48,8 @@ class NewData(NamedTuple):
             index = entries.pair([self.catalogue.predictors, wanted], by_entry(self.arrays, sources), y_rows)
             table, responses = entries.gather(self.catalogue.predictors, index), entries.gather(wanted, index)
         columns = Columns(table.frame.index.copy(), self.inputs.side.read(table), {}, sources)
-        if unseen == "error":
-            self._refuse_new_levels(columns)
+        if unseen != "average":
+            self._report_new_levels(columns, unseen == "error")
         if outcome is None:
             return columns
         if y_frame is not None:
@@ -100,19 +105,39 @@ class NewData(NamedTuple):
             )
         return frame
 
-    def _refuse_new_levels(self, columns: Columns) -> None:
-        evaluator = self.inputs.evaluator(columns, impute=False)
+    def _report_new_levels(self, columns: Columns, refuses: bool) -> None:
+        evaluator, found = self.inputs.evaluator(columns, impute=False), []
         for piece in self.inputs.pieces + self.inputs.embedded:
-            if piece.levels and (new := new_levels_in(piece.evaluate(evaluator))):
-                what = f"Column {piece.variables[0]!r}" if piece.is_column else piece.node.label
+            if not piece.levels or not (new := new_levels_in(value := piece.evaluate(evaluator))):
+                continue
+            what = f"Column {piece.variables[0]!r}" if piece.is_column else piece.node.label
+            if twin := _misspelt(new, piece.levels):
+                raise DataError(
+                    f"{what} has the level {twin[0]!r}, which differs only in case or spacing from "
+                    f'{twin[1]!r}. Spell it as in training, or pass unseen="average".'
+                )
+            if refuses and not piece.lacks_names:  # without names, they may have been known before saving
                 hint = suggest(new[0], piece.levels[:1000]) if isinstance(new[0], str) else ""
-                complaint = f"{what} has levels the model was not trained on: {sample_of(new)}.{hint}"
-                if not piece.lacks_names:
-                    raise DataError(
-                        f"{complaint} Drop those rows, refit with data that includes them, or pass "
-                        'unseen="average".'
-                    )
-                warn(f"{complaint} They get the average effect.")  # as they may have before it was saved
+                raise DataError(
+                    f"{what} has levels the model was not trained on: {sample_of(new)}.{hint} Drop those "
+                    'rows, refit with data that includes them, or pass unseen="average".'
+                )
+            rows = np.count_nonzero(value.data >= len(piece.levels))
+            found.append(f"{what} has {sample_of(new)} in {rows:,} of {len(columns):,} rows")
+        if found:
+            listed = "; ".join(found[:_MOST_NAMED]) + ("; ..." if len(found) > _MOST_NAMED else "")
+            warn(
+                f"Levels the model was not trained on get the average effect. {listed}. To accept that "
+                'without a warning, pass unseen="average".'
+            )
+
+
+def _misspelt(new: Iterable[Hashable], levels: Iterable[Hashable]) -> tuple[str, str] | None:
+    """A new level and its known twin. None if known levels have twins too, as in free text."""
+    texts = [level for level in levels if isinstance(level, str)]
+    known = {plain_spelling(level): level for level in texts}
+    pairs = ((level, known.get(plain_spelling(level))) for level in new if isinstance(level, str))
+    return next(((a, b) for a, b in pairs if b is not None and len(known) == len(texts)), None)
 
 
 def by_entry(arrays: Mapping[str, ArrayInput], sources: Mapping[str, Source]) -> dict[str, Source]:

@@ -28,6 +28,7 @@ from pycito.fitting.plain_arguments import as_lists
 from pycito.fitting.start import basis_entries
 from pycito.fitting.terms import channel_entries
 from pycito.formula import Columns
+from pycito.formula.new_data import UNSEEN
 from pycito.models.inference import Inference
 from pycito.models.predictions import predict_features, predict_outputs
 from pycito.nets.export import as_module
@@ -109,15 +110,15 @@ class Model:
     def _inference(self) -> Inference:
         return self._cached("inference", lambda: Inference(self._fit, self._explainer, self._uses_best))
 
-    def _columns(self, data: Any, unseen: str = "error") -> Columns:
+    def _columns(self, data: Any, unseen: str = "warn") -> Columns:
         """The inputs of new rows, or else of those that the model was fitted to."""
-        check_choice("unseen", unseen, ("error", "average"))
+        check_choice("unseen", unseen, UNSEEN)
         if data is None:
             return self._fit.dataset.sample.columns
         self._check_ranges(columns := self._fit.encoder.read(data, unseen=unseen))
         return columns
 
-    def _dataset(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "error") -> Dataset:
+    def _dataset(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "warn") -> Dataset:
         """New rows with their response."""
         fit = self._fit
         dataset = Dataset.of_new_rows(fit.encoder, fit.family, fit.options.rows, data, Y, weights, unseen)
@@ -259,7 +260,7 @@ class Model:
         type: str = "response",
         reduce: str = "mean",
         return_embeddings: bool = False,
-        unseen: str = "error",
+        unseen: str = "warn",
         layer: int | None = None,
     ) -> Any:
         """Predict new rows, or the rows that the model was fitted to.
@@ -278,7 +279,8 @@ class Model:
             Give the last hidden layer instead; for a cnn, its flattened feature map. Units of different
             members do not correspond, so this is the first member's layer unless ``reduce="none"``.
         unseen
-            "error", or "average" to give factor levels that the model has never met the average effect.
+            Levels that the model has never met get the average effect: with a warning for "warn", and without
+            one for "average". "error" refuses them.
         layer
             With ``return_embeddings``, another hidden layer, counted from 0: an autoencoder's codes, say.
 
@@ -299,7 +301,7 @@ class Model:
             )
         return predict_outputs(self._predictor, columns, type, reduce)
 
-    def model_matrix(self, newdata: Any = None, unseen: str = "error") -> pd.DataFrame:
+    def model_matrix(self, newdata: Any = None, unseen: str = "warn") -> pd.DataFrame:
         """The network's inputs before scaling, under R's column names and without embedded columns.
 
         With ``unseen="average"``, the dummies of a new level hold the known levels' shares of the rows.
@@ -393,7 +395,7 @@ class Model:
         tables = [table for table in (data, X, dataList) if table is not None]
         if len(tables) > 1 or (Y is not None and not tables):
             raise ArgumentError("Give the new rows either as data, or as X and Y, or as dataList.")
-        check_choice("unseen", unseen, ("error", "average"))
+        check_choice("unseen", unseen, UNSEEN)
         with Rescue(self) as rescue:
             encoder, new_rows = self._fit.encoder, None
             if tables:

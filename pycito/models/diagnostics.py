@@ -58,7 +58,7 @@ class Diagnostics(Model):
         Y: Any = None,
         *,
         weights: Any = None,
-        unseen: str = "error",
+        unseen: str = "warn",
         per_row: bool = False,
     ) -> pd.Series:
         """The loss beside its baseline, and the usual metrics of that kind of response.
@@ -134,7 +134,7 @@ class Diagnostics(Model):
         nsim: int = 1,
         newdata: Any = None,
         seed: int | None = None,
-        unseen: str = "error",
+        unseen: str = "warn",
         *,
         Y: Any = None,
         weights: Any = None,
@@ -161,7 +161,7 @@ class Diagnostics(Model):
         """
         fit, nsim = self._fit, check_count("nsim", nsim, 1)
         family, rng = fit.family, np.random.default_rng(check_seed(seed))
-        (eta, _, parameters), counts = self._fitted(), observed_counts(fit, newdata, Y, unseen)
+        (eta, _, parameters), counts = self._fitted(), observed_counts(fit, newdata, Y)
         columns, trials = self._columns(newdata, unseen), None if counts is None else to_tensor(counts)[None]
         parameters |= trials_of_shares(fit, newdata, Y, weights)
         eta = eta if newdata is None else self._pooled(columns)[0]
@@ -181,7 +181,7 @@ class Diagnostics(Model):
         newdata: Any = None,
         kind: str = "confidence",
         level: float = 0.95,
-        unseen: str = "error",
+        unseen: str = "warn",
         *,
         Y: Any = None,
         weights: Any = None,
@@ -218,7 +218,7 @@ class Diagnostics(Model):
                 "kind='prediction' needs a response on a scale, and this one is a class. Use "
                 "predict(type='response') for the chance of each class, or kind='confidence'."
             )
-        counts, shares = observed_counts(fit, newdata, Y, unseen), trials_of_shares(fit, newdata, Y, weights)
+        counts, shares = observed_counts(fit, newdata, Y), trials_of_shares(fit, newdata, Y, weights)
         predictor, dataset = self._predictor, fit.dataset.validation or fit.dataset
         if dataset is fit.dataset:
             held = require_held_out(fit, "A prediction interval", shared=True)

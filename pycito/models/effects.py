@@ -53,7 +53,7 @@ class EffectMethods(Model):
         method: str = "analytical",
         epsilon: float = 0.1,
         by: Any = None,
-        unseen: str = "error",
+        unseen: str = "warn",
         debias: bool = True,
     ) -> Effects:
         """The change of the prediction per unit of each variable, or from a factor's reference to each level.
@@ -127,7 +127,7 @@ class EffectMethods(Model):
         by: Any = None,
         pairwise: bool = False,
         data: Any = None,
-        unseen: str = "error",
+        unseen: str = "warn",
     ) -> Comparisons:
         """The average prediction with a variable set to one value in all rows, against that with another.
 

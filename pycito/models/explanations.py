@@ -78,7 +78,7 @@ class Explanations(EffectMethods):
         seed: int | None = None,
         *,
         Y: Any = None,
-        unseen: str = "error",
+        unseen: str = "warn",
     ) -> Importance:
         """How much each variable matters to the model.
 
@@ -165,7 +165,7 @@ class Explanations(EffectMethods):
         center: bool = False,
         K: int = 10,
         ALE_type: str = "quantile",
-        unseen: str = "error",
+        unseen: str = "warn",
     ) -> Curves:
         """Accumulated local effects: response curves that stay valid when variables are correlated.
 
@@ -226,7 +226,7 @@ class Explanations(EffectMethods):
         type: str = "response",
         ice: bool = False,
         resolution_ice: int = 20,
-        unseen: str = "error",
+        unseen: str = "warn",
     ) -> Curves:
         """Partial dependence: the mean prediction with a variable set to one value in all rows.
 

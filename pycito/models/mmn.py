@@ -33,7 +33,7 @@ class CitoMMN(OnArrays):
 
     @with_own_threads
     def input_importance(
-        self, data: Any = None, n_permute: int = 10, seed: int | None = None, unseen: str = "error"
+        self, data: Any = None, n_permute: int = 10, seed: int | None = None, unseen: str = "warn"
     ) -> Importance:
         """How much the loss rises when a term gets its whole input from another row.
 

@@ -31,7 +31,7 @@ class OnArrays(FittedModel):
         type: str = "response",
         baseline: Any = None,
         input: str | None = None,
-        unseen: str = "error",
+        unseen: str = "warn",
     ) -> GradientMaps:
         """Integrated gradients: how much each pixel or other value of a sample adds to its prediction.
 

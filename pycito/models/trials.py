@@ -13,7 +13,7 @@ from pycito.families.trials import TRIALS
 from pycito.fitting.fit import Fit
 
 
-def observed_counts(fit: Fit, newdata: Any, Y: Any, unseen: str) -> np.ndarray | None:
+def observed_counts(fit: Fit, newdata: Any, Y: Any) -> np.ndarray | None:
     """The targets of these rows if the loss takes their numbers of trials from them, else None."""
     if newdata is None and Y is not None:
         raise ArgumentError("Y is the response of the rows of newdata. Pass newdata as well.")
@@ -21,7 +21,7 @@ def observed_counts(fit: Fit, newdata: Any, Y: Any, unseen: str) -> np.ndarray |
         return None
     if newdata is None:
         return fit.dataset.y
-    response = fit.encoder.response(fit.encoder.read(newdata, unseen=unseen, response=True, Y=Y))
+    response = fit.encoder.response(fit.encoder.read(newdata, unseen="average", response=True, Y=Y))
     return None if response is None else fit.family.encode(response)
 
 

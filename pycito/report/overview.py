@@ -50,6 +50,8 @@ def _facts(fit: Fit, best: bool) -> dict[str, str]:
 def describe_rows(fit: Fit) -> str:
     row_counts = fit.row_counts
     notes = [f"{row_counts.dropped:,} incomplete dropped"] if row_counts.dropped else []
+    filled = sum(term.startswith("is.na(") for term in fit.encoder.terms) if fit.encoder.imputes else 0
+    notes += [f"gaps filled in {_count(filled, 'column')}"] if filled else []
     notes += ["weighted"] if row_counts.weighted else []
     if fit.holds_out_its_own:
         notes.append("each member validates on rows that it did not train on")

@@ -20,7 +20,9 @@ _GAP_MARKS = {"", "-", "--", ".", "?", "n/a", "#n/a", "n.a.", "na", "nan", "none
 _ID_NAME = re.compile(r"Unnamed: \d+|(?i:index|row[._ ]?names?|(.*[._ ])?id)|.*[a-z]I[Dd]")
 
 
-def check_text(name: str, value: Value, *, from_dot: bool = False, is_response: bool = False) -> None:
+def check_text(
+    name: str, value: Value, *, from_dot: bool = False, is_response: bool = False, may_be_wide: bool = False
+) -> None:
     """Check a text column that is about to become a factor without the user having said so."""
     tallies = np.bincount(value.data[value.data != MISSING], minlength=len(value.levels))
     counts, rows = dict(zip(map(str, value.levels), tallies.tolist(), strict=True)), int(tallies.sum())
@@ -62,7 +64,11 @@ def check_text(name: str, value: Value, *, from_dot: bool = False, is_response: 
             f"{len(counts):,} levels. Convert it with pd.to_datetime or pd.to_timedelta. {as_factor}"
         )
     looks_like_id = _looks_like_id(name, len(counts), rows)
-    if from_dot and (_are_mostly_distinct(len(counts), rows) or len(counts) > _TOO_MANY_FOR_DOT):
+    if (
+        from_dot
+        and not may_be_wide
+        and (_are_mostly_distinct(len(counts), rows) or len(counts) > _TOO_MANY_FOR_DOT)
+    ):
         raise DataError(
             doubt
             or f"{looks_like_id}, such as {first!r}, and each would become a dummy. Drop it, leave it out "
