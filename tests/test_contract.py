@@ -40,7 +40,7 @@ SIGNATURES = {
     "resume": "folder",
 }
 METHODS = {
-    "predict": "newdata=None, type='response', reduce='mean', return_embeddings=False, unseen='error'",
+    "predict": "newdata=None, type='response', reduce='mean', return_embeddings=False, unseen='warn'",
     "predict_interval": "newdata=None, kind='confidence', level=0.95",
     "summary": "importance=None, type='response', n_permute=10",
     "conditional_effects": "data=None, interactions=False, type='response', method='analytical', "

@@ -20,7 +20,9 @@ from pycito import CitoError, dnn, quantile
 from pycito.sklearn import DNNClassifier, DNNRegressor
 
 QUICK = {"hidden": 8, "epochs": 10, "ensemble": 1, "random_state": 1}
-REPEATED_ROWS = {"check_sample_weight_equivalence_on_dense_data": "batches are random"}
+REPEATED_ROWS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "batches are random" for kind in ("dense", "sparse")
+}
 
 
 @pytest.mark.parametrize("kind", [DNNRegressor, DNNClassifier])
@@ -35,7 +37,7 @@ def test_the_defaults_are_those_of_dnn():
     differing = {
         name for name, value in DNNClassifier().get_params().items() if theirs.get(name, ...) != value
     }
-    assert differing - {"plot"} == {"random_state", "class_weight", "unseen", "na_action", "verbose"}
+    assert differing - {"plot"} == {"random_state", "class_weight", "unseen", "verbose"}
 
 
 def test_weighted_linear_models_are_scikit_learns(rows):
@@ -64,10 +66,10 @@ def test_text_and_categories_give_the_model_of_dnn(rows):
         assert_array_equal(again.predict_proba(X), fitted.predict_proba(X))
 
 
-def test_gaps_and_new_levels_are_refused_unless_asked_for(rows):
+def test_gaps_and_new_levels_are_refused_on_request(rows):
     X = rows[["a", "g"]]
     holed, new = X.assign(a=X["a"].mask(X.index == 3)), X.assign(g="new")
-    fitted = DNNRegressor(**QUICK).fit(X, rows["y"])
+    fitted = DNNRegressor(na_action="raise", unseen="error", **QUICK).fit(X, rows["y"])
     for refused, cause in ((holed, "'a'.*missing"), (new, "new")):
         with pytest.raises(CitoError, match=cause):
             fitted.predict(refused)
@@ -76,7 +78,10 @@ def test_gaps_and_new_levels_are_refused_unless_asked_for(rows):
 
 
 def test_the_advice_on_new_levels_is_that_of_an_estimator(rows):
-    fitted, new = DNNRegressor(**QUICK).fit(rows[["g"]], rows["y"]), pd.DataFrame({"g": ["new"]})
+    fitted, new = (
+        DNNRegressor(unseen="error", **QUICK).fit(rows[["g"]], rows["y"]),
+        pd.DataFrame({"g": ["new"]}),
+    )
     with pytest.raises(CitoError, match=r'call set_params\(unseen="average"\)'):
         fitted.predict(new)
     expected = fitted.model_.predict(new, unseen="average")

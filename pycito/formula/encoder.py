@@ -308,7 +308,7 @@ def _learn(
     if adapt and len(columns):
         expansions = [adapted(expansion, data.predictors) for expansion in expansions]
     inputs, predictors = RightHandSide.learn(
-        expansions, data.predictors, data.context, impute, rows, intercept
+        expansions, data.predictors, data.context, impute and bool(rows.any()), rows, intercept
     )
     in_dot = {name for expansion in expansions for name in expansion.only_in_dot}
     warn_of_copied_response(columns.responses, {n: v for n, v in predictors.items() if n in in_dot})

@@ -42,9 +42,7 @@ def adapted(expansion: Expansion, table: Table) -> Expansion:
             continue
         codes = value.data[value.data != MISSING] if value.is_coded else np.zeros(0, int)
         levels = len(np.unique(codes))
-        is_id = (
-            value.kind == "text" and levels >= _DISTINCT_SHARE * len(column) >= _DISTINCT_SHARE * _FEWEST_ROWS
-        )
+        is_id = len(column) >= _FEWEST_ROWS and levels >= _DISTINCT_SHARE * len(column)
         if value.kind == "text" and (levels > guards.MANY_LEVELS or (is_id and in_dot)):
             guards.check_text(node.name, value, from_dot=in_dot, may_be_wide=True)
         if in_dot and (is_id or (levels < 2 and len(codes) in (0, len(column)) and len(value.levels) < 2)):

@@ -263,7 +263,7 @@ ESTIMATORS = [
     case(
         'set_params(unseen="average")',
         estimated,
-        {"X": TABLE[["g"]], "new": NEW_LEVEL[["g"]]},
+        {"X": TABLE[["g"]], "new": NEW_LEVEL[["g"]], "unseen": "error"},
         {"unseen": "average"},
     ),
     case(

@@ -65,10 +65,12 @@ LOSSES = CONTINUOUS | DISCRETE | {"classes": ("g", "cross-entropy"), "clogit": (
 
 
 @cache
-def model_of(name):
+def model_of(name, **options):
     response, loss = LOSSES[name]
     extra = {"custom_parameters": {"shift": 0.1}} if name == "custom" else {}
-    return fit(f"{response} ~ a + b + f", DATA, loss=loss, hidden=8, epochs=15, bootstrap=10, **extra)
+    return fit(
+        f"{response} ~ a + b + f", DATA, loss=loss, hidden=8, epochs=15, bootstrap=10, **extra, **options
+    )
 
 
 def coverage(model, level=0.9):
@@ -124,7 +126,7 @@ def test_confidence_intervals_of_a_linear_model_are_those_of_least_squares():
 @pytest.mark.parametrize("kind", ["confidence", "prediction"])
 @pytest.mark.parametrize("name", ["mse", "tweedie", "zinb", "binomial"])
 def test_incomplete_rows_give_nan(name, kind):
-    model, new = model_of(name), NEW[:3].assign(a=[0, np.nan, 1])
+    model, new = model_of(name, na_action="drop"), NEW[:3].assign(a=[0, np.nan, 1])
     table = model.predict_interval(new, kind)
     assert table.drop(columns="response").isna().sum(axis=1).tolist() == [0, 4, 0]
     assert_allclose(table[["estimate"]], model.predict(new, type="response"))

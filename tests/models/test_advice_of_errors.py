@@ -13,7 +13,7 @@ from tests.vision.examples import inputs, quick_cnn, quick_mmn
 
 def following_the_advice(method, *arguments, **keywords):
     with pytest.raises(CitoError, match='pass unseen="average"'):
-        method(*arguments, **keywords)
+        method(*arguments, **keywords, unseen="error")
     return method(*arguments, **keywords, unseen="average")
 
 

@@ -91,14 +91,14 @@ def test_tables_without_complete_rows(rows):
         quick("y ~ a", rows.iloc[:0])
     rows.loc[:60, "a"] = rows.loc[60:, "b"] = np.nan
     with pytest.raises(CitoError, match=r"no complete rows.*a: 61, b: 60.*impute"):
-        quick("y ~ a + b", rows)
+        quick("y ~ a + b", rows, na_action="drop")
 
 
 def test_dropped_rows_are_counted_and_change_nothing_else(rows):
     gaps = rows.copy()
     gaps.loc[[1, 2], "a"] = gaps.loc[[2, 3], "y"] = gaps.loc[9, "w"] = np.nan
     with pytest.warns(CitoWarning, match="Dropped 4 of 120 rows.*a: 2.*weights: 1") as caught:
-        model = dnn("y ~ a", gaps, weights="w", epochs=2, seed=1, verbose=False)
+        model = dnn("y ~ a", gaps, weights="w", na_action="drop", epochs=2, seed=1, verbose=False)
     assert caught[0].filename == __file__
     assert model.predict().equals(
         dnn("y ~ a", gaps.dropna(), weights="w", epochs=2, seed=1, verbose=False).predict()

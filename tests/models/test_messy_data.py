@@ -158,7 +158,7 @@ def test_doubts_are_pointed_out(data, message):
 )
 def test_real_factors_pass_in_silence(levels):
     model = dnn("y ~ .", read(CLEAN[["y"]].assign(f=np.resize(levels, ROWS))), epochs=0, verbose=False)
-    assert model.model_matrix().shape == (ROWS, len(levels) - 1)
+    assert len(model.pdp("f").to_frame()) == len(levels)
 
 
 def test_a_named_counter_passes_in_silence():
@@ -171,14 +171,14 @@ def test_an_id_that_is_let_through_is_pointed_out(repeats, dtype):
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(180, 2)), columns=["y", "x"])
     data["plant_id"] = pd.Series([f"p{k // repeats}x" for k in range(180)], dtype=dtype)
     with pytest.warns(CitoWarning, match=f"'plant_id' looks like an ID: it has {180 // repeats} different"):
-        quick("y ~ .", data)
-    assert quick("y ~ . + plant_id", data).model_matrix().shape[1] == 180 // repeats
+        quick("y ~ .", data, optimizer="sgd")
+    assert quick("y ~ . + plant_id", data, optimizer="sgd").model_matrix().shape[1] == 180 // repeats
 
 
 def test_losing_most_rows_names_the_column_and_the_way_out(rows):
     data = rows.assign(sparse=rows["a"].where(np.arange(len(rows)) < 12))
     with pytest.warns(CitoWarning, match="sparse: .*Only 12 are left.*na_action='impute'"):
-        quick("y ~ a + sparse", data)
+        quick("y ~ a + sparse", data, na_action="drop")
 
 
 def test_grouping_by_several_columns_equals_grouping_by_their_combinations(rows):

@@ -75,7 +75,7 @@ def test_units_do_not_matter(rows, settings, scale, shift):
 
 
 def test_predictions_keep_the_index_and_incomplete_rows(rows):
-    model = quick("label ~ a + g", rows, bootstrap=4)
+    model = quick("label ~ a + g", rows, bootstrap=4, na_action="drop")
     new = pd.DataFrame({"g": ["u", None, "w"], "a": [0.1, 0.2, 2.0]}, index=["r", "r", "q"])
     response, each = model.predict(new, type="response"), model.predict(new, type="response", reduce="none")
     assert list(response.index) == ["r", "r", "q"]

@@ -148,7 +148,7 @@ def test_a_level_without_rows_gets_the_average_effect(rows, term, absent):
     new = pd.DataFrame({"g": ["z"], "a": 1.5})
     assert model.predict(new, unseen="average")["y"][0] == pytest.approx(predicted[absent], rel=1e-5)
     with pytest.raises(CitoError, match="'z'"):
-        model.predict(new)
+        model.predict(new, unseen="error")
 
 
 @pytest.mark.parametrize("term", ["site", "e(site)"])

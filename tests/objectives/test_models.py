@@ -207,6 +207,7 @@ def test_bad_objectives_are_refused(make, message):
     ],
 )
 def test_a_class_of_dropped_rows_is_no_output_unless_declared(formula, labels, classes):
+    data = pd.DataFrame({"y": labels, "x": [np.nan, 1, 2, 2, 1]})
     with pytest.warns(CitoWarning, match="Dropped 1"):
-        model = dnn(formula, pd.DataFrame({"y": labels, "x": [np.nan, 1, 2, 2, 1]}), epochs=0, verbose=False)
+        model = dnn(formula, data, na_action="drop", epochs=0, verbose=False)
     assert list(model.predict(type="link")) == classes

@@ -111,7 +111,7 @@ def test_levels_of_dropped_rows_are_not_named(people, tmp_path, formula):
 def test_an_unused_level_keeps_the_average_effect(people, tmp_path, term):
     model = quick(f"y ~ x + {term}", people[ROWS], optimizer="adam")
     model.save(tmp_path / "model")
-    with pytest.warns(CitoWarning, match="'person000'.*average effect"):
+    with pytest.warns(CitoWarning, match="average effect.*'person000'"):
         predicted = load(tmp_path / "model").predict(people, type="link")
     np.testing.assert_allclose(predicted, model.predict(people, type="link"), rtol=1e-5)
 

@@ -215,7 +215,7 @@ def test_a_row_with_a_gap_in_one_input_leaves_all():
     data = inputs()
     data["images"][3, 0, 1, 1] = data["table"].loc[7, "a"] = data["y"][11] = np.nan
     with pytest.warns(CitoWarning, match="Dropped 3 of 42.*images: 1"):
-        model = quick_mmn(data)
+        model = quick_mmn(data, na_action="drop")
     clean = quick_mmn(rows_of(data, np.delete(np.arange(42), [3, 7, 11])))
     assert_close(model.predict(), clean.predict(), 1e-5)
     assert np.flatnonzero(model.predict(data).isna()).tolist() == [3, 7]
