@@ -53,7 +53,7 @@ class _DNN(_OptionsOfDnn, BaseEstimator):
 
     @property
     def _imputes(self) -> bool:
-        is_recipe = self.optimizer is None and self.hidden is not None
+        is_recipe = self.optimizer == "auto" and self.hidden is not None
         return self.na_action == "impute" or (self.na_action == "auto" and is_recipe)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -97,7 +97,9 @@ class _DNN(_OptionsOfDnn, BaseEstimator):
         return frame
 
     def _fit(self, X: pd.DataFrame, Y: Any, sample_weight: Any, **changed: Any) -> Self:
-        arguments = self.get_params(deep=False) | changed
+        arguments = (
+            self.get_params(deep=False) | {"na_action": "impute" if self._imputes else "raise"} | changed
+        )
         seed = arguments.pop("random_state")
         if not isinstance(seed, numbers.Integral | None):
             seed = check_random_state(seed).randint(2**31 - 1)

@@ -69,8 +69,9 @@ def test_a_fitted_cnn_passes_on_its_features(freeze):
     assert_close(first.predict(data["images"], return_embeddings=True), features)
 
 
-def test_a_pretrained_resnet18_beats_an_untrained_one_on_photos():
+def test_a_pretrained_resnet18_beats_an_untrained_one_on_photos(monkeypatch):
     timm = pytest.importorskip("timm")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 60)  # whatever the environment says
     try:
         timm.create_model("resnet18.a1_in1k", pretrained=True)
     except OSError:
