@@ -259,7 +259,12 @@ def estimated(kind="DNNRegressor", X=X, y=Y, new=None, **parameters):
 
 
 ESTIMATORS = [
-    case("na_action='impute'", estimated, {"X": gaps("g")[["a", "g"]]}, {"na_action": "impute"}),
+    case(
+        "na_action='impute'",
+        estimated,
+        {"X": gaps("g")[["a", "g"]], "na_action": "raise"},
+        {"na_action": "impute"},
+    ),
     case(
         'set_params(unseen="average")',
         estimated,
