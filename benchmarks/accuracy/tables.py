@@ -32,7 +32,8 @@ SETS = {
             "loans_full_schema",
             "interest_rate",
             "mse",
-            "installment grade sub_grade loan_status balance paid_total paid_principal paid_interest paid_late_fees",
+            "installment grade sub_grade loan_status balance paid_total "
+            "paid_principal paid_interest paid_late_fees",
         ),
         Table(
             "nycflights13",

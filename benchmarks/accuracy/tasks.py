@@ -1,6 +1,6 @@
 """Tables as prediction tasks: their splits and their scores.
 
-A raw table keeps its gaps, rare levels and dates, and has one split. A clean one has its complete rows, in folds.
+A raw table keeps its gaps, rare levels and dates, and has one split. A clean one has complete rows, in folds.
 """
 
 from dataclasses import dataclass

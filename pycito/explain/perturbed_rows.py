@@ -139,6 +139,10 @@ class PerturbedRows:
             for covariate in covariates
             if covariate.variable.embedding is not None and covariate.embedding_codes is not None
         }
+        for name, values in setting.items():
+            if (j := self._predictor.encoder.calendars.get(name)) is not None:
+                moved = varied(self.columns, [name], np.zeros(values.size, int), {name: values.ravel()})
+                codes[j] = self._predictor.encoder.embedding_codes(moved, j).reshape(values.shape)
         x, offset = self._encode(covariates, positions, setting)
         positions = self._predictor.scaling.positions(positions)
         new = self._inputs(x, codes)

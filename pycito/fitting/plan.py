@@ -46,10 +46,14 @@ def learn_scaling(data: EncodedData, options: Options) -> Scaling:
     rows = slice(None) if len(data.shared.train) == len(dataset.y) else data.shared.train
     x, offset = data.design.x[rows], None if dataset.offset is None else dataset.offset[rows]
     units = data.family.units(dataset.y[rows], offset, options.standardize, outputs_centered)
-    basis = NO_BASIS
+    extents, basis = (
+        choices.choose_extents(data.encoder, x, choices.extends_network(options, _all_layers(data, options))),
+        NO_BASIS,
+    )
     if expanded:
-        basis = started_basis(data.start, x.shape[1]) or choices.choose_basis(data.encoder, x)
-    return Scaling.learn(x, data.encoder.is_numeric & options.standardize, inputs_centered, basis, units)
+        basis = started_basis(data.start, x.shape[1]) or choices.choose_basis(data.encoder, extents.held(x))
+    scaled = data.encoder.is_numeric & options.standardize
+    return Scaling.learn(x, scaled, inputs_centered, basis, units, extents)
 
 
 def untrained_fit(data: EncodedData, options: Options, scaling: Scaling, first_index: int = 0) -> Fit:
@@ -82,10 +86,13 @@ def _layers(data: EncodedData, options: Options) -> list[Layer]:
     return [*data.first_layers, *choices.choose_layers(network, options.automatic, n_outputs, fusing)]
 
 
+def _all_layers(data: EncodedData, options: Options) -> list[Layer]:
+    return [layer for tower in data.towers for layer in tower.layers] + _layers(data, options)
+
+
 def _network(data: EncodedData, options: Options, n_basis: int) -> Network:
     layers, (n_rows, n_columns) = _layers(data, options), data.design.x.shape
-    all_layers = [layer for tower in data.towers for layer in tower.layers] + layers
-    path = choices.wants_linear_path(options, all_layers, n_rows, n_columns)
+    path = choices.wants_linear_path(options, _all_layers(data, options), n_rows, n_columns)
     path = path and not (data.reconstructs or trades_off(data.family))
     is_glm = is_bare_table(data.towers) and len(layers) == 1  # its one layer is the linear term
     path = path or ("linear.weight" in data.start and not is_glm)

@@ -12,7 +12,7 @@ import torch
 from pycito.checks import suggest
 from pycito.errors import ArgumentError, ArgumentTypeError
 from pycito.families import Family
-from pycito.nets.basis import KNOTS, NO_BASIS, BasisFeatures
+from pycito.nets.basis import FEWEST, KNOTS, MOST, NO_BASIS, BasisFeatures
 from pycito.nets.network import Network
 from pycito.nets.scaling import Scaling
 
@@ -41,7 +41,10 @@ def started_basis(given: dict[str, Any], n_columns: int) -> BasisFeatures | None
         raise ArgumentError(
             "The basis features in start do not fit this formula. Take them from a model with the same one."
         )
-    return BasisFeatures(columns.astype(int), np.sort(knots))
+    per_column = np.shape(given["waves.weight"])[-1:] or (0,)
+    return BasisFeatures(
+        columns.astype(int), np.sort(knots), int(np.clip(per_column[0] // max(len(columns), 1), FEWEST, MOST))
+    )
 
 
 def basis_entries(basis: BasisFeatures) -> dict[str, np.ndarray]:

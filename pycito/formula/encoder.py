@@ -186,6 +186,18 @@ class Encoder:
         """The columns in which a gap costs no row once they are imputed."""
         return self._inputs.fillable.difference(self._outcome.side.variables if self._outcome else ())
 
+    @cached_property
+    def calendars(self) -> dict[str, int | None]:
+        """The dates that enter with their cycles, each with the position of its days' embedding, if any."""
+        days = {piece.variables[0]: j for j, piece in enumerate(self._inputs.embedded) if piece.is_day}
+        dates = [piece.variables[0] for piece in self._inputs.pieces if piece.function == "calendar"]
+        return {name: days.get(name) for name in dates}
+
+    def embedding_codes(self, columns: Columns, position: int) -> np.ndarray:
+        """`design(columns).codes[:, position]` without the other terms."""
+        piece = self._inputs.embedded[position]
+        return known_codes(piece, piece.evaluate(self._inputs.evaluator(columns)))
+
     @property
     def imputes(self) -> bool:
         return any(variable.fill is not None for variable in self.variables.values())
@@ -306,7 +318,7 @@ def _learn(
     for source in data.arrays.values():
         rows = rows & source.complete()
     if adapt and len(columns):
-        expansions = [adapted(expansion, data.predictors) for expansion in expansions]
+        expansions = [adapted(expansion, data.predictors, data.context) for expansion in expansions]
     inputs, predictors = RightHandSide.learn(
         expansions, data.predictors, data.context, impute and bool(rows.any()), rows, intercept
     )

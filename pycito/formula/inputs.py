@@ -18,7 +18,7 @@ from pycito.formula.columns import Columns
 from pycito.formula.embeddings import Embedding, embedded_node, evaluated_nodes, learn_embedding
 from pycito.formula.functions.calculus import derivative_of
 from pycito.formula.functions.evaluate import Evaluator
-from pycito.formula.layout import Term, TermFactor, lay_out, multiply_blocks
+from pycito.formula.layout import Term, TermFactor, embedded_variables, lay_out, multiply_blocks
 from pycito.formula.limits import check_design_size
 from pycito.formula.syntax.bars import check_logical_or
 from pycito.formula.syntax.nodes import Name, call
@@ -139,7 +139,7 @@ class RightHandSide:
         specials = tuple(offsets), tuple(embedded), tuple(embeddings)
         inputs = cls(side, tuple(pieces), terms, *specials, tuple(ends))
         inputs._check_size(evaluator.rows)
-        side = learning.place_variables(side, evaluator, pieces, terms, embedded_names)
+        side = learning.place_variables(side, evaluator, pieces, terms, embedded_variables(embedded, pieces))
         inputs = replace(inputs, side=side)
         if any(piece.levels for piece in pieces):
             columns = Columns(table.frame.index, dict(evaluator.values), {})

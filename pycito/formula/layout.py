@@ -8,8 +8,9 @@ from itertools import product
 
 import numpy as np
 
+from pycito.formula.functions.calendar import DAYS
 from pycito.formula.functions.evaluate import Evaluator
-from pycito.formula.syntax.nodes import Name, Node
+from pycito.formula.syntax.nodes import Call, Name, Node
 from pycito.formula.tables.levels import Levels, is_stand_in, level_label
 from pycito.formula.tables.values import MISSING, Value, coded, lookup, recode
 
@@ -28,6 +29,15 @@ class TermFactor:
     @property
     def is_column(self) -> bool:
         return isinstance(self.node, Name)
+
+    @property
+    def function(self) -> str:
+        return self.node.function if isinstance(self.node, Call) else ""
+
+    @property
+    def is_day(self) -> bool:
+        """Whether its levels are the days of a date, of which new ones are no surprise."""
+        return self.function in DAYS
 
     @property
     def lacks_names(self) -> bool:
@@ -62,6 +72,12 @@ class TermFactor:
             dummies[:, missing] = np.nan
             dummies[:, new] = np.array(self.shares[drop_first:])[:, None]
         return dummies
+
+
+def embedded_variables(embedded: Sequence[TermFactor], factors: Sequence[TermFactor]) -> dict[str, int]:
+    """The embeddings that stand for a variable. That of a date's days is only a part of the date's effect."""
+    dates = {factor.variables[0] for factor in factors if factor.function == "calendar"}
+    return {f.variables[0]: j for j, f in enumerate(embedded) if not (f.is_day and f.variables[0] in dates)}
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def place_variables(
     evaluator: Evaluator,
     pieces: Sequence[TermFactor],
     terms: Sequence[Term],
-    embedded: Sequence[str],
+    embedded: Mapping[str, int],
 ) -> FormulaSide:
     """Tell each variable where it enters the design."""
     columns: dict[str, list[int]] = {name: [] for name in side.variables}
@@ -143,7 +143,7 @@ def place_variables(
         name: replace(
             variable,
             columns=tuple(columns[name]),
-            embedding=embedded.index(name) if name in embedded else None,
+            embedding=embedded.get(name),
             smooth=name in smooth,
             fill=evaluator.fills.get(name),
             spread=_spread(evaluator.values[name].data) if name in transformed else 1.0,

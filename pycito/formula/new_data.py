@@ -108,7 +108,11 @@ class NewData(NamedTuple):
     def _report_new_levels(self, columns: Columns, refuses: bool) -> None:
         evaluator, found = self.inputs.evaluator(columns, impute=False), []
         for piece in self.inputs.pieces + self.inputs.embedded:
-            if not piece.levels or not (new := new_levels_in(value := piece.evaluate(evaluator))):
+            if (
+                not piece.levels
+                or piece.is_day
+                or not (new := new_levels_in(value := piece.evaluate(evaluator)))
+            ):
                 continue
             what = f"Column {piece.variables[0]!r}" if piece.is_column else piece.node.label
             if twin := _misspelt(new, piece.levels):

@@ -16,11 +16,9 @@ from numpy.polynomial import legendre
 
 from pycito.memory import CACHE_CELLS, runs
 
-PER_COLUMN, KNOTS = 6, 15
-_DEGREES = np.arange(2, 2 + PER_COLUMN)
+FEWEST, MOST, KNOTS = 6, 18, 15  # features per column, and knots
 _AMPLITUDE = 0.27  # low, so that the network turns to them only where they pay
-POLYNOMIALS = np.eye(_DEGREES[-1] + 1)[:, _DEGREES] * _AMPLITUDE
-_DERIVATIVES = legendre.legder(POLYNOMIALS)
+HIGH = 0.6
 _SHARPNESS = 0.567  # of each knot's step, per distance to its neighbours
 _NARROWEST = 1 / 30  # of the range; steeper steps at crowded knots would make slopes noisy
 _EDGE = 0.002
@@ -34,19 +32,26 @@ class BasisFeatures:
 
     columns: np.ndarray
     knots: np.ndarray
+    per_column: int = FEWEST
 
     @classmethod
-    def learn(cls, x: np.ndarray, candidates: Sequence[int]) -> BasisFeatures:
+    def learn(cls, x: np.ndarray, candidates: Sequence[int], per_column: int) -> BasisFeatures:
         """Features for those `candidates` that take enough different values."""
         sample = np.sort(x[:: -(-len(x) // _SAMPLE), candidates], 0)
         knots = np.quantile(sample, np.linspace(_EDGE, 1 - _EDGE, KNOTS), 0).T.reshape(-1, KNOTS)
         values = np.count_nonzero(np.diff(sample, axis=0), 0) + 1
         varied = (values >= _FEWEST_VALUES) & (knots[:, 1] < knots[:, -2])
-        return cls(np.array(candidates, int)[varied], knots[varied])
+        return cls(np.array(candidates, int)[varied], knots[varied], per_column)
 
     @property
     def size(self) -> int:
-        return len(self.columns) * PER_COLUMN
+        return len(self.columns) * self.per_column
+
+    @property
+    def polynomials(self) -> np.ndarray:
+        """Their Legendre series, shaped (degree, feature). High degrees are small away from their ends."""
+        amplitudes = np.where(np.arange(self.per_column) < FEWEST, _AMPLITUDE, HIGH)
+        return np.eye(self.per_column + 2)[:, 2:] * amplitudes
 
     @cached_property
     def _steepness(self) -> np.ndarray:
@@ -60,9 +65,9 @@ class BasisFeatures:
 
         The result is shaped (row, column x feature).
         """
-        basis = np.empty((*x.shape, PER_COLUMN))
+        basis = np.empty((*x.shape, self.per_column))
         knots, steepness = self.knots[which].T[..., None], self._steepness[which].T[..., None]
-        series = _DERIVATIVES if slope else POLYNOMIALS
+        series = legendre.legder(self.polynomials) if slope else self.polynomials
         for rows in runs(len(x), CACHE_CELLS // (4 * KNOTS * max(x.shape[1], 1))):
             steps = x[rows].T - knots
             np.tanh(np.multiply(steps, steepness, out=steps), out=steps)
@@ -70,7 +75,7 @@ class BasisFeatures:
             if slope:
                 values *= ((1 - steps**2) * steepness).mean(0).T[..., None]
             basis[rows] = values
-        return basis.reshape(len(x), x.shape[1] * PER_COLUMN)
+        return basis.reshape(len(x), x.shape[1] * self.per_column)
 
 
 NO_BASIS = BasisFeatures(np.zeros(0, int), np.zeros((0, KNOTS)))

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.polynomial import legendre
 from torch import Tensor, fx, nn
 
-from pycito.nets.basis import POLYNOMIALS
 from pycito.nets.blocks import Block
 from pycito.nets.network import side_by_side
 from pycito.nets.predictor import Predictor
@@ -95,17 +93,19 @@ class _Export:
 
     def _inputs(self, x: Value) -> Value:
         scaling, basis = self._predictor.scaling, self._predictor.scaling.basis
+        if scaling.extents.levels_off:
+            x = torch.clamp(x, *map(self._buffer, ("lowest", "highest"), scaling.extents.limits))
         inputs = (x - self._buffer("center", scaling.center)) / self._buffer("spread", scaling.spread)
         if basis.size:
             distances = x[:, self._buffer("expanded", basis.columns), None] - self._buffer(
                 "knots", basis.knots
             )
             ranks = (distances * self._buffer("steepness", basis._steepness)).tanh().mean(-1, keepdim=True)
-            series = np.zeros_like(POLYNOMIALS)
-            for column, terms in zip(series.T, map(legendre.leg2poly, POLYNOMIALS.T), strict=True):
-                column[: len(terms)] = terms
-            powers = ranks ** self._buffer("powers", np.arange(len(series)))
-            inputs = torch.cat([inputs, (powers @ self._buffer("series", series)).flatten(1)], 1)
+            legendre = [ranks * 0 + 1, ranks]
+            for k in range(1, len(basis.polynomials) - 1):
+                legendre.append(((2 * k + 1) * ranks * legendre[k] - k * legendre[k - 1]) / (k + 1))
+            features = torch.cat(legendre, -1) @ self._buffer("series", basis.polynomials)
+            inputs = torch.cat([inputs, features.flatten(1)], 1)
         return self._like_weights(inputs)
 
     def _member(self, name: str, weights: Tensor, inputs: Value, levels: list, arrays: list) -> Value:

@@ -8,15 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycito.families import Units
-from pycito.nets.basis import PER_COLUMN, BasisFeatures
+from pycito.nets.basis import BasisFeatures
+from pycito.nets.extents import Extents
 from pycito.nets.network import Network
+
+LARGEST_INPUT = 5
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """The maps between the user's units and the network's.
 
-    It sees `(x - center) / spread` and the basis features; `units` takes its output to the link scale.
+    It sees `(x - center) / spread` within the `extents`, and the basis features;
+    `units` takes its output to the link scale.
     """
 
     center: np.ndarray
@@ -24,20 +29,32 @@ class Scaling:
     silent: np.ndarray  # constant columns, which reach the network as zeros
     basis: BasisFeatures
     units: Units
+    extents: Extents
 
     @classmethod
     def learn(
-        cls, x: np.ndarray, scaled: np.ndarray, centered: bool, basis: BasisFeatures, units: Units
+        cls,
+        x: np.ndarray,
+        scaled: np.ndarray,
+        centered: bool,
+        basis: BasisFeatures,
+        units: Units,
+        extents: Extents,
     ) -> Scaling:
         """Standardise the columns of `x` that `scaled` marks."""
+        x = extents.held(x)
         center = x.mean(0) if centered else np.zeros(x.shape[1])
         if centered:
             center += (x - center).mean(0)  # removes the rounding of a long sum of large values
         deviations = x - center
         spread = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / max(len(x) - 1, 1))
         silent = scaled & (spread <= np.finfo(float).eps * np.abs(center))
+        if extents.levels_off:
+            silent |= scaled & _is_rounding(x, center, spread)
+            # A column that is nearly all zeros would else give its few other rows huge inputs.
+            spread = np.maximum(spread, np.abs(deviations).max(0, initial=0) / LARGEST_INPUT)
         spread = np.where(scaled & ~silent, spread, 1.0)
-        return cls(np.where(scaled, center, 0.0), spread, silent, basis, units)
+        return cls(np.where(scaled, center, 0.0), spread, silent, basis, units, extents)
 
     def inputs(self, x: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
         """The network's inputs from the design, or those at `positions(columns)` from some of its columns.
@@ -45,20 +62,22 @@ class Scaling:
         Subtracting in float64 first keeps the digits of timestamps and coordinates.
         """
         some = slice(None) if columns is None else list(columns)
+        x = self.extents.held(x, some)
         scaled, (expanded, which) = (x - self.center[some]) / self.spread[some], self._expanded(columns)
         return np.hstack([scaled, self.basis.of(x[:, expanded], which)]) if len(which) else scaled
 
     def slopes(self, x: np.ndarray, columns: Sequence[int], slopes: np.ndarray) -> np.ndarray:
         """The derivatives of `inputs(x, columns)`, given those of `x`."""
+        slopes = slopes * (self.extents.held(x, list(columns)) == x)
         expanded, which = self._expanded(columns)
         of_basis = self.basis.of(x[:, expanded], which, slope=True)
-        of_basis *= slopes[:, expanded].repeat(PER_COLUMN, 1)
+        of_basis *= slopes[:, expanded].repeat(self.basis.per_column, 1)
         return np.hstack([slopes / self.spread[list(columns)], of_basis])
 
     def positions(self, columns: Sequence[int]) -> list[int]:
         """The inputs that follow from these design columns."""
-        first = len(self.center) + PER_COLUMN * self._expanded(columns)[1]
-        return [*columns, *np.add.outer(first, np.arange(PER_COLUMN)).ravel().tolist()]
+        first = len(self.center) + self.basis.per_column * self._expanded(columns)[1]
+        return [*columns, *np.add.outer(first, np.arange(self.basis.per_column)).ravel().tolist()]
 
     def _expanded(self, columns: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray]:
         """Which of `columns` have basis features: their places among `columns`, and in `basis.columns`."""
@@ -86,6 +105,14 @@ class Scaling:
         _transform_outputs(net, flat, 1 / self.units.scale, -self.units.shift / self.units.scale)
         self.scale_inputs(net, flat)
         return flat
+
+
+def _is_rounding(x: np.ndarray, center: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Whether a column varies only in its last digits, or is a few of the last digits of a difference."""
+    is_rounding = spread <= _ROUNDING * np.abs(center)
+    for j in np.flatnonzero(spread + np.abs(center) < _ROUNDING):
+        is_rounding[j] |= not (np.frexp(x[:, j])[0] * 2**16 % 1).any()
+    return is_rounding
 
 
 def _substitute_inputs(net: Network, flat: np.ndarray, factor: np.ndarray, shift: np.ndarray) -> None:

@@ -18,6 +18,7 @@ from pycito.explain.explainer import Explainer
 from pycito.explain.perturbed_rows import PerturbedRows
 from pycito.explain.rows import Means, Rows
 from pycito.formula import Columns
+from pycito.formula.functions.calendar import WEEK
 
 _CHECKED_ROWS, _CHECKED_MEMBERS = 500, 10
 # By what part of the typical secant the mean derivative may miss. A formula fixes the slope between two
@@ -58,6 +59,15 @@ class Secant:
         return cls(values, ends, _DIFFERENCE / (ends[1] - ends[0]))
 
     @classmethod
+    def across_weeks(cls, x: np.ndarray) -> Secant:
+        """To the same time a week before and after, or a day if the dates span little more."""
+        values = np.unique(x)
+        step = WEEK if np.ptp(values) >= 2 * WEEK else 1
+        low, high = values - step, values + step
+        ends = np.stack([np.where(low < values[0], values, low), np.where(high > values[-1], values, high)])
+        return cls(values, ends, _DIFFERENCE / (ends[1] - ends[0]))
+
+    @classmethod
     def across_range(cls, explainer: Explainer, rows: Rows, name: str, responses: np.ndarray) -> Secant:
         """The slope of the least-squares line through a row's curve, over the values of all rows."""
         x = rows.columns[name]
@@ -87,14 +97,15 @@ def needed_secants(explainer: Explainer, training: Rows, scale: str) -> list[dic
     """For the numbers with more than two values: those across ties, then those for separated classes."""
     known = {name: training.columns[name] for name in explainer.smooth()}
     known = {name: x[~np.isnan(x)] for name, x in known.items() if np.fmin.reduce(x) < np.fmax.reduce(x)}
-    separated = explainer.separated_on(scale)
+    separated, dates = explainer.separated_on(scale), explainer.predictor.encoder.calendars
     # Between the untied values of a plain column, a secant is the derivative.
     doubtful = {
         name: Secant.across_ties(x)
         for name, x in ({} if separated.all() else known).items()
-        if explainer.covariates[name].is_transformed or not np.diff(np.sort(x)).all()
+        if name not in dates and (explainer.covariates[name].is_transformed or not np.diff(np.sort(x)).all())
     }
     across_ties = {name: doubtful[name] for name in _misleading(explainer, training, doubtful, scale)}
+    across_ties |= {name: Secant.across_weeks(x) for name, x in known.items() if name in dates}
     flat = known if separated.any() else ()
     return [across_ties, {name: Secant.across_range(explainer, training, name, separated) for name in flat}]
 

@@ -3,14 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from pycito.data.far_values import usual_ranges
 from pycito.data.resampling import FOLDS, Blocks, Split, folds, resamples
 from pycito.fitting.options import NetworkOptions, Options, StepOptions
 from pycito.fitting.recipe import array_choices
 from pycito.formula import Encoder
-from pycito.nets.basis import NO_BASIS, BasisFeatures
+from pycito.nets.basis import FEWEST, MOST, NO_BASIS, BasisFeatures
+from pycito.nets.extents import REACH, Extents
 from pycito.nets.layers import Layer
 from pycito.nets.network import Network
 from pycito.training.member import Settings
@@ -33,6 +36,7 @@ FEWEST_UNITS_TO_HOLD_OUT = 2 * FOLDS
 FEW_ROWS, MOST_DECAY = 500, 0.2  # with fewer rows there are twice the members, and more decay
 PILOT_VALIDATION_ROWS, MOST_PILOT_ROWS = 1000, 50_000
 FEWEST_BASIS_ROWS, MOST_BASIS_COLUMNS, ROWS_PER_BASIS_COLUMN = 150, 100, 10
+ROWS_PER_BASIS_FEATURE = 40  # for more than the fewest
 MOST_LINEAR_COLUMNS = 500
 GLM_ITERATIONS, GLM_EPOCHS, GLM_LR = 1000, 500, 0.03
 
@@ -53,6 +57,20 @@ def extends_network(options: Options, layers: Sequence[Layer]) -> bool:
     return options.automatic and options.standardize and is_deep and all(layer.bias for layer in layers)
 
 
+def choose_extents(encoder: Encoder, x: np.ndarray, levels_off: bool) -> Extents:
+    """A model that `levels_off` does so before far values, and for a trend in time at the last date."""
+    extents, numeric = Extents.unknown(x.shape[1]), encoder.is_numeric
+    if len(x) and numeric.any():
+        numbers = x if numeric.all() else x[:, numeric]
+        ends = usual_ranges(numbers) if levels_off else (numbers.min(0), numbers.max(0))
+        extents.low[numeric], extents.high[numeric] = ends
+    if not levels_off:
+        return extents
+    dates = [at for v in encoder.variables.values() if v.kind == "date" for at in v.columns]
+    is_trend = np.isin(np.arange(x.shape[1]), dates) & np.isin(encoder.column_names, list(encoder.variables))
+    return replace(extents, reach=np.where(is_trend, 0, REACH))
+
+
 def choose_basis(encoder: Encoder, x: np.ndarray) -> BasisFeatures:
     """For each numeric variable, of the first design column that depends on it alone."""
     owners = Counter(column for variable in encoder.variables.values() for column in variable.columns)
@@ -65,7 +83,8 @@ def choose_basis(encoder: Encoder, x: np.ndarray) -> BasisFeatures:
     most = min(MOST_BASIS_COLUMNS, len(x) / ROWS_PER_BASIS_COLUMN)
     if len(x) < FEWEST_BASIS_ROWS or len(candidates) > most:
         return NO_BASIS
-    return BasisFeatures.learn(x, candidates)
+    affordable = len(x) // (ROWS_PER_BASIS_FEATURE * max(len(candidates), 1))
+    return BasisFeatures.learn(x, candidates, int(np.clip(affordable // FEWEST * FEWEST, FEWEST, MOST)))
 
 
 def wants_linear_path(options: Options, layers: Sequence[Layer], n_rows: int, n_columns: int) -> bool:

@@ -6,11 +6,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pycito.checks import suggest
-from pycito.formula.functions import arithmetic, bases, factors
+from pycito.formula.functions import arithmetic, bases, calendar, factors
 from pycito.formula.syntax.nodes import Call, Node, Operation
 from pycito.formula.tables.values import CallError, Value
 
-FUNCTIONS: dict[str, Callable[..., Value]] = arithmetic.FUNCTIONS | factors.FUNCTIONS | bases.FUNCTIONS
+FUNCTIONS: dict[str, Callable[..., Value]] = (
+    arithmetic.FUNCTIONS | factors.FUNCTIONS | bases.FUNCTIONS | calendar.FUNCTIONS
+)
 
 _SYNONYMS = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pycito.formula import Embedding, Encoder
 from pycito.formula.functions.evaluate import TransformState
 from pycito.formula.inputs import RightHandSide
-from pycito.formula.layout import Term, TermFactor
+from pycito.formula.layout import Term, TermFactor, embedded_variables
 from pycito.formula.learning import FormulaSide
 from pycito.formula.limits import MAX_COLUMNS
 from pycito.formula.multimodal.entries import ArrayInput, Origin, VariableOrigins
@@ -62,7 +62,7 @@ def read_formula(section: Entries) -> Encoder:
     if response:
         factors = _read_factors(response["factors"], response)
         outcome = build(
-            LeftHandSide, response, "label names", side=_read_side(response, {}, []), pieces=factors
+            LeftHandSide, response, "label names", side=_read_side(response, {}, {}), pieces=factors
         )
     if tables:
         origins = {
@@ -97,12 +97,13 @@ def _read_inputs(section: Entries) -> RightHandSide:
         for name in {name for factor in used for name in factor.variables}:
             columns.setdefault(name, []).extend(range(start, stop))
     embeddings = tuple(build(Embedding, embedding, _EMBEDDING) for embedding in section["embeddings"])
+    embedded = _read_factors([embedding["factor"] for embedding in section["embeddings"]], predictors)
     return RightHandSide(
-        _read_side(predictors, columns, [embedding.column for embedding in embeddings]),
+        _read_side(predictors, columns, embedded_variables(embedded, factors)),
         factors,
         tuple(terms),
         _read_factors(section["offsets"], predictors),
-        _read_factors([embedding["factor"] for embedding in section["embeddings"]], predictors),
+        embedded,
         embeddings,
         tuple((int(n_terms), int(n_embeddings)) for n_terms, n_embeddings in section["towers"]),
     )
@@ -113,13 +114,12 @@ def _write_side(side: FormulaSide, factors: Sequence[TermFactor]) -> Entries:
     return {"variables": variables, "factors": list(map(_write_factor, factors))} | pick(side.memory, _LEARNT)
 
 
-def _read_side(side: Entries, columns: Mapping[str, list[int]], embedded: list[str]) -> FormulaSide:
+def _read_side(side: Entries, columns: Mapping[str, list[int]], embedded: Mapping[str, int]) -> FormulaSide:
     variables = {}
     for variable in side["variables"]:
         name = variable["name"]
-        embedding = embedded.index(name) if name in embedded else None
         variables[name] = build(
-            Variable, variable, _VARIABLE, columns=columns.get(name, ()), embedding=embedding
+            Variable, variable, _VARIABLE, columns=columns.get(name, ()), embedding=embedded.get(name)
         )
         if "dateutil/" in (variable["timezone"] or ""):
             raise ValueError("a time zone is a path")  # which pandas would read

@@ -10,6 +10,7 @@ from pycito.errors import ArgumentError
 from pycito.families import Units
 from pycito.formula import Encoder
 from pycito.nets.basis import BasisFeatures
+from pycito.nets.extents import Extents
 from pycito.nets.layers import Layer
 from pycito.nets.network import Network
 from pycito.nets.scaling import Scaling
@@ -24,7 +25,8 @@ _TOWERS: dict[str, tuple[type[Tower], str]] = {
 }
 _SCALING = "center spread constant=silent"
 _UNITS = "output_shift=shift output_scale=scale target_shift target_scale"
-_BASIS = "basis_columns=columns basis_knots=knots"
+_EXTENTS = "low high reach"
+_BASIS = "basis_columns=columns basis_knots=knots basis_per_column=per_column"
 
 
 def write_terms(net: Network) -> list[Entries]:
@@ -67,12 +69,20 @@ def _read_layers(layers: list[Entries]) -> list[Layer]:
 
 
 def write_scaling(scaling: Scaling) -> Entries:
-    return pick(scaling, _SCALING) | pick(scaling.basis, _BASIS) | pick(scaling.units, _UNITS)
+    return (
+        pick(scaling, _SCALING)
+        | pick(scaling.basis, _BASIS)
+        | pick(scaling.units, _UNITS)
+        | pick(scaling.extents, _EXTENTS)
+    )
 
 
 def read_scaling(section: Entries) -> Scaling:
     basis, units = build(BasisFeatures, section, _BASIS), build(Units, section, _UNITS)
-    return build(Scaling, section, _SCALING, basis=basis, units=units)
+    extents = (
+        build(Extents, section, _EXTENTS) if "reach" in section else Extents.unknown(len(section["center"]))
+    )
+    return build(Scaling, section, _SCALING, basis=basis, units=units, extents=extents)
 
 
 def check_modules(net: Network) -> None:
