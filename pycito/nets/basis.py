@@ -18,9 +18,10 @@ from pycito.memory import CACHE_CELLS, runs
 
 FEWEST, MOST, KNOTS = 6, 18, 15  # features per column, and knots
 _AMPLITUDE = 0.27  # low, so that the network turns to them only where they pay
-HIGH = 0.6
+_HIGH_AMPLITUDE = 0.6
 _SHARPNESS = 0.567  # of each knot's step, per distance to its neighbours
-_NARROWEST = 1 / 30  # of the range; steeper steps at crowded knots would make slopes noisy
+# Of the range. Steeper steps at crowded knots make slopes noisy, so they come only with more features.
+_NARROWEST, _NARROWEST_OF_MORE = 1 / 30, 1 / 1000
 _EDGE = 0.002
 _FEWEST_VALUES = 9
 _SAMPLE = 20_000
@@ -50,14 +51,16 @@ class BasisFeatures:
     @property
     def polynomials(self) -> np.ndarray:
         """Their Legendre series, shaped (degree, feature). High degrees are small away from their ends."""
-        amplitudes = np.where(np.arange(self.per_column) < FEWEST, _AMPLITUDE, HIGH)
+        amplitudes = np.where(np.arange(self.per_column) < FEWEST, _AMPLITUDE, _HIGH_AMPLITUDE)
         return np.eye(self.per_column + 2)[:, 2:] * amplitudes
 
     @cached_property
     def _steepness(self) -> np.ndarray:
         distinct = map(np.unique, self.knots)
         gaps = [np.interp(row, at, np.gradient(at)) for row, at in zip(self.knots, distinct, strict=True)]
-        narrowest = _NARROWEST * np.ptp(self.knots, 1, keepdims=True)
+        narrowest = (_NARROWEST_OF_MORE if self.per_column > FEWEST else _NARROWEST) * np.ptp(
+            self.knots, 1, keepdims=True
+        )
         return _SHARPNESS / np.maximum(np.reshape(gaps, self.knots.shape), narrowest)
 
     def of(self, x: np.ndarray, which: np.ndarray | slice = slice(None), slope: bool = False) -> np.ndarray:

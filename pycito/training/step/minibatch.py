@@ -37,7 +37,7 @@ class MinibatchTrainer:
         self._rows = [member.rows_per_epoch for member in members]
         gradients = tensors.tensor(np.zeros(weights.shape, tensors.dtype))  # NumPy asks for huge pages
         self._moments = moments = tensors.tensor(np.stack([member.moments for member in members], 1))
-        decays = tensors.tensor(decays_of(tensors.net, members) if optimizer.weight_decay else [])
+        decays = tensors.tensor(decays_of(tensors, members) if optimizer.weight_decay else [])
         cuts, family = _cuts(tensors.net, weights), tensors.family
         self._buffers = OptimizerBuffers(weights, gradients, moments, decays, members[0].steps, cuts)
         self.balance = None
