@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pycito.families import Joint
 from pycito.fitting.failures import report_failures
 from pycito.fitting.fit import Fit
+from pycito.fitting.recipe import choices
 from pycito.fitting.recipe.pilot import Pilot
 from pycito.formula import Design
 from pycito.training.loop import train
@@ -51,12 +52,20 @@ class Job:
         tensors.devices = run.devices
         with progress:
             train([Stack(tensors, self.pilot.members)], run.bootstrap_parallel, progress, of_pilot)
-            self.pilot.hand_over(fit.members)
+            self._hand_over(progress)
             self._pilot_winners, self.pilot = self.pilot.leaders, Pilot()
             train([Stack(tensors, fit.members)], run.bootstrap_parallel, progress, training_hooks)
         has_classes = fit.family.classes is not None and not isinstance(fit.family, Joint)
         report_failures(fit.members, fit.options, has_classes)
         fit.complete([fit.members[k] for k in fit.used], fit.has_validation, tensors)
+
+    def _hand_over(self, progress: Progress) -> None:
+        fit, times = self.fit, 1
+        if self.pilot.rivals and choices.may_lengthen(fit.options, fit.row_counts.rows):
+            times = self.pilot.lengthening(fit.family, fit.baseline.loss)
+        self.pilot.hand_over(fit.members, times)
+        if times > 1:
+            progress.expect(sum(member.epochs_left for member in fit.members))
 
     def standing(self) -> Fit:
         """A copy of the fit as it stands. Until members have trained, the pilot's leaders stand in."""

@@ -110,6 +110,10 @@ class Progress:
         with self._lock:
             self._meter.advance(epochs)
 
+    def expect(self, epochs: int) -> None:
+        """Say how many are left, if that has changed."""
+        self._meter.begin(self._stage._replace(epochs=epochs))
+
     def cancel(self) -> None:
         self._cancelled = True
 

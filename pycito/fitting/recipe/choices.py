@@ -116,6 +116,11 @@ def count_pilot_folds(options: Options, settings: Settings, shared: Split) -> in
     return min(FOLDS, math.ceil(PILOT_VALIDATION_ROWS * FOLDS / len(shared.train)))
 
 
+def may_lengthen(options: Options, n_rows: int) -> bool:
+    """Small tables have the most epochs already, and a bootstrap is to stay quick."""
+    return n_rows > FEWEST_BATCHES * LARGEST_BATCH and not options.rows.bootstrap
+
+
 def choose_splits(
     options: Options, net: Network, shared: Split, block_of_row: np.ndarray | None, members: int, seed: int
 ) -> list[Split]:

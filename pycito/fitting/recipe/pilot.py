@@ -3,8 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
+from pycito.families import Family
 from pycito.training.member import DIVERGED, Member
+
+AVERAGED_OUT = 0.2
+_LATE = 0.7  # of the epochs
+_LENGTHENINGS = ((0.03, 4), (0.1, 2))  # by the share of the baseline's loss that is left
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +36,34 @@ class Pilot:
     def leaders(self) -> list[Member]:
         return [min(fold, key=_held_out_loss) for fold in self.rivals]
 
-    def hand_over(self, members: list[Member]) -> None:
+    def hand_over(self, members: list[Member], lengthening: int = 1) -> None:
         winners = self.leaders
         for k, member in enumerate(members if winners else []):
             winner = winners[k % len(winners)]
-            if self.reused and k < len(winners):
+            if self.reused and k < len(winners) and lengthening == 1:
                 members[k] = winner
-            else:
-                member.settings = replace(member.settings, shrinkage=winner.settings.shrinkage)
+                continue
+            epochs = member.settings.epochs * lengthening
+            member.settings = replace(member.settings, shrinkage=winner.settings.shrinkage, epochs=epochs)
+            member.position, member.epochs_left = member.settings.first_position(), epochs
+
+    def lengthening(self, family: Family, baseloss: float) -> int:
+        """How many times as long the members train. That pays where little noise hides the finer structure."""
+        winners = [member for member in self.leaders if member.best_epoch and not member.settings.monitor]
+        if not winners or fmean(m.best_epoch / m.settings.epochs for m in winners) < _LATE:
+            return 1
+        loss = fmean(member.best_loss for member in winners)
+        if family.n_parameters and not family.discrete:  # the log of a density, and so of a deviation
+            unexplained = math.exp(2 * min(loss - baseloss, 0))
+        else:
+            unexplained = loss / baseloss if min(loss, baseloss) > 0 else 1
+        return next((times for share, times in _LENGTHENINGS if unexplained < share), 1)
 
 
 def _held_out_loss(member: Member) -> float:
-    return math.inf if member.status == DIVERGED else member.best_loss
+    """As an ensemble of such networks would have it, which averages out a part of their overfitting."""
+    if member.status == DIVERGED:
+        return math.inf
+    if member.settings.monitor or not 0 < member.best_epoch <= len(member.history):
+        return member.best_loss
+    return member.best_loss - AVERAGED_OUT * (member.best_loss - member.history[member.best_epoch - 1][0])
