@@ -1,6 +1,7 @@
 """``dnn`` as scikit-learn estimators, for pipelines, cross-validation and searches."""
 
 import numbers
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, make_dataclass, replace
 from typing import Any, Self
@@ -42,6 +43,7 @@ class _DNN(_OptionsOfDnn, BaseEstimator):
 
     na_action: str = "auto"
     unseen: str = "warn"
+    outside: str = "warn"
     random_state: int | np.random.RandomState | None = None
     verbose: bool = False
 
@@ -103,7 +105,7 @@ class _DNN(_OptionsOfDnn, BaseEstimator):
         seed = arguments.pop("random_state")
         if not isinstance(seed, numbers.Integral | None):
             seed = check_random_state(seed).randint(2**31 - 1)
-        for name in ("unseen", "class_weight"):
+        for name in ("unseen", "outside", "class_weight"):
             arguments.pop(name, None)
         weights = None if sample_weight is None else _row_weights(sample_weight, len(X))
         self.model_ = dnn(X=X, Y=Y, weights=weights, seed=seed, **arguments)
@@ -113,13 +115,15 @@ class _DNN(_OptionsOfDnn, BaseEstimator):
     def _response(self, X: Any) -> np.ndarray:
         """In float64, so that a row's prediction does not depend on the rows that come with it."""
         check_is_fitted(self)
-        frame, predictor = self._read(X, fitting=False), self.model_._predictor
-        precise = replace(predictor, weights=predictor.weights.double())
+        frame = self._read(X, fitting=False)
         try:
             columns = self.model_._columns(frame, self.unseen)
-        except DataError as error:  # here it is a parameter of the estimator, not of predict
-            advice = 'pass unseen="average"', 'call set_params(unseen="average")'
-            raise DataError(str(error).replace(*advice)) from None
+            predictor = self.model_._predictor_for(columns, self.outside)
+        except DataError as error:  # here they are parameters of the estimator, not of predict
+            raise DataError(
+                re.sub(r'pass ((unseen|outside)="\w+")', r"call set_params(\1)", str(error))
+            ) from None
+        precise = replace(predictor, weights=predictor.weights.double())
         return predict_outputs(precise, columns, "response", "mean").to_numpy(copy=True)
 
 
@@ -144,8 +148,8 @@ class DNNRegressor(RegressorMixin, _DNN):
     na_action
         "impute" fills missing predictors, and "raise" refuses them. "auto" fills them for a network under the
         recipe.
-    unseen
-        As in ``predict``: "warn", "average" or "error".
+    unseen, outside
+        As in ``predict``.
     random_state
         The ``seed`` of ``dnn``, or a ``RandomState`` to draw it from.
     verbose

@@ -6,6 +6,7 @@ import numpy as np
 
 _GAP = 8  # times the distance from the far quartile to the gap
 _RARE = 0.02  # of the rows
+_FEWEST_VALUES, _ISOLATED = 5, 0.005  # that show what is usual; of the rows, for far responses
 _SAMPLE = 2000
 _CODE = re.compile(r"9{2,}\d?(\.9+)?|8{3,}|7{3,}|3276[78]|65535|\S+e\+([2-9]\d|\d{3})")
 
@@ -36,14 +37,28 @@ def _last_usual(values: np.ndarray, counts: np.ndarray) -> float:
         spans = values[:-1] - values[np.searchsorted(shares, 0.25)]
         before_gap = (shares[:-1] >= 0.75) & (spans > 0) & (np.diff(values) > _GAP * spans)
     for at in np.flatnonzero(before_gap):
-        if 1 - shares[at] <= max(_RARE, 1.5 / counts.sum()) or all(map(is_code, values[at + 1 :])):
+        is_rare = 1 - shares[at] <= max(_RARE, 1.5 / counts.sum()) and at + 1 >= _FEWEST_VALUES
+        if is_rare or all(map(is_code, values[at + 1 :])):
             return float(values[at])
     return float(values[-1])
 
 
 def far_codes(x: np.ndarray) -> np.ndarray:
     """The distinct far values of a column that look like codes."""
-    if not len(x := x[~np.isnan(x)]):
-        return x
+    x = x[~np.isnan(x)]
+    if not len(x) or not (is_code(x.min()) or is_code(x.max())):
+        return x[:0]
+    return np.array([value for value in np.unique(x[_are_far(x)]) if is_code(value)])
+
+
+def far_responses(y: np.ndarray) -> np.ndarray:
+    """The distinct far values of a response: its codes, and the others if they are next to none."""
+    y = y[~np.isnan(y)]
+    far, codes = y[_are_far(y)] if len(y) else y, far_codes(y)
+    are_few = np.count_nonzero(~np.isin(far, codes)) <= max(1, _ISOLATED * len(y))
+    return np.unique(far) if are_few and len(np.unique(y)) > 2 * _FEWEST_VALUES else codes
+
+
+def _are_far(x: np.ndarray) -> np.ndarray:
     ((low,), (high,)) = usual_ranges(x[:, None])
-    return np.array([value for value in np.unique(x[(x < low) | (x > high)]) if is_code(value)])
+    return (x < low) | (x > high)

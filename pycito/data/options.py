@@ -53,6 +53,12 @@ class RowOptions(OptionGroup):
     """Which rows are used and held out, their weights, and how many members draw from them."""
 
     weights: Any = option(None, None, "A column name, one weight per row, or one per row and response.")
+    weight_type: str = option(
+        "auto",
+        partial(check_choice, choices=("auto", "frequency", "sampling")),
+        '"frequency" weights count cases, as if rows were repeated. Of "sampling" weights only the ratios '
+        'matter. Under the recipe, "auto" takes whole numbers as counts if all variables are discrete.',
+    )
     class_weights: Any = option(None, None, '"balanced", a dict by class, or one weight per class.')
     validation: float | np.ndarray | str | None = option(
         None,

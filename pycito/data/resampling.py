@@ -62,7 +62,7 @@ def hold_out(
             if len(valid) < len(whole) < len(rows):
                 warn(
                     f"{len(whole) - len(valid)} more rows are held out for validation, because they "
-                    "share a block of bootstrap_blocking_variable with a validation row."
+                    "share a block of bootstrap_blocking_variable with a validation row, or are its copies."
                 )
             valid = whole
     elif validation:
@@ -112,5 +112,5 @@ def cross_validation(
 
 def folds(blocks: Blocks, members: int, seed: int) -> Iterator[Split]:
     """Each member holds out another fold; after every `FOLDS` members the folds are drawn anew."""
-    for first in range(0, members, FOLDS):
-        yield from islice(cross_validation(blocks, FOLDS, stream(seed, _FOLD, first)), members - first)
+    for first in range(0, members, count := min(FOLDS, blocks.count)):
+        yield from islice(cross_validation(blocks, count, stream(seed, _FOLD, first)), members - first)

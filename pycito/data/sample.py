@@ -1,6 +1,7 @@
 """The rows that a fit uses: the complete ones, with their response, weights and blocks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,19 +11,48 @@ from pycito.data.weights import read_blocks, read_weights
 from pycito.errors import ArgumentError, DataError, FormulaError, warn
 from pycito.formula import Columns, Design, Encoder, Response
 
+FAR, CASES, COPIES = "far", "cases", "copies"
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The complete rows of a data set. `kept` marks them among all rows that were given."""
+    """The complete rows of a data set. `kept` marks them among all rows that were given.
+
+    Attributes
+    ----------
+    counts
+        For a table of counts, those of the kept rows. Each is then repeated for each case, or once for none.
+    steps
+        What a fit did to its rows: it left out FAR responses, repeated CASES, or made COPIES blocks.
+    """
 
     columns: Columns
     response: Response
     weights: np.ndarray | None  # (row, 1 or term)
     blocks: np.ndarray | None
     kept: np.ndarray
+    counts: np.ndarray | None = None
+    steps: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.columns)
+
+    def take(self, rows: np.ndarray) -> Self:
+        weights, blocks = (None if x is None else x[rows] for x in (self.weights, self.blocks))
+        columns, response = self.columns.take(rows), self.response.take(rows)
+        return replace(self, columns=columns, response=response, weights=weights, blocks=blocks)
+
+    @property
+    def repeats(self) -> np.ndarray:
+        """How often it holds each of the rows that were given."""
+        repeats = self.kept.astype(np.int64)
+        repeats[self.kept] = 1 if self.counts is None else self.counts.clip(1)
+        return repeats
+
+    @property
+    def originals(self) -> np.ndarray | slice:
+        """One of its rows for each kept row that was given."""
+        return slice(None) if self.counts is None else self.counts.clip(1).cumsum() - 1
 
     def validation_rows(self, validation: float | np.ndarray | str | None) -> float | np.ndarray:
         """A fraction as it is; positions or flags of the rows given as positions among the kept rows."""
@@ -32,13 +62,13 @@ class Sample:
         if validation.dtype == bool:
             if len(validation) != given:
                 raise ArgumentError(f"validation has {len(validation)} flags, but the data has {given} rows.")
-            return np.flatnonzero(validation[self.kept]) if validation.any() else 0.0
+            return np.flatnonzero(validation.repeat(self.repeats)) if validation.any() else 0.0
         if validation.min() < 0 or validation.max() >= given:
             outside = validation.min() if validation.min() < 0 else validation.max()
             raise ArgumentError(
                 f"validation names row {outside:g}, but positions count from 0 to {given - 1} in this data."
             )
-        return np.flatnonzero(np.isin(np.flatnonzero(self.kept), validation))
+        return np.flatnonzero(np.isin(np.arange(given).repeat(self.repeats), validation))
 
 
 def take_sample(
@@ -64,12 +94,7 @@ def take_sample(
     causes = encoder.missing_by_variable(columns) | {name: int(gap.sum()) for name, gap in gaps.items()}
     _report_dropped(kept, causes, options.na_action, encoder, is_new_fit)
     rows = np.flatnonzero(kept)
-    sample = Sample(columns.take(rows), response.take(rows), _rows(weights, rows), _rows(blocks, rows), kept)
-    return sample, design.take(rows)
-
-
-def _rows(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    return None if values is None else values[rows]
+    return Sample(columns, response, weights, blocks, kept).take(rows), design.take(rows)
 
 
 def _report_dropped(

@@ -29,9 +29,6 @@ def read_values(covariate: Covariate, values: Any) -> tuple[np.ndarray, list[str
         raise ArgumentError(f"values must be two values of {name!r}, from and to, not {values!r}.")
     if (column := pd.Series(pair, name=name)).isna().any():
         raise ArgumentError(f"values must be two values of {name!r}, but {tuple(pair)!r} has a gap.")
-    is_text_date = variable.kind == "date" and all(isinstance(value, str) for value in pair)
-    if is_text_date:
-        column = pd.to_datetime(column).dt.tz_localize(variable.timezone)
     points = variable.read(column).data
     if not covariate.observed(points).all():
         known = f" Its levels include {list(covariate.labels[:8])}." if variable.levels is not None else ""

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pycito.checks import check_choice, check_count, suggest
+from pycito.data.sample import CASES
+from pycito.data.training_rows import are_counts
 from pycito.data.weights import per_row, read_blocks, read_weights
 from pycito.errors import ArgumentError, DataError, warn
 from pycito.explain.population import new_rows, training_rows
@@ -58,14 +60,14 @@ def named_column(option: Any, frame: pd.DataFrame) -> bool:
 
 def blocks_in(fit: Fit, frame: pd.DataFrame, kept: np.ndarray) -> np.ndarray | None:
     option = fit.options.rows.bootstrap_blocking_variable
-    return read_blocks(option, frame)[kept] if named_column(option, frame) else None
+    return read_blocks(option, frame).repeat(kept) if named_column(option, frame) else None
 
 
 def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "warn") -> tuple[Rows, np.ndarray]:
-    """The complete rows, and which of those given they are. The fit's weights and blocks apply by name."""
+    """The complete rows, and how often they hold each one given. Weights and blocks apply by name."""
     check_choice("unseen", unseen, UNSEEN)
     if data is None:
-        return training_rows(fit), fit.dataset.sample.kept
+        return training_rows(fit), fit.dataset.sample.repeats
     columns, frame = fit.encoder.read(data, unseen=unseen), fit.encoder.lookup_frame(data)
     option = fit.options.rows.weights
     weights = read_weights(option, frame) if named_column(option, frame) else None
@@ -80,7 +82,12 @@ def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "warn") -
     if not kept.all():
         warn(f"Left out {(~kept).sum():,} of {len(kept):,} rows of data because of missing values.")
         columns = columns.take(np.flatnonzero(kept))
-    return new_rows(fit, columns, weights, blocks_in(fit, frame, kept)), kept
+    repeats = kept.astype(int)
+    if weights is not None and CASES in fit.row_counts.steps and are_counts(weights):
+        counts = weights[:, 0].astype(int)
+        repeats[kept], cases = counts.clip(1), np.arange(len(counts)).repeat(counts.clip(1))
+        columns, weights = columns.take(cases), (weights[cases] > 0) * 1.0
+    return new_rows(fit, columns, weights, blocks_in(fit, frame, repeats)), repeats
 
 
 def read_groups(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> tuple[Rows, pd.DataFrame]:
@@ -117,14 +124,17 @@ def _labels(by: Any, fit: Fit, data: Any, rows: Rows, kept: np.ndarray) -> list[
     if data is not None:
         frame = fit.encoder.lookup_frame(data)
     elif len(as_frame(by, "by")) == len(rows):
-        frame, kept = pd.DataFrame(index=rows.columns.index), np.ones(len(rows), bool)
+        frame, kept = pd.DataFrame(index=rows.columns.index), np.ones(len(rows), int)
     else:  # one label for each row given, of which only the complete ones kept their index
         frame = pd.DataFrame(index=pd.Index([None] * len(kept)))
     table = per_row("by", by, frame)
     if table.shape[1] > 1:
-        return [(str(name), column.array[kept]) for name, column in table.items()]
+        return [(str(name), column.array.repeat(kept)) for name, column in table.items()]
     return [
-        (str((by if np.isscalar(by) else getattr(by, "name", None)) or "group"), table.iloc[:, 0].array[kept])
+        (
+            str((by if np.isscalar(by) else getattr(by, "name", None)) or "group"),
+            table.iloc[:, 0].array.repeat(kept),
+        )
     ]
 
 

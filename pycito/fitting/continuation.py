@@ -10,6 +10,7 @@ import pandas as pd
 from pycito.checks import check_names
 from pycito.data.options import separate_rows
 from pycito.data.sample import take_sample
+from pycito.data.training_rows import prepared, steps_for, warn_of_far_values
 from pycito.errors import ArgumentError, warn
 from pycito.fitting.fit import Fit
 from pycito.fitting.job import Job
@@ -31,7 +32,7 @@ _OF_NETWORK = {
     "cnn": ["data_augmentation"],
     "mmn": ["fusion_dropout", "data_augmentation"],
 }
-_WITH_DATA = ["validation", "weights", "class_weights", "bootstrap_blocking_variable"]
+_WITH_DATA = ["validation", "weights", "weight_type", "class_weights", "bootstrap_blocking_variable"]
 _VALIDATED_SHARE = 0.2  # of the new rows, in place of a validation set that a file does not hold
 
 
@@ -77,7 +78,7 @@ def _changed_options(fit: Fit, changes: dict[str, Any], n_new_rows: int | None) 
     if n_new_rows is not None:
         for name in ("weights", "bootstrap_blocking_variable", "validation"):
             value = getattr(options.rows, name)
-            still_fits = name == "validation" and n_new_rows == fit.row_counts.rows + fit.row_counts.dropped
+            still_fits = name == "validation" and n_new_rows == fit.row_counts.given
             if name not in rows and value is not None and not np.isscalar(value) and not still_fits:
                 raise ArgumentError(
                     f"{name} was given for the rows of the earlier data. Pass {name} for the new rows."
@@ -103,6 +104,10 @@ def _with_rows(
     """Splits follow from the seed and the number of rows, so the same table gets the same splits again."""
     options, family = fit.options, fit.family
     sample, design = take_sample(fit.encoder, columns, frame, options.rows)
+    steps = steps_for(options.rows, options.automatic, fit.net.is_linear, family.wants_weights)
+    if options.automatic:
+        warn_of_far_values(sample, steps)
+    sample, design = prepared(sample, design, options.rows, steps)
     dataset = Dataset.of(sample, family, design.offset, options.rows.class_weights)
     if validation:
         dataset = dataset.validated_on(validation, fit.encoder, family, options.rows)

@@ -13,6 +13,7 @@ import pandas as pd
 from pycito.data.options import separate_rows
 from pycito.data.resampling import Split
 from pycito.data.sample import take_sample
+from pycito.data.training_rows import prepared, steps_for, warn_of_far_values
 from pycito.families import Baseline, Family, make_family, mixes_responses, wants_weights
 from pycito.fitting import plan
 from pycito.fitting.classes import without_dropped_classes
@@ -80,6 +81,10 @@ class EncodedData:
         encoder, columns = fit_encoder()
         frame = encoder.lookup_frame(given.data, given.Y)
         sample, design = take_sample(encoder, columns, frame, rows, is_new_fit=True)
+        steps = steps_for(rows, options.automatic, given.is_linear(options.network), wants_weights(loss))
+        if options.automatic:
+            warn_of_far_values(sample, steps)
+        sample, design = prepared(sample, design, rows, steps)
         if loss is None and options.automatic and _is_zero_or_one(sample.response):
             loss = "binomial"
         family = make_family(
@@ -116,12 +121,14 @@ class EncodedData:
 
     def split_as(self, shared: Split) -> EncodedData:
         """The data for members that train within `shared.train`. No other row shapes the imputed values."""
-        kept, values = self.dataset.sample.kept, self.dataset.sample.columns.predictors.values()
-        if not self.imputes or len(shared.train) == len(kept) or not any(v.missing().any() for v in values):
+        sample = self.dataset.sample
+        has_gaps = self.imputes and any(value.missing().any() for value in sample.columns.predictors.values())
+        if not has_gaps or len(shared.train) == len(sample):
             return replace(self, shared=shared)
-        learn_rows = np.isin(np.arange(len(kept)), np.flatnonzero(kept)[shared.train])
-        encoder, columns = self.fit_encoder(learn_rows=learn_rows)
-        dataset = self.dataset.with_columns(columns.take(np.flatnonzero(kept)))
+        given = np.arange(len(sample.kept))
+        rows = given.repeat(sample.repeats)
+        encoder, columns = self.fit_encoder(learn_rows=np.isin(given, rows[shared.train]))
+        dataset = self.dataset.with_columns(columns.take(rows))
         design = encoder.design(dataset.sample.columns)
         towers = with_columns_of(encoder, self.towers)  # only gaps in `learn_rows` get an indicator
         return replace(self, shared=shared, encoder=encoder, dataset=dataset, design=design, towers=towers)

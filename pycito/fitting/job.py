@@ -7,6 +7,7 @@ from pycito.fitting.failures import report_failures
 from pycito.fitting.fit import Fit
 from pycito.fitting.recipe import choices
 from pycito.fitting.recipe.pilot import Pilot
+from pycito.fitting.recipe.shrinking import shrink_to_baseline
 from pycito.formula import Design
 from pycito.training.loop import train
 from pycito.training.member import INTERRUPTED, Member
@@ -48,7 +49,8 @@ class Job:
     ) -> None:
         """Run the members' remaining epochs, and report those that failed."""
         fit, run = self.fit, self.fit.options.run
-        tensors = fit.tensors(run.device, self.design)
+        design = fit.encoder.design(fit.dataset.sample.columns) if self.design is None else self.design
+        tensors = fit.tensors(run.device, design)
         tensors.devices = run.devices
         with progress:
             train([Stack(tensors, self.pilot.members)], run.bootstrap_parallel, progress, of_pilot)
@@ -58,6 +60,7 @@ class Job:
         has_classes = fit.family.classes is not None and not isinstance(fit.family, Joint)
         report_failures(fit.members, fit.options, has_classes)
         fit.complete([fit.members[k] for k in fit.used], fit.has_validation, tensors)
+        shrink_to_baseline(fit, design)
 
     def _hand_over(self, progress: Progress) -> None:
         fit, times = self.fit, 1

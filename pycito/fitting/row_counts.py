@@ -25,6 +25,12 @@ class RowCounts:
     training_blocks: int | None
     separate_rows: int  # of a validation set of its own
     fingerprints: dict[str, str] = field(default_factory=dict)  # by which saved rows are recognised
+    steps: tuple[str, ...] = ()  # of the `Sample`
+    repeated: int = 0  # of the `rows`, as further cases of a table of counts
+
+    @property
+    def given(self) -> int:
+        return self.rows - self.repeated + self.dropped
 
     @classmethod
     def of(cls, dataset: Dataset, validation_rows: np.ndarray) -> RowCounts:
@@ -32,7 +38,9 @@ class RowCounts:
         blocks = None if sample.blocks is None else np.unique(np.delete(sample.blocks, validation_rows))
         return cls(
             rows=len(sample),
-            dropped=len(sample.kept) - len(sample),
+            dropped=int((~sample.kept).sum()),
+            steps=sample.steps,
+            repeated=len(sample) - int(sample.kept.sum()),
             weighted=sample.weights is not None or dataset.weights is not None,
             training_rows=len(sample) - len(validation_rows),
             training_blocks=None if blocks is None else len(blocks),

@@ -1,5 +1,6 @@
 """The columns that a model was trained on, and how new data are held to them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -84,6 +85,9 @@ class Variable:
             return recode(coded(value), wanted.levels, self._positions)._replace(kind=self.kind)
         if value.is_coded and isinstance(column.dtype, pd.CategoricalDtype):
             return self.read(column.astype(object))
+        if (value.kind, self.kind) == ("text", "date"):
+            with suppress(ValueError):  # other forms than ISO's are ambiguous
+                return self.read(self._as_times(column))
         if value.kind != self.kind:
             raise DataError(
                 f"Column {self.name!r} has the wrong type: the model was trained on {_describe(wanted)}, but "
@@ -95,6 +99,14 @@ class Variable:
                 f"are ambiguous. Convert it with .dt.tz_localize({self.timezone!r})."
             )
         return value
+
+    def _as_times(self, column: pd.Series) -> pd.Series:
+        """Text without an offset is the local time of the training rows."""
+        has_offsets = column.dropna().astype(str).str.contains(r":\d\d.*(?:Z|[+-]\d\d:?\d*)$")
+        if has_offsets.any() and not has_offsets.all():
+            raise ValueError
+        times = pd.to_datetime(column, format="ISO8601", utc=bool(has_offsets.any()))
+        return times if has_offsets.any() else times.dt.tz_localize(self.timezone)
 
 
 def _how_to_convert(value: Value, kind: str) -> str:

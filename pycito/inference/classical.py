@@ -81,6 +81,7 @@ def covariance_of(fit: Fit, best: bool) -> Covariance:
 
     given = dataset.sample.weights
     are_counts = fit.options.rows.class_weights is None and (given is None or are_whole(given[rows]))
+    are_counts &= given is None or fit.options.rows.weight_type != "sampling"
     weights = torch.from_numpy(given[rows].T) if are_counts and given is not None else weights
     blocks, is_robust = list[_Block](), fit.options.rows.class_weights is not None
     for head in heads_of(fit.family):

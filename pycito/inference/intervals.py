@@ -29,6 +29,7 @@ Counts = np.ndarray | None  # each row's successes and failures, or its trials, 
 
 _COLUMNS = ("estimate", "se", "lower", "upper")
 _BISECTIONS = 30
+_ROWS_PER_BIN, _MOST_BINS = 40, 20
 
 
 def confidence_intervals(
@@ -147,6 +148,7 @@ class _Band:
     has_likelihood: bool
     of_shares: bool
     moves: np.ndarray = field(init=False)  # by how many units calibration widens each end: (2, response)
+    spreads: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # for each response, its `_spread_by_mean`
 
     def trials(self, y: Counts) -> np.ndarray:
         total = np.ones((1, 1)) if y is None else y if self.of_shares else y.sum(-1, keepdims=True)
@@ -180,6 +182,9 @@ class _Band:
             quantiles = (quantiles.round() if family.discrete else quantiles) / trials
             unit = np.maximum(np.hypot(deviation, se), np.finfo(float).tiny)
             center, widening = self.bounds.link(mean), np.where(deviation > 0, unit / deviation, 1)
+            if self.spreads:
+                factors = np.stack([np.interp(m, *at) for m, at in zip(mean.T, self.spreads, strict=True)], 1)
+                widening, unit = widening * factors, unit * factors
             return center + (self.bounds.link(quantiles) - center) * widening, unit * self.bounds.slope(mean)
 
 
@@ -223,6 +228,12 @@ def _calibrate(
     counts = row_weights if of_shares else y if family.needs_trials else None
     ends, unit = band(eta, se if uncertainty.df else np.zeros_like(se), counts)
     observed = band.bounds.link(_at_level(family, family.observed(y), 0.5))
+    if has_likelihood and not family.discrete and not of_shares:
+        means = family.mean(outputs, parameters)[0].numpy()
+        with np.errstate(all="ignore"):
+            sizes = np.abs(observed - band.bounds.link(means)) / unit
+        band.spreads = list(map(_spread_by_mean, means.T, sizes.T))
+        ends, unit = band(eta, se if uncertainty.df else np.zeros_like(se), counts)
     with np.errstate(over="ignore"):
         shortfalls = np.stack([ends[0] - observed, observed - ends[1]]) / unit
     band.moves = np.apply_along_axis(_upper_quantile, 1, shortfalls, weights, tail)
@@ -234,6 +245,20 @@ def _calibrate(
         )
         band.moves = band.moves.clip(0)
     return band
+
+
+def _spread_by_mean(means: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some means, and how much larger than usual the residuals' `sizes` are there, beyond chance."""
+    order = np.argsort(means)
+    order = order[np.isfinite(sizes[order])]
+    if (count := min(len(order) // _ROWS_PER_BIN, _MOST_BINS)) < 2 or not sizes[order].any():
+        return np.zeros(1), np.ones(1)
+    bins = np.array_split(order, count)
+    sizes = sizes / sizes[order].mean()
+    logs = np.log([max(sizes[rows].mean(), 0.05) for rows in bins])
+    noise = np.mean([sizes[rows].var() / len(rows) for rows in bins] / np.exp(2 * logs))
+    kept = max(0, 1 - noise / max(logs.var(ddof=1), 1e-300))
+    return np.array([np.median(means[rows]) for rows in bins]), np.exp(kept * logs)
 
 
 def _held_out_predictions(

@@ -29,6 +29,7 @@ from pycito.fitting.start import basis_entries
 from pycito.fitting.terms import channel_entries
 from pycito.formula import Columns
 from pycito.formula.new_data import UNSEEN
+from pycito.models.far_rows import OUTSIDE, report_far_values
 from pycito.models.inference import Inference
 from pycito.models.predictions import predict_features, predict_outputs
 from pycito.nets.export import as_module
@@ -114,9 +115,19 @@ class Model:
         """The inputs of new rows, or else of those that the model was fitted to."""
         check_choice("unseen", unseen, UNSEEN)
         if data is None:
-            return self._fit.dataset.sample.columns
+            sample = self._fit.dataset.sample
+            return sample.columns if sample.counts is None else sample.columns.take(sample.originals)
         self._check_ranges(columns := self._fit.encoder.read(data, unseen=unseen))
         return columns
+
+    def _predictor_for(self, new: Columns | None, outside: str) -> Predictor:
+        """The one that treats numbers outside the training range as asked. It reports those of `new` rows."""
+        predictor, scaling = self._predictor, self._fit.scaling
+        if check_choice("outside", outside, OUTSIDE) == "extend":
+            return replace(predictor, scaling=replace(scaling, extents=scaling.extents.extended()))
+        if new is not None:
+            report_far_values(predictor, new, outside == "error")
+        return predictor
 
     def _dataset(self, data: Any, Y: Any = None, weights: Any = None, unseen: str = "warn") -> Dataset:
         """New rows with their response."""
@@ -262,6 +273,7 @@ class Model:
         return_embeddings: bool = False,
         unseen: str = "warn",
         layer: int | None = None,
+        outside: str = "warn",
     ) -> Any:
         """Predict new rows, or the rows that the model was fitted to.
 
@@ -283,6 +295,9 @@ class Model:
             one for "average". "error" refuses them.
         layer
             With ``return_embeddings``, another hidden layer, counted from 0: an autoencoder's codes, say.
+        outside
+            For numbers far outside the training range. "warn" names them, and a network under the recipe
+            levels off there. "extend" extrapolates in silence, and "error" refuses them.
 
         Returns
         -------
@@ -292,14 +307,15 @@ class Model:
         check_choice("type", type, ("link", "response", "class"))
         check_choice("reduce", reduce, ("mean", "median", "none"))
         columns = self._columns(newdata, unseen)
+        predictor = self._predictor_for(None if newdata is None else columns, outside)
         if check_flag("return_embeddings", return_embeddings):
             flattened = self._fit.kind == "cnn"
-            return predict_features(self._predictor, columns, reduce == "none", layer, flattened)
+            return predict_features(predictor, columns, reduce == "none", layer, flattened)
         if layer is not None:
             raise ArgumentError(
                 "layer chooses the embeddings to return. Pass return_embeddings=True as well."
             )
-        return predict_outputs(self._predictor, columns, type, reduce)
+        return predict_outputs(predictor, columns, type, reduce)
 
     def model_matrix(self, newdata: Any = None, unseen: str = "warn") -> pd.DataFrame:
         """The network's inputs before scaling, under R's column names and without embedded columns.

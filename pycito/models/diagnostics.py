@@ -20,8 +20,10 @@ from pycito.inference.parameters import parameter_table
 from pycito.inference.ranges import mean_range
 from pycito.memory import CACHE_CELLS, runs
 from pycito.models.base import Model
+from pycito.models.far_rows import widened_outside
 from pycito.models.predictions import require_held_out
 from pycito.models.trials import observed_counts, trials_of_shares
+from pycito.nets.predictor import Predictor
 from pycito.report.notes import uncertainty_note
 from pycito.report.results import Result
 from pycito.threads import with_own_threads
@@ -35,9 +37,8 @@ class Diagnostics(Model):
     """The methods that compare a model with data. Its members act as one, whose mean is their average."""
 
     @with_own_threads
-    def _pooled(self, columns: Columns) -> tuple[Tensor, Parameters]:
+    def _pooled(self, columns: Columns, predictor: Predictor) -> tuple[Tensor, Parameters]:
         """`eta` shaped (1, row, output) with NaN in incomplete rows, and the loss parameters."""
-        predictor = self._predictor
         family = predictor.family
         pooled = torch.from_numpy(np.empty((1, len(columns), predictor.net.n_outputs)))
         for rows, design in predictor.chunks(columns):
@@ -48,7 +49,10 @@ class Diagnostics(Model):
     def _fitted(self) -> tuple[Tensor, Tensor, Parameters]:
         """`eta`, the targets and all parameters of the response's distribution, on the training rows."""
         dataset = self._fit.dataset
-        (eta, parameters), y = self._pooled(dataset.sample.columns), torch.from_numpy(dataset.y)[None]
+        (eta, parameters), y = (
+            self._pooled(dataset.sample.columns, self._predictor),
+            torch.from_numpy(dataset.y)[None],
+        )
         parameters |= self._fit.family.residual_parameters(eta, y, dataset.weights)
         return eta, y, parameters | trials_of_shares(self._fit)
 
@@ -59,6 +63,7 @@ class Diagnostics(Model):
         *,
         weights: Any = None,
         unseen: str = "warn",
+        outside: str = "warn",
         per_row: bool = False,
     ) -> pd.Series:
         """The loss beside its baseline, and the usual metrics of that kind of response.
@@ -70,7 +75,7 @@ class Diagnostics(Model):
             rows that the model was fitted to.
         weights
             Row weights of ``data``. By default the column that the fit used, if ``data`` has it.
-        unseen
+        unseen, outside
             As in ``predict``.
         per_row
             Give each complete row's own loss instead, without its weight, on the rows' index.
@@ -84,10 +89,13 @@ class Diagnostics(Model):
         if data is None and (Y is not None or weights is not None):
             raise ArgumentError("Y and weights describe the rows of data. Pass data as well.")
         dataset = fit.dataset if data is None else self._dataset(data, Y, weights, unseen)
-        eta, parameters = self._pooled(dataset.sample.columns)
+        columns = dataset.sample.columns
+        eta, parameters = self._pooled(
+            columns, self._predictor_for(None if data is None else columns, outside)
+        )
         if check_flag("per_row", per_row):
             terms = fit.family.row_losses(eta, torch.from_numpy(dataset.y)[None], parameters)
-            return pd.Series(terms[0].numpy(), dataset.sample.columns.index, name="loss")
+            return pd.Series(terms[0].numpy(), columns.index, name="loss").iloc[dataset.sample.originals]
         losses = {
             "loss": dataset.loss(fit.family, eta[0].numpy(), parameters),
             "baseline": dataset.baseline_loss(fit.family, fit.baseline),
@@ -112,7 +120,7 @@ class Diagnostics(Model):
         """
         check_choice("type", type, ("response", "pearson", "quantile"))
         fit, (eta, y, parameters) = self._fit, self._fitted()
-        family, names = fit.family, fit.family.response_names
+        family, names, sample = fit.family, fit.family.response_names, fit.dataset.sample
         if type == "quantile":
             below, at = family.cdf(eta, y, parameters)
             rng = np.random.default_rng(self._seed(seed))
@@ -123,11 +131,16 @@ class Diagnostics(Model):
         else:
             values = family.observed(y) - family.mean(eta, parameters).numpy()
         if type == "pearson":
-            variance, weights = family.variance(eta, y, parameters), fit.dataset.sample.weights
+            variance, weights = family.variance(eta, y, parameters), sample.weights
+            weights = (
+                weights if sample.counts is None else sample.counts.repeat(sample.counts.clip(1))[:, None]
+            )
             values = values if weights is None else values * np.sqrt(family.prior_weights(weights))
             with np.errstate(divide="ignore", invalid="ignore"):
                 values = np.where(values == 0, 0, values / np.sqrt(variance))
-        return pd.DataFrame(values[0], fit.dataset.sample.columns.index, pd.Index(names, name=type))
+        return pd.DataFrame(values[0], sample.columns.index, pd.Index(names, name=type)).iloc[
+            sample.originals
+        ]
 
     def simulate(
         self,
@@ -138,6 +151,7 @@ class Diagnostics(Model):
         *,
         Y: Any = None,
         weights: Any = None,
+        outside: str = "warn",
     ) -> pd.DataFrame:
         """Draw responses from the fitted likelihood.
 
@@ -145,7 +159,7 @@ class Diagnostics(Model):
         ----------
         nsim, seed
             How many responses to draw for each row, and the seed for it.
-        newdata, unseen
+        newdata, unseen, outside
             As in ``predict``.
         Y
             Counts of successes take each row's number of trials from the response's columns. ``newdata``
@@ -161,10 +175,10 @@ class Diagnostics(Model):
         """
         fit, nsim = self._fit, check_count("nsim", nsim, 1)
         family, rng = fit.family, np.random.default_rng(check_seed(seed))
-        (eta, _, parameters), counts = self._fitted(), observed_counts(fit, newdata, Y)
+        parameters, counts = self._fitted()[2], observed_counts(fit, newdata, Y)
         columns, trials = self._columns(newdata, unseen), None if counts is None else to_tensor(counts)[None]
         parameters |= trials_of_shares(fit, newdata, Y, weights)
-        eta = eta if newdata is None else self._pooled(columns)[0]
+        eta = self._pooled(columns, self._predictor_for(None if newdata is None else columns, outside))[0]
         if nsim * eta.numel() > MOST_SIMULATED:
             raise ArgumentError(
                 f"nsim={nsim} asks for more than {MOST_SIMULATED:,} values. Simulate in parts."
@@ -185,12 +199,13 @@ class Diagnostics(Model):
         *,
         Y: Any = None,
         weights: Any = None,
+        outside: str = "warn",
     ) -> pd.DataFrame:
         """Predictions on the response scale, with intervals.
 
         Parameters
         ----------
-        newdata, unseen
+        newdata, unseen, outside
             As in ``predict``. Prediction intervals for counts of successes also need the response's columns,
             for each row's number of trials.
         Y
@@ -210,27 +225,41 @@ class Diagnostics(Model):
         """
         check_choice("kind", kind, ("confidence", "prediction"))
         level, fit = check_number("level", level, 0, 1, ends="()"), self._fit
-        family, uncertainty, columns = fit.family, uncertainty_of(fit), self._columns(newdata, unseen)
+        columns = self._columns(newdata, unseen)
+        predictor = self._predictor_for(None if newdata is None else columns, outside)
         if kind == "confidence":
-            return self._confidence_intervals(columns, level)
+            table = self._confidence_intervals(predictor, columns, level)
+        else:
+            counts, shares = observed_counts(fit, newdata, Y), trials_of_shares(fit, newdata, Y, weights)
+            table = self._prediction_intervals(predictor, columns, level, counts, shares)
+        return table if newdata is None else widened_outside(predictor, columns, table)
+
+    def _prediction_intervals(
+        self,
+        predictor: Predictor,
+        columns: Columns,
+        level: float,
+        counts: np.ndarray | None,
+        shares: Parameters,
+    ) -> pd.DataFrame:
+        fit, family = self._fit, self._fit.family
         if family.classes is not None and len(family.response_names) > 1 and not family.needs_trials:
             raise ArgumentError(
                 "kind='prediction' needs a response on a scale, and this one is a class. Use "
                 "predict(type='response') for the chance of each class, or kind='confidence'."
             )
-        counts, shares = observed_counts(fit, newdata, Y), trials_of_shares(fit, newdata, Y, weights)
-        predictor, dataset = self._predictor, fit.dataset.validation or fit.dataset
+        uncertainty, dataset = uncertainty_of(fit), fit.dataset.validation or fit.dataset
         if dataset is fit.dataset:
             held = require_held_out(fit, "A prediction interval", shared=True)
         else:
             held = np.ones((len(predictor), len(dataset.y)), bool)
         return prediction_intervals(predictor, uncertainty, dataset, held, columns, counts, shares, level)
 
-    def _confidence_intervals(self, columns: Columns, level: float) -> pd.DataFrame:
+    def _confidence_intervals(self, predictor: Predictor, columns: Columns, level: float) -> pd.DataFrame:
         fit = self._fit
         if (uncertainty := uncertainty_of(fit)).df:  # a bootstrap serves a model without its rows alike
             widened = self._estimability.bounds.widened if isinstance(fit.data, Dataset) else None
-            return confidence_intervals(self._predictor, uncertainty, columns, level, widened)
+            return confidence_intervals(predictor, uncertainty, columns, level, widened)
         explainer, debiased = self._inference.members, self._inference.debiased
         if not debiased and explainer.uncertainty.df is None:
             raise ArgumentError(
@@ -241,7 +270,12 @@ class Diagnostics(Model):
         better = partial(mean_intervals, debiased, level=level, bounds=bounds) if debiased else None
         widened = self._estimability.bounds.widened
         return confidence_intervals(
-            explainer.predictor, explainer.uncertainty, columns, level, widened, better
+            predictor if debiased else explainer.predictor,
+            explainer.uncertainty,
+            columns,
+            level,
+            widened,
+            better,
         )
 
     @property

@@ -64,7 +64,7 @@ class CitoMMN(OnArrays):
             seen = held.sum(1).max() < 2
             wanted = wanted if seen else held
         else:
-            kept = dataset.sample.kept
+            kept = dataset.sample.repeats
             blocks = None if data is None else blocks_in(fit, fit.encoder.lookup_frame(data), kept)
             counts = new_rows(fit, dataset.sample.columns, dataset.sample.weights, blocks).counts
         table = by_input(explainer, dataset, wanted, wanted if counts is None else counts, repeats, seed)

@@ -20,7 +20,7 @@ def observed_counts(fit: Fit, newdata: Any, Y: Any) -> np.ndarray | None:
     if not fit.family.needs_trials:
         return None
     if newdata is None:
-        return fit.dataset.y
+        return fit.dataset.y[fit.dataset.sample.originals]
     response = fit.encoder.response(fit.encoder.read(newdata, unseen="average", response=True, Y=Y))
     return None if response is None else fit.family.encode(response)
 

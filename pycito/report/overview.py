@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 
+from pycito.data.sample import CASES, COPIES
 from pycito.fitting.fit import Fit
 from pycito.nets.layers import Layer
 from pycito.nets.network import Network
@@ -52,7 +53,12 @@ def describe_rows(fit: Fit) -> str:
     notes = [f"{row_counts.dropped:,} incomplete dropped"] if row_counts.dropped else []
     filled = sum(term.startswith("is.na(") for term in fit.encoder.terms) if fit.encoder.imputes else 0
     notes += [f"gaps filled in {_count(filled, 'column')}"] if filled else []
-    notes += ["weighted"] if row_counts.weighted else []
+    if CASES in row_counts.steps:
+        notes.append(f"the weights of {row_counts.rows - row_counts.repeated:,} rows are counts of cases")
+    elif row_counts.weighted:
+        notes.append("weighted")
+    if COPIES in row_counts.steps:
+        notes.append(f"copies of {row_counts.training_blocks:,} rows, which stay together")
     if fit.holds_out_its_own:
         notes.append("each member validates on rows that it did not train on")
     elif row_counts.separate_rows:

@@ -14,6 +14,7 @@ import pandas as pd
 
 from pycito.data.options import separate_rows
 from pycito.data.sample import take_sample
+from pycito.data.training_rows import prepared
 from pycito.errors import ArgumentError, DataError, StorageError
 from pycito.fitting.fit import Fit
 from pycito.fitting.plain_arguments import PER_ROW, is_per_row, plain_row_options
@@ -129,7 +130,7 @@ def fingerprints(dataset: Dataset, number_new_levels: bool = False) -> dict[str,
         "which rows are complete": sample.kept,
         **{f"column {name!r}": codes(value) for name, value in columns.predictors.items()},
         **{f"response {name!r}": value.data for name, value in columns.responses.items()},
-        "weights": sample.weights,
+        "weights": sample.weights if sample.counts is None else sample.counts,
         "bootstrap_blocking_variable": sample.blocks,
     }
     found = {label: _digest(values) for label, values in arrays.items() if values is not None}
@@ -162,13 +163,12 @@ def attach_rows(fit: Fit, data: Any, Y: Any, further: Mapping[str, Any]) -> Fit:
     given = {name: further[name] for name in withheld}
     rows = replace(rows, **given)
     frame = encoder.lookup_frame(data, Y)
-    if len(frame) != row_counts.rows + row_counts.dropped:
-        raise _other_rows(
-            f"It has {len(frame):,} rows, and the fit had {row_counts.rows + row_counts.dropped:,}"
-        )
+    if len(frame) != row_counts.given:
+        raise _other_rows(f"It has {len(frame):,} rows, and the fit had {row_counts.given:,}")
     # Dropped rows, and those that a fit went on with, may have other levels. The fingerprints decide.
     columns = encoder.read(data, unseen="average", response=True, Y=Y)
     sample, design = take_sample(encoder, columns, frame, rows)
+    sample, design = prepared(sample, design, rows, row_counts.steps)
     dataset = Dataset.of(sample, fit.family, design.offset, rows.class_weights)
     if validation:
         dataset = dataset.validated_on(validation, encoder, fit.family, rows)

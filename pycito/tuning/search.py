@@ -88,7 +88,7 @@ def _folds(data: EncodedData, config: Tuning, rng: np.random.Generator) -> list[
     """The user's validation rows are in no fold. They choose the best epoch, which test rows must not."""
     rows, dataset, labels = data.shared.train, data.dataset, data.dataset.sample.blocks
     if config.blocking is not None:
-        labels = read_blocks(config.blocking, data.frame, "blocking")[dataset.sample.kept]
+        labels = read_blocks(config.blocking, data.frame, "blocking").repeat(dataset.sample.repeats)
         if missing := (labels < 0).sum():
             raise DataError(f"blocking is missing in {missing} rows. Give each a block, or drop them.")
     blocks, count = Blocks(rows, labels), config.CV

@@ -9,7 +9,7 @@ import numpy as np
 from pycito.explain.debiased.averages import GROUP, Evaluation, Stencil
 from pycito.explain.debiased.corrections import Corrections
 from pycito.explain.debiased.groups import terms_by_group, widening_by_group
-from pycito.explain.debiased.sample import Sample
+from pycito.explain.debiased.sample import Sample, are_far
 from pycito.explain.debiased.terms import plain_term, product_term
 from pycito.explain.debiased.working_model import WorkingModel, fit_working_models
 from pycito.explain.rows import Rows
@@ -52,8 +52,10 @@ class Debiased:
         return self._by_variable[name]
 
     def without_gaps(self, rows: Rows) -> Rows:
-        """The rows that have a weight, and none of the gaps that the sample leaves out if there are such."""
+        """The rows that have a weight, without the gaps and far values that the sample leaves out."""
         kept = rows.weights > 0
+        usual = kept & ~are_far(self.explainer, rows.columns) if rows.trained_on else kept
+        kept = usual if usual.any() else kept
         for name in self.sample.complete:
             observed = kept & self.explainer.covariates[name].observed(rows.columns[name])
             kept = observed if observed.any() else kept

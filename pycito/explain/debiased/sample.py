@@ -19,6 +19,7 @@ from pycito.families.categorical import Softmax
 from pycito.fitting.fit import Fit
 from pycito.formula import Columns, Design
 from pycito.inference.scores import Score, scores_of
+from pycito.nets.extents import FAR
 
 MOST_COLUMNS, MOST_LEVELS = 1000, 100  # of the design; of an embedded factor that enters by indicators
 _MOST_VALUES, _MOST_ROWS = 2**25, 200_000
@@ -71,7 +72,7 @@ class Sample:
         if fit.encoder.arrays and not uses_networks:  # nothing else can stand in for what the arrays say
             usable, uses_networks = usable & unseen.any(0), True
         complete, usable = _complete_rows(explainer, dataset.sample.columns, usable, width)
-        positions = np.flatnonzero(usable)
+        positions = np.flatnonzero(usable & ~are_far(explainer, dataset.sample.columns))
         if width > min(MOST_COLUMNS, len(positions) - _SPARE_ROWS):
             return None
         if len(positions) > (most := min(_MOST_ROWS, _MOST_VALUES // (width + 100))):
@@ -154,6 +155,7 @@ class Sample:
 
     def standardized(self, x: np.ndarray, positions: list[int] | slice = slice(None)) -> np.ndarray:
         center, factor = self._scaling
+        x = self.explainer.predictor.scaling.extents.held(x, positions)
         return (x - center[positions]) * factor[positions]
 
     @cached_property
@@ -198,6 +200,16 @@ class Sample:
         return Dependence(
             self.explainer, self.columns, self.clusters, np.random.default_rng(self.explainer.seed)
         )
+
+
+def are_far(explainer: Explainer, columns: Columns) -> np.ndarray:
+    """The rows with a value far beyond all others. One of them could outweigh the rest in a regression."""
+    predictor = explainer.predictor
+    if not predictor.scaling.extents.levels_off:
+        return np.zeros(len(columns), bool)
+    return np.concatenate(
+        [(predictor.scaling.extents.distances(d.x) > FAR).any(1) for _, d in predictor.chunks(columns)]
+    )
 
 
 def values_of(explainer: Explainer, columns: Columns) -> dict[str, np.ndarray]:

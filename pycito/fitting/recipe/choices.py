@@ -32,7 +32,7 @@ FLEXIBLE, SPARSE = Shrinkage(0.2, 0.25, keeps_norm=True), Shrinkage(0.4, 0.65, k
 LARGEST_BATCH, FEWEST_BATCHES, MOST_BATCHES = 256, 4, 1000
 FEWEST_EPOCHS, MOST_EPOCHS = 10, 100
 INPUT_SCALE, OUTPUT_SCALE, EMBEDDING_SCALE = 1.5, 0.1, 0.1
-FEWEST_UNITS_TO_HOLD_OUT = 2 * FOLDS
+FEWEST_ROWS_TO_HOLD_OUT, FEWEST_UNITS_TO_HOLD_OUT = 3, 2 * FOLDS  # for plain folds, and otherwise
 FEW_ROWS, MOST_DECAY = 500, 0.2  # with fewer rows there are twice the members, and more decay
 PILOT_VALIDATION_ROWS, MOST_PILOT_ROWS = 1000, 50_000
 FEWEST_BASIS_ROWS, MOST_BASIS_COLUMNS, ROWS_PER_BASIS_COLUMN = 150, 100, 10
@@ -128,7 +128,9 @@ def choose_splits(
     rows = options.rows
     blocks = Blocks(shared.train, block_of_row)
     holds_out = options.automatic and not net.is_linear and rows.validation is None
-    holds_out = holds_out and blocks.count >= FEWEST_UNITS_TO_HOLD_OUT
+    holds_out = holds_out and blocks.count >= (
+        FEWEST_ROWS_TO_HOLD_OUT if block_of_row is None and not rows.bootstrap else FEWEST_UNITS_TO_HOLD_OUT
+    )
     if rows.bootstrap:
         return list(resamples(blocks, None if holds_out else shared.valid, members, seed))
     return list(folds(blocks, members, seed)) if holds_out else [shared] * members

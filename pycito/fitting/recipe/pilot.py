@@ -48,7 +48,7 @@ class Pilot:
             member.position, member.epochs_left = member.settings.first_position(), epochs
 
     def lengthening(self, family: Family, baseloss: float) -> int:
-        """How many times as long the members train. That pays where little noise hides the finer structure."""
+        """How many times as long the members train. That pays where there is little noise."""
         winners = [member for member in self.leaders if member.best_epoch and not member.settings.monitor]
         if not winners or fmean(m.best_epoch / m.settings.epochs for m in winners) < _LATE:
             return 1

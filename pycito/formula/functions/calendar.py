@@ -35,7 +35,7 @@ def cycles(times: pd.DatetimeIndex) -> dict[str, list[int]]:
     times = times.dropna()
     days = (times.max() - times.min()) / pd.Timedelta(days=1) if len(times) else 0
     return {
-        "weekdays": np.unique(times.weekday)[1:].tolist() if days >= _CYCLES * WEEK else [],
+        "weekdays": np.unique(times.day_of_week)[1:].tolist() if days >= _CYCLES * WEEK else [],
         "hours": np.unique(times.hour)[1:].tolist() if days >= _CYCLES else [],
         "harmonics": list(_HARMONICS) if days >= 0.9 * YEAR and times.month.nunique() > 4 else [],
     }
@@ -45,7 +45,7 @@ def calendar(x: Value, tz: Option = None, *, state: State) -> Value:
     """Dummies of the weekday and the hour, and waves of the day of the year."""
     times = local_times(x, scalar(tz, "tz"))
     state.update(state or cycles(times))
-    weekday, hour, angle = times.weekday, times.hour, 2 * np.pi * times.dayofyear.to_numpy() / YEAR
+    weekday, hour, angle = times.day_of_week, times.hour, 2 * np.pi * times.day_of_year.to_numpy() / YEAR
     columns = {_WEEKDAYS[day]: weekday == day for day in state["weekdays"]}
     columns |= {f"{at:02}h": hour == at for at in state["hours"]}
     for k in state["harmonics"]:

@@ -10,11 +10,11 @@ from pycito.formula.tables.values import Value
 from pycito.storage.fields import Entries, build, pick
 from pycito.training.dataset import Dataset
 
-_COUNTS = "rows dropped weighted training_rows training_blocks separate_rows fingerprints"
+_COUNTS = "rows dropped weighted training_rows training_blocks separate_rows fingerprints steps repeated"
 _COLUMN = "values=data kind levels new_levels names suffixes"
 _SOURCE = "store positions index"
 _RESPONSE = "label names values levels column_levels"
-_SAMPLE = "weights blocks kept"
+_SAMPLE = "weights blocks kept counts steps"
 _TARGETS = "targets=y loss_weights=weights offset"
 
 
