@@ -37,7 +37,7 @@ def test_the_defaults_are_those_of_dnn():
     differing = {
         name for name, value in DNNClassifier().get_params().items() if theirs.get(name, ...) != value
     }
-    assert differing - {"plot"} == {"random_state", "class_weight", "unseen", "verbose"}
+    assert differing - {"plot"} == {"random_state", "class_weight", "unseen", "outside", "verbose"}
 
 
 def test_weighted_linear_models_are_scikit_learns(rows):

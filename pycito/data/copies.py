@@ -25,8 +25,10 @@ def copies_in(columns: Columns) -> np.ndarray | None:
     if (surplus := len(columns) - len(first)) <= _FEWEST_COPIES * len(columns):
         return None
     variables = [column[first] for column in (*responses, *predictors)]
-    distinct = [len(np.unique(column)) if column.dtype.kind == "f" else 0 for column in variables]
-    if max(distinct) < min(_FEWEST_VALUES, 0.9 * len(first)) or max(distinct) < 5:
+    distinct = [
+        len(values) if _is_continuous(values, len(first)) else 0 for values in map(np.unique, variables)
+    ]
+    if not any(distinct):
         return None
     # Rows that are equal by chance come with many more that differ in one variable alone.
     for k in {int(np.argmax(distinct)), *range(len(responses))}:
@@ -34,6 +36,13 @@ def copies_in(columns: Columns) -> np.ndarray | None:
         if _pairs(whole[first] - _hashed(variables[k], k)) * equal > _BY_CHANCE * surplus * (1 - equal):
             return None
     return codes
+
+
+def _is_continuous(values: np.ndarray, n_rows: int) -> bool:
+    """For the distinct values of a column. Whole numbers count only if few rows share one."""
+    if values.dtype.kind != "f" or len(values) < max(5, min(_FEWEST_VALUES, 0.9 * n_rows)):
+        return False
+    return bool((values % 1 > 0).any()) or len(values) > n_rows / 5
 
 
 def _hashed(column: np.ndarray, position: int) -> np.ndarray:

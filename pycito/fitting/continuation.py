@@ -135,7 +135,9 @@ def _with_rows(
 def _reopen(member: Member, settings: Settings, restart: bool, size: int) -> None:
     old = member.settings
     shrinkage = settings.shrinkage and (old.shrinkage or settings.shrinkage)
-    member.settings = replace(settings, shrinkage=shrinkage)
+    member.settings = replace(
+        settings, shrinkage=shrinkage, shrinks_levels=settings.shrinks_levels and old.shrinks_levels
+    )
     if member.status == DIVERGED:
         return
     if member.status != FINISHED:

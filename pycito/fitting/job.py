@@ -7,7 +7,7 @@ from pycito.fitting.failures import report_failures
 from pycito.fitting.fit import Fit
 from pycito.fitting.recipe import choices
 from pycito.fitting.recipe.pilot import Pilot
-from pycito.fitting.recipe.shrinking import shrink_to_baseline
+from pycito.fitting.recipe.toward_baseline import shrink_to_baseline
 from pycito.formula import Design
 from pycito.training.loop import train
 from pycito.training.member import INTERRUPTED, Member

@@ -21,7 +21,7 @@ from pycito.formula.tables.values import MISSING, Value
 
 MOST_DUMMIES = 20
 _DISTINCT_SHARE, _FEWEST_ROWS = 0.9, 10  # of an ID
-WIDEST = 8
+_WIDEST = 8
 _ROWS_PER_CALENDAR_COLUMN, _ROWS_PER_DAY, _FEWEST_DAYS = 10, 3, 20
 
 
@@ -73,7 +73,7 @@ def _why_left_out(value: Value, levels: int) -> str:
 
 
 def _embedded(node: Node, levels: int) -> Call:
-    dim = min(WIDEST, math.ceil(math.log2(levels)))
+    dim = min(_WIDEST, math.ceil(math.log2(levels)))
     return Call("e", (node, Literal(float(dim), str(dim))), (None, "dim"))
 
 

@@ -12,7 +12,7 @@ from pycito.nets.basis import BasisFeatures
 from pycito.nets.extents import Extents
 from pycito.nets.network import Network
 
-LARGEST_INPUT = 5
+_LARGEST_INPUT = 5
 _ROUNDING = 1e-13
 
 
@@ -52,7 +52,7 @@ class Scaling:
         if extents.levels_off:
             silent |= scaled & _is_rounding(x, center, spread)
             # A column that is nearly all zeros would else give its few other rows huge inputs.
-            spread = np.maximum(spread, np.abs(deviations).max(0, initial=0) / LARGEST_INPUT)
+            spread = np.maximum(spread, np.abs(deviations).max(0, initial=0) / _LARGEST_INPUT)
         spread = np.where(scaled & ~silent, spread, 1.0)
         return cls(np.where(scaled, center, 0.0), spread, silent, basis, units, extents)
 

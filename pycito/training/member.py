@@ -56,6 +56,7 @@ class Settings:
     metrics: tuple[Metric, ...]
     monitor: Monitor | None
     schedule_monitor: Monitor | None
+    shrinks_levels: bool = False  # whether the vectors of rare levels decay faster
 
     @property
     def precise(self) -> bool:

@@ -59,7 +59,7 @@ def test_explanations_follow_the_basis_features(wavy):
 def test_the_basis_features_are_part_of_coef(wavy):
     table, model = wavy
     twin = fit("y ~ x0 + sqrt(x1) + x2 * g", table[:30], start=model.coef(), epochs=0)
-    assert_close(twin.predict(table), model.predict(table), 1e-5)
+    assert_close(twin.predict(table, outside="extend"), model.predict(table), 1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -70,7 +70,7 @@ def test_basis_features_are_smooth_bounded_and_flat_far_out(seed):
         rng.exponential(size=500) * rng.integers(2, size=500),
         rng.integers(3, size=500),
     ]
-    basis = BasisFeatures.learn(x, [0, 1, 2])
+    basis = BasisFeatures.learn(x, [0, 1, 2], 6)
     assert basis.columns.tolist() == [0, 1]
     at = x[:, :2]
     assert_close(basis.of(at, slope=True), (basis.of(at + 1e-6) - basis.of(at - 1e-6)) / 2e-6, 1e-6)

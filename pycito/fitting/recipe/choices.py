@@ -171,6 +171,7 @@ def choose_settings(options: Options, net: Network, n_rows: int, columns: Record
         lambda_=steps.lambda_,
         alpha=steps.alpha,
         shrinkage=FLEXIBLE if shrinks else None,
+        shrinks_levels=steps.optimizer is None and not steps.lambda_,
         early_stopping=steps.early_stopping,
         burnin=steps.burnin,
         validation_every=steps.validation_every,

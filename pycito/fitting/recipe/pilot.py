@@ -8,7 +8,7 @@ from statistics import fmean
 from pycito.families import Family
 from pycito.training.member import DIVERGED, Member
 
-AVERAGED_OUT = 0.2
+_AVERAGED_OUT = 0.2
 _LATE = 0.7  # of the epochs
 _LENGTHENINGS = ((0.03, 4), (0.1, 2))  # by the share of the baseline's loss that is left
 
@@ -66,4 +66,4 @@ def _held_out_loss(member: Member) -> float:
         return math.inf
     if member.settings.monitor or not 0 < member.best_epoch <= len(member.history):
         return member.best_loss
-    return member.best_loss - AVERAGED_OUT * (member.best_loss - member.history[member.best_epoch - 1][0])
+    return member.best_loss - _AVERAGED_OUT * (member.best_loss - member.history[member.best_epoch - 1][0])

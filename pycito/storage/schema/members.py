@@ -16,7 +16,7 @@ from pycito.training.step.shrinkage import Shrinkage
 
 _SETTINGS = (
     "automatic optimizer lr lr_scheduler=schedule epochs batchsize shuffle drop_last lambda_ alpha "
-    "early_stopping burnin validation_every validation_batchsize metrics"
+    "early_stopping burnin validation_every validation_batchsize metrics shrinks_levels"
 )
 _PARTS_OF_SETTINGS: dict[str, tuple[type, str]] = {
     "shrinkage": (Shrinkage, "on_design on_basis keeps_norm"),

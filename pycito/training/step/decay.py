@@ -8,7 +8,7 @@ import numpy as np
 from pycito.training.member import Member
 from pycito.training.tensors import TrainingTensors
 
-PER_RATIO, LEAST, MOST = 6.0, 6, 300
+_PER_RATIO, _FEWEST_ROWS, _MOST_ROWS = 6, 2, 300  # that a level needs for a vector of about length 1
 _MOST_PER_STEP = 0.5
 
 
@@ -16,7 +16,7 @@ def decays_of(tensors: TrainingTensors, members: Sequence[Member]) -> np.ndarray
     """The factor on the optimiser's decay for each weight, shaped (size,) or (member, size)."""
     net = tensors.net
     decays = net.decayed(members[0].settings.automatic)
-    if not (net.embeddings and members[0].settings.automatic):
+    if not (net.embeddings and any(member.settings.shrinks_levels for member in members)):
         return decays
     decays = np.tile(decays, (len(members), 1))
     for member, own in zip(members, decays, strict=True):
@@ -25,10 +25,15 @@ def decays_of(tensors: TrainingTensors, members: Sequence[Member]) -> np.ndarray
         steps = math.ceil(len(member.split.train) / settings.batchsize)
         codes, y = tensors.codes[rows.to(tensors.device)].cpu().numpy(), tensors.user_targets[:, rows].numpy()
         for j, (block, embedding) in enumerate(zip(net.tables, net.embeddings, strict=True)):
-            if embedding.train and embedding.weights is None and not (embedding.lambda_ or settings.lambda_):
+            if (
+                settings.shrinks_levels
+                and embedding.train
+                and embedding.weights is None
+                and not embedding.lambda_
+            ):
                 # Adam moves a vector by the root of how often it is drawn. Against this decay it settles at
                 # a length in proportion to its rows, as a random effect does.
-                needed = np.clip(PER_RATIO * _variance_ratio(y, codes[:, j]), LEAST, MOST)
+                needed = np.clip(_PER_RATIO * _variance_ratio(y, codes[:, j]), _FEWEST_ROWS, _MOST_ROWS)
                 rates = needed / np.sqrt(steps * member.level_rows[j].clip(1))
                 rates = rates.clip(max=_MOST_PER_STEP / (settings.lr or 1))
                 block.of(own)[:-1] = np.maximum(rates / settings.optimizer.weight_decay, 1)[:, None]
@@ -44,4 +49,4 @@ def _variance_ratio(y: np.ndarray, codes: np.ndarray) -> float:
     rows, levels = np.array([len(codes), len(sizes)], float)
     within = (np.square(y).sum() - explained) / (rows - levels)
     between = (explained - (levels - 1) * within) / (rows - sizes @ sizes / rows)
-    return float(within / between) if between > 0 else math.inf
+    return float(within / between) if 0 < between < math.inf else math.inf

@@ -13,7 +13,8 @@ from pycito.formula import Design
 from pycito.nets.predictor import Predictor
 
 # In units of the log-likelihood. Each fold has chosen its best epoch, and so looks better than it is.
-OPTIMISM = 3.0
+_OPTIMISM = 4.5
+_CLEAR_GAIN = 10  # over the baseline, beyond which the members are left as they are
 _FACTORS = np.linspace(1, 0, 21)
 _MOST_ROWS = 20_000  # of each member
 
@@ -31,8 +32,7 @@ def shrink_to_baseline(fit: Fit, design: Design) -> None:
         or not all(m.history for m in members)
     ):
         return
-    factor = _best_factor(fit, design)
-    if factor < 1:
+    if not fit.options.rows.bootstrap and (factor := _best_factor(fit, design)) < 1:
         for member in members:
             member.with_linear_path[True] = _shrunk(fit, member.with_linear_path[True], factor)
 
@@ -67,10 +67,12 @@ def _best_factor(fit: Fit, design: Design) -> float:
         loss = float(np.average(losses, weights=sizes))
         if isinstance(family, Location) and not family.n_parameters:  # with its scale at the best value
             loss = math.log(max(loss, 1e-300)) / (2 if family.smooth else 1)
-        return count * loss + OPTIMISM * factor
+        return count * loss + _OPTIMISM * factor
 
     with np.errstate(all="ignore"), torch.inference_mode():
         best, lowest = 1.0, cost(1)
+        if lowest < cost(0) - _CLEAR_GAIN:
+            return 1.0
         for factor in _FACTORS[1:]:
             if (found := cost(factor)) >= lowest and math.isfinite(lowest):
                 break
