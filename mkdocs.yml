@@ -13,6 +13,7 @@ nav:
   - coming-from-r.md
   - Fitting:
       - formulas.md
+      - raw-tables.md
       - losses.md
       - training.md
       - recipe.md

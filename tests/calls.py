@@ -159,9 +159,10 @@ class Case:
         return name if by_name else self.own_table[name].to_numpy()
 
     def _row_settings(self):
-        settings = {"na_action": self.pick("drop", "impute")}
+        settings = {"na_action": self.pick("auto", "drop", "impute")}
         if "share" in self.responses or self.chance(0.35):
             settings["weights"] = self._per_row(self.pick("trials", "trials", "w"))
+            settings |= self.options(weight_type=("auto", "frequency", "sampling"))
         if self.responses in (["label"], ["sex"], ["flag"]) and self.chance(0.3):
             settings["class_weights"] = "balanced"
         if self.chance(0.2):
@@ -266,7 +267,7 @@ def keywords_of_methods(case):
     importances = (None, "ale", "ce", "permutation", "conditional")
     return {
         "predict": [
-            *both("newdata", type=scales, reduce=("mean", "median", "none")),
+            *both("newdata", type=scales, reduce=("mean", "median", "none"), outside=("warn", "extend")),
             rows("newdata") | case.pick({"type": "class"}, {"return_embeddings": True}),
         ],
         "predict_interval": both("newdata", True, kind=("confidence", "prediction"), level=[0.8]),

@@ -26,6 +26,7 @@ REPEATED_ROWS = {
 
 
 @pytest.mark.parametrize("kind", [DNNRegressor, DNNClassifier])
+@pytest.mark.filterwarnings("ignore:Values lie far outside")
 def test_scikit_learns_checks(kind):
     results = check_estimator(kind(**QUICK), expected_failed_checks=REPEATED_ROWS, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 50

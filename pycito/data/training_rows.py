@@ -17,13 +17,19 @@ MOST_CASES = 1_000_000
 _MOST_DISCRETE_VALUES = 30
 
 
-def steps_for(options: RowOptions, automatic: bool, is_linear: bool, wants_weights: bool) -> list[str]:
-    """Those that may apply to a fit."""
+def steps_for(
+    options: RowOptions, automatic: bool, is_linear: bool, wants_weights: bool, is_robust: bool
+) -> list[str]:
+    """Those that may apply to a fit. A loss `is_robust` if far responses may do it no harm."""
     is_adapted = automatic and not is_linear
     may_count = options.weight_type == "frequency" or (
         options.weight_type == "auto" and automatic and not wants_weights
     )
-    applies = {FAR: is_adapted and options.na_action == "auto", CASES: may_count, COPIES: is_adapted}
+    applies = {
+        FAR: is_adapted and options.na_action == "auto" and not is_robust,
+        CASES: may_count,
+        COPIES: is_adapted,
+    }
     return [step for step in applies if applies[step]]
 
 

@@ -104,7 +104,8 @@ def _with_rows(
     """Splits follow from the seed and the number of rows, so the same table gets the same splits again."""
     options, family = fit.options, fit.family
     sample, design = take_sample(fit.encoder, columns, frame, options.rows)
-    steps = steps_for(options.rows, options.automatic, fit.net.is_linear, family.wants_weights)
+    is_robust = not family.smooth or family.runs_user_code
+    steps = steps_for(options.rows, options.automatic, fit.net.is_linear, family.wants_weights, is_robust)
     if options.automatic:
         warn_of_far_values(sample, steps)
     sample, design = prepared(sample, design, options.rows, steps)

@@ -81,7 +81,10 @@ class EncodedData:
         encoder, columns = fit_encoder()
         frame = encoder.lookup_frame(given.data, given.Y)
         sample, design = take_sample(encoder, columns, frame, rows, is_new_fit=True)
-        steps = steps_for(rows, options.automatic, given.is_linear(options.network), wants_weights(loss))
+        is_robust = not isinstance(loss, str | None) or loss == "mae"
+        steps = steps_for(
+            rows, options.automatic, given.is_linear(options.network), wants_weights(loss), is_robust
+        )
         if options.automatic:
             warn_of_far_values(sample, steps)
         sample, design = prepared(sample, design, rows, steps)

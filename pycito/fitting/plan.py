@@ -51,7 +51,9 @@ def learn_scaling(data: EncodedData, options: Options) -> Scaling:
         NO_BASIS,
     )
     if expanded:
-        basis = started_basis(data.start, x.shape[1]) or choices.choose_basis(data.encoder, extents.held(x))
+        basis = started_basis(data.start, x.shape[1]) or choices.choose_basis(
+            options, data.encoder, extents.held(x)
+        )
     scaled = data.encoder.is_numeric & options.standardize
     return Scaling.learn(x, scaled, inputs_centered, basis, units, extents)
 
@@ -124,5 +126,6 @@ def _pilot(data: EncodedData, fit: Fit) -> Pilot:
     ]
     reused = not fit.options.rows.bootstrap
     folds = folds[: len(fit.members)] if reused else folds
-    styles = [replace(fit.settings, shrinkage=style) for style in (choices.FLEXIBLE, choices.SPARSE)]
+    shrinkages = [choices.FLEXIBLE, choices.SPARSE, choices.DETAILED][: 2 + fit.scaling.basis.are_high.any()]
+    styles = [replace(fit.settings, shrinkage=shrinkage) for shrinkage in shrinkages]
     return Pilot([[replace(member.copy(), settings=style) for style in styles] for member in folds], reused)

@@ -49,6 +49,11 @@ class BasisFeatures:
         return len(self.columns) * self.per_column
 
     @property
+    def are_high(self) -> np.ndarray:
+        """Which features are of the high degrees that only large tables get."""
+        return np.tile(np.arange(self.per_column) >= FEWEST, len(self.columns))
+
+    @property
     def polynomials(self) -> np.ndarray:
         """Their Legendre series, shaped (degree, feature). High degrees are small away from their ends."""
         amplitudes = np.where(np.arange(self.per_column) < FEWEST, _AMPLITUDE, _HIGH_AMPLITUDE)

@@ -58,7 +58,7 @@ NEW_ROWS = [
         for method, rows in WITH_ROWS.items()
     ],
     converted("pd.to_numeric", X["a"], X["a"].astype(str), pd.to_numeric),
-    converted("pd.to_datetime", DAYS, DAYS.astype(str), pd.to_datetime),
+    converted("pd.to_datetime", DAYS, DAYS.dt.strftime("%d %b %Y"), pd.to_datetime),
     converted("pd.to_timedelta", DAYS - DAYS[0], (DAYS - DAYS[0]).astype(str), pd.to_timedelta),
     converted('.astype("boolean")', Y > 0, TABLE["hit"], lambda z: z.astype("boolean")),
     converted("== 'yes'", Y > 0, (Y > 0).map({True: "yes", False: "no"}), lambda z: z == "yes"),

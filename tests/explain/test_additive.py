@@ -56,6 +56,7 @@ def test_the_ale_is_the_term_itself(distribution, term, rows, seed):
 
 
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+@pytest.mark.filterwarnings("ignore:.*far (from all others|outside the training range)")
 def test_the_ale_of_a_network_with_one_input_is_its_prediction(distribution):
     data = table(distribution, 300)
     model = fit("y ~ z", data.assign(y=data.y + np.log1p(data.z)), epochs=5, ensemble=2)

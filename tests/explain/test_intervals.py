@@ -183,11 +183,13 @@ def test_every_explanation_covers_every_loss(name):
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_an_interval_holds_its_estimate_however_far_the_row(name):
+@pytest.mark.parametrize("outside", ["warn", "extend"])
+@pytest.mark.filterwarnings("ignore:Values lie far outside")
+def test_an_interval_holds_its_estimate_however_far_the_row(name, outside):
     model, new = model_of(name), NEW[:40].assign(a=np.linspace(-40, 40, 40))
     for kind in ("confidence", "prediction")[: 1 if name in ("classes", "clogit") else 2]:
         for level in (0.2, 0.95):
-            table = model.predict_interval(new, kind, level)
+            table = model.predict_interval(new, kind, level, outside=outside)
             assert table["estimate"].between(table["lower"], table["upper"]).all()
             assert name != "gamma" or (table["lower"] > 0).all()
 

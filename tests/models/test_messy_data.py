@@ -141,7 +141,7 @@ def test_errors_name_the_cause(data, message):
 )
 def test_doubts_are_pointed_out(data, message):
     with pytest.warns(CitoWarning, match=message):
-        dnn("y ~ .", read(data), epochs=0, verbose=False)
+        dnn("y ~ .", read(data), epochs=0, na_action="impute", verbose=False)
 
 
 @pytest.mark.parametrize(

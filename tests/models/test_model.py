@@ -103,7 +103,7 @@ def test_chunks_change_no_prediction(rows, monkeypatch):
 def test_overflow_in_a_prediction_is_not_silent(rows):
     model = quick("count ~ a", rows, loss="poisson", hidden=None)
     with pytest.warns(CitoWarning, match="1 rows overflowed"):
-        model.predict({"a": [0, 1e9]}, type="response")
+        model.predict({"a": [0, 1e9]}, outside="extend")
 
 
 def test_return_embeddings_gives_the_last_hidden_layer(rows):

@@ -258,7 +258,7 @@ def test_imputed_values_come_from_the_training_rows(rows):
     matrix = model.model_matrix()
     assert list(matrix.columns) == ["a", "is.na(a)TRUE"]
     assert_close(matrix.iloc[::10], [[rows["a"][:60].median(), 1]] * 12)
-    assert model.predict(rows).notna().all(axis=None)
+    assert model.predict(rows, outside="extend").notna().all(axis=None)
 
 
 def test_score(rows):

@@ -28,7 +28,9 @@ CITO_FUSION_ACTIVATION = "relu"
 HIDDEN, ACTIVATION = (64, 32), "silu"
 PEAK_LR, WEIGHT_DECAY = 0.05, 0.04
 BETAS = (0.9, 0.99)  # with torch's longer memory, one outlier can throw a settled network off
-FLEXIBLE, SPARSE = Shrinkage(0.2, 0.25, keeps_norm=True), Shrinkage(0.4, 0.65, keeps_norm=False)
+FLEXIBLE = Shrinkage(0.2, 0.25, keeps_norm=True, is_smooth=True)
+SPARSE = Shrinkage(0.4, 0.65, keeps_norm=False)
+DETAILED = FLEXIBLE._replace(is_smooth=False)
 LARGEST_BATCH, FEWEST_BATCHES, MOST_BATCHES = 256, 4, 1000
 FEWEST_EPOCHS, MOST_EPOCHS = 10, 100
 INPUT_SCALE, OUTPUT_SCALE, EMBEDDING_SCALE = 1.5, 0.1, 0.1
@@ -36,7 +38,7 @@ FEWEST_ROWS_TO_HOLD_OUT, FEWEST_UNITS_TO_HOLD_OUT = 3, 2 * FOLDS  # for plain fo
 FEW_ROWS, MOST_DECAY = 500, 0.2  # with fewer rows there are twice the members, and more decay
 PILOT_VALIDATION_ROWS, MOST_PILOT_ROWS = 1000, 50_000
 FEWEST_BASIS_ROWS, MOST_BASIS_COLUMNS, ROWS_PER_BASIS_COLUMN = 150, 100, 10
-ROWS_PER_BASIS_FEATURE = 40  # for more than the fewest
+ROWS_PER_BASIS_FEATURE = 50  # for more than the fewest
 MOST_LINEAR_COLUMNS = 500
 GLM_ITERATIONS, GLM_EPOCHS, GLM_LR = 1000, 500, 0.03
 
@@ -71,7 +73,7 @@ def choose_extents(encoder: Encoder, x: np.ndarray, levels_off: bool) -> Extents
     return replace(extents, reach=np.where(is_trend, 0, REACH))
 
 
-def choose_basis(encoder: Encoder, x: np.ndarray) -> BasisFeatures:
+def choose_basis(options: Options, encoder: Encoder, x: np.ndarray) -> BasisFeatures:
     """For each numeric variable, of the first design column that depends on it alone."""
     owners = Counter(column for variable in encoder.variables.values() for column in variable.columns)
     unshared = (
@@ -84,6 +86,8 @@ def choose_basis(encoder: Encoder, x: np.ndarray) -> BasisFeatures:
     if len(x) < FEWEST_BASIS_ROWS or len(candidates) > most:
         return NO_BASIS
     affordable = len(x) // (ROWS_PER_BASIS_FEATURE * max(len(candidates), 1))
+    if _names_its_length(options) and len(x) <= MOST_PILOT_ROWS:  # no pilot could tell whether more pay
+        affordable = FEWEST
     return BasisFeatures.learn(x, candidates, int(np.clip(affordable // FEWEST * FEWEST, FEWEST, MOST)))
 
 
@@ -110,10 +114,13 @@ def count_members(options: Options, net: Network, n_rows: int, started: int | No
 
 def count_pilot_folds(options: Options, settings: Settings, shared: Split) -> int:
     """None where the user has named the epochs or a schedule, or where rows abound."""
-    named = options.steps.epochs is not None or options.steps.lr_scheduler
-    if not settings.shrinkage or named or len(shared.train) > MOST_PILOT_ROWS:
+    if not settings.shrinkage or _names_its_length(options) or len(shared.train) > MOST_PILOT_ROWS:
         return 0
     return min(FOLDS, math.ceil(PILOT_VALIDATION_ROWS * FOLDS / len(shared.train)))
+
+
+def _names_its_length(options: Options) -> bool:
+    return options.steps.epochs is not None or bool(options.steps.lr_scheduler)
 
 
 def may_lengthen(options: Options, n_rows: int) -> bool:
@@ -170,7 +177,7 @@ def choose_settings(options: Options, net: Network, n_rows: int, columns: Record
         drop_last=steps.drop_last,
         lambda_=steps.lambda_,
         alpha=steps.alpha,
-        shrinkage=FLEXIBLE if shrinks else None,
+        shrinkage=(DETAILED if n_rows > MOST_PILOT_ROWS else FLEXIBLE) if shrinks else None,
         shrinks_levels=steps.optimizer is None and not steps.lambda_,
         early_stopping=steps.early_stopping,
         burnin=steps.burnin,

@@ -19,7 +19,7 @@ _SETTINGS = (
     "early_stopping burnin validation_every validation_batchsize metrics shrinks_levels"
 )
 _PARTS_OF_SETTINGS: dict[str, tuple[type, str]] = {
-    "shrinkage": (Shrinkage, "on_design on_basis keeps_norm"),
+    "shrinkage": (Shrinkage, "on_design on_basis keeps_norm is_smooth"),
     "monitor": (Monitor, "column higher_is_better"),
     "schedule_monitor": (Monitor, "column higher_is_better"),
 }
