@@ -35,6 +35,7 @@ def _last_usual(values: np.ndarray, counts: np.ndarray) -> float:
     shares = counts.cumsum() / counts.sum()
     with np.errstate(over="ignore"):
         spans = values[:-1] - values[np.searchsorted(shares, 0.25)]
+        spans = np.where(spans == 0, values[:-1] - values[0], spans)  # at a heap, such as that of zeros
         before_gap = (shares[:-1] >= 0.75) & (spans > 0) & (np.diff(values) > _GAP * spans)
     for at in np.flatnonzero(before_gap):
         is_rare = 1 - shares[at] <= max(_RARE, 1.5 / counts.sum()) and at + 1 >= _FEWEST_VALUES
