@@ -15,6 +15,7 @@ from pycito.formula.tables.values import Value
 
 MOST_CASES = 1_000_000
 _MOST_DISCRETE_VALUES = 30
+_FEW_ROWS, _ROWS_PER_CELL = 200, 2
 
 
 def steps_for(
@@ -42,6 +43,8 @@ def prepared(
         rows = np.flatnonzero(~is_far)
         sample, design = replace(sample.take(rows), kept=kept, steps=(FAR,)), design.take(rows)
     if CASES in steps and (counts := _counts(sample, options.weight_type == "frequency")) is not None:
+        if options.weight_type == "auto":
+            _warn_of_survey_weights(sample, counts)
         rows = np.arange(len(sample)).repeat(counts.clip(1))
         weights = None if counts.all() else (counts[rows, None] > 0) * 1.0
         sample = replace(sample.take(rows), weights=weights, counts=counts, steps=(*sample.steps, CASES))
@@ -53,7 +56,12 @@ def prepared(
 
 def warn_of_far_values(sample: Sample, steps: Collection[str]) -> None:
     predictors, responses, drops = sample.columns.predictors, sample.columns.responses, FAR in steps
-    if found := _listed(predictors if drops else predictors | responses, far_codes):
+    kept = {
+        n: y
+        for n, y in responses.items()
+        if not (drops and y.kind == "number" and len(far_responses(y.data)))
+    }
+    if found := _listed(predictors | kept, far_codes):
         warn(
             f"These values lie far from all others, and look like codes for no data: {found}. If they are, "
             "make them gaps with .replace(code, np.nan)."
@@ -61,7 +69,7 @@ def warn_of_far_values(sample: Sample, steps: Collection[str]) -> None:
     if drops and (found := _listed(responses, far_responses)):
         warn(
             f"Left out rows whose response lies far from all others, as a code for no data does: {found}. To "
-            "keep them, pass na_action='impute'."
+            "fit them as they are, name an na_action other than 'auto'."
         )
 
 
@@ -77,6 +85,18 @@ def _listed(columns: Mapping[str, Value], far: Callable[[np.ndarray], np.ndarray
 def _has_far_response(sample: Sample) -> np.ndarray:
     numbers = [value.data for value in sample.columns.responses.values() if value.kind == "number"]
     return np.any([np.zeros(len(sample), bool), *(np.isin(y, far_responses(y)) for y in numbers)], 0)
+
+
+def _warn_of_survey_weights(sample: Sample, counts: np.ndarray) -> None:
+    """A table of counts has few rows for each combination of values, or else some with a single case."""
+    values = [value.data for value in (sample.columns.predictors | sample.columns.responses).values()]
+    cells = len(np.unique(np.nan_to_num(np.column_stack(values)), axis=0))
+    if counts.min() > 1 and len(counts) > max(_FEW_ROWS, _ROWS_PER_CELL * cells):
+        warn(
+            f"The weights are taken as counts of {counts.sum():,} cases, as they are whole numbers and all "
+            "variables are discrete. If they are survey weights, that makes intervals far too narrow: pass "
+            "weight_type='sampling'. Else pass weight_type='frequency'."
+        )
 
 
 def are_counts(weights: np.ndarray) -> bool:

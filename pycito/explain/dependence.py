@@ -3,6 +3,7 @@
 Array inputs take part through their leading components.
 """
 
+from collections.abc import Collection
 from itertools import combinations
 
 import numpy as np
@@ -24,8 +25,15 @@ class Dependence:
     """A regression of each variable on the others, whose terms forward selection chooses on a sample."""
 
     def __init__(
-        self, explainer: Explainer, columns: Columns, blocks: np.ndarray | None, rng: np.random.Generator
+        self,
+        explainer: Explainer,
+        columns: Columns,
+        blocks: np.ndarray | None,
+        rng: np.random.Generator,
+        without: Collection[str] = (),
     ) -> None:
+        """The variables `without` predict nothing."""
+        self._without = without
         self._explainer, self._columns, self._blocks, self._rng = explainer, columns, blocks, rng
         self._many_levels = [n for n, levels in explainer.levels().items() if len(levels) > MOST_DUMMIES]
         # A term is the product of two features, of which the first is a constant.
@@ -33,7 +41,7 @@ class Dependence:
         linear: list[int] = []
         bends: list[int] = []
         for j, name in enumerate(explainer.covariates):
-            if name not in self._many_levels:
+            if name not in self._many_levels and name not in without:
                 added, is_smooth = self.features(name), bool(explainer.smooth([name]))
                 linear += [len(owners)] if is_smooth or len(added) == 2 else []
                 bends += range(len(owners) + 1, len(owners) + len(added)) if is_smooth else []
@@ -77,7 +85,7 @@ class Dependence:
         chosen, terms, coefficients = self._regression(name, targets)
         fitted = coefficients @ terms
         for other in self._many_levels:
-            if other != name:
+            if other != name and other not in self._without:
                 levels = self._explainer.covariates[other].positions(self._columns[other])
                 fitted += _level_effects(targets - fitted, levels)
         return fitted, bool(self._curved[chosen].any())

@@ -27,6 +27,7 @@ class RowCounts:
     fingerprints: dict[str, str] = field(default_factory=dict)  # by which saved rows are recognised
     steps: tuple[str, ...] = ()  # of the `Sample`
     repeated: int = 0  # of the `rows`, as further cases of a table of counts
+    empty: int = 0  # of the `rows`, as cells of such a table without a case
 
     @property
     def given(self) -> int:
@@ -40,6 +41,7 @@ class RowCounts:
             rows=len(sample),
             dropped=int((~sample.kept).sum()),
             steps=sample.steps,
+            empty=0 if sample.counts is None else int((sample.counts == 0).sum()),
             repeated=len(sample) - int(sample.kept.sum()),
             weighted=sample.weights is not None or dataset.weights is not None,
             training_rows=len(sample) - len(validation_rows),

@@ -11,7 +11,7 @@ import pandas as pd
 from pycito.errors import warn
 from pycito.formula.embeddings import evaluated_nodes
 from pycito.formula.functions.calendar import YEAR, cycles, local_times
-from pycito.formula.syntax.nodes import Call, Literal, Name, Node, names_in
+from pycito.formula.syntax.nodes import Call, Literal, Name, Node, call, names_in
 from pycito.formula.syntax.terms import Expansion
 from pycito.formula.tables import guards
 from pycito.formula.tables.frames import Table
@@ -35,12 +35,14 @@ def adapted(expansion: Expansion, table: Table, context: Collection[str]) -> Exp
             continue
         value, timezone = read_column(column, node.name, False)
         levels = len(np.unique(value.data[value.data != MISSING])) if value.is_coded else 0
-        cause = _why_left_out(value, levels) if in_dot else ""
+        cause = _why_left_out(value, levels, table) if in_dot else ""
         if value.kind == "text" and levels > (1 if cause else MOST_DUMMIES):
             guards.check_text(node.name, value, from_dot=in_dot, may_be_wide=True)
         if cause:
             left_out[cause].append(node.name)
             removed.add(at)
+        elif len(value.levels) == 1:  # its gaps are all that it tells
+            pieces[at] = call("is.na", node) if value.missing().any() else node
         elif value.kind == "date":
             of_calendar, of_days = _calendar_terms(node, value, timezone, context)
             pieces, embeddings = pieces + of_calendar, embeddings + of_days
@@ -64,12 +66,26 @@ def _lone_columns(expansion: Expansion, table: Table) -> list[tuple[int, Name]]:
     ]
 
 
-def _why_left_out(value: Value, levels: int) -> str:
+def _why_left_out(value: Value, levels: int, table: Table) -> str:
     gaps = value.missing()
     if gaps.all() or (len(value.levels) == 1 and not gaps.any()):
         return "hold one value or none"
-    is_id = value.kind != "ordered" and len(gaps) >= _FEWEST_ROWS and levels >= _DISTINCT_SHARE * len(gaps)
+    rows = _distinct_rows(table.frame) if levels > MOST_DUMMIES else len(gaps)
+    is_id = value.kind != "ordered" and rows >= _FEWEST_ROWS and levels >= _DISTINCT_SHARE * rows
     return "differ in nearly every row, as an ID does" if is_id else ""
+
+
+def _distinct_rows(frame: pd.DataFrame) -> int:
+    """Copies of a row share its ID. They are told by the numbers, if those differ in most other rows."""
+    numbers = frame.select_dtypes("number")
+    if numbers.shape[1] < 2:
+        return len(frame)
+    distinct = pd.util.hash_pandas_object(numbers, index=False).nunique()
+    if distinct > _DISTINCT_SHARE * len(frame):
+        return len(frame)
+    labels = frame.select_dtypes(exclude="number").astype(str)
+    whole = pd.util.hash_pandas_object(pd.concat([numbers, labels], axis=1), index=False).nunique()
+    return whole if distinct > _DISTINCT_SHARE * whole else len(frame)
 
 
 def _embedded(node: Node, levels: int) -> Call:

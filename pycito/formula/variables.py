@@ -106,7 +106,11 @@ class Variable:
         if has_offsets.any() and not has_offsets.all():
             raise ValueError
         times = pd.to_datetime(column, format="ISO8601", utc=bool(has_offsets.any()))
-        return times if has_offsets.any() else times.dt.tz_localize(self.timezone)
+        return (
+            times
+            if has_offsets.any()
+            else times.dt.tz_localize(self.timezone, np.ones(len(times), bool), "shift_forward")
+        )
 
 
 def _how_to_convert(value: Value, kind: str) -> str:

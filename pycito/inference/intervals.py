@@ -7,7 +7,7 @@ end then moves by as many standard deviations as the held-out rows need to be co
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from pycito.training.dataset import Dataset
 Counts = np.ndarray | None  # each row's successes and failures, or its trials, if the loss has any
 
 _COLUMNS = ("estimate", "se", "lower", "upper")
-_BISECTIONS = 30
+_BISECTIONS, _MOST_GROUPS = 30, 6
 _ROWS_PER_BIN, _MOST_BINS = 40, 20
 
 
@@ -72,15 +72,33 @@ def prediction_intervals(
 
     Of several responses, those that are one of several classes have no interval.
     """
-    tables = []
+    tables, groups = [], _by_new_levels(predictor, columns)
     for head in heads_of(predictor.family):
         family, given = head.family, head.parameters(shares).get(TRIALS)
         if family.classes is not None and len(family.response_names) > 1 and not family.needs_trials:
             continue
-        band = _calibrate(head, predictor, uncertainty, dataset, held_out, (1 - level) / 2, given is not None)
         trials = counts[:, head.targets] if counts is not None and family.needs_trials else None
         trials = trials if given is None else given[0].numpy()
-        tables.append(_intervals_of(head, predictor, uncertainty, band, columns, trials))
+        parts = []
+        for averaged, rows in groups:
+            band = _calibrate(
+                head, predictor, uncertainty, dataset, held_out, (1 - level) / 2, given is not None, averaged
+            )
+            some = columns if len(groups) == 1 else columns.take(rows)
+            parts.append(
+                _intervals_of(
+                    head, predictor, uncertainty, band, some, None if trials is None else trials[rows]
+                )
+            )
+        order = np.concatenate([rows for _, rows in groups]).argsort()
+        names = predictor.names("response")[head.responses]
+        tables.append(
+            _table(
+                columns,
+                family.sample_names if isinstance(family, Quantiles) else names,
+                np.concatenate(parts, 1)[:, order],
+            )
+        )
     if not tables:
         raise ArgumentError(
             "kind='prediction' needs a response on a scale, and these are all classes. Use "
@@ -89,12 +107,31 @@ def prediction_intervals(
     return pd.concat(tables)
 
 
+def _by_new_levels(predictor: Predictor, columns: Columns) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows, grouped by the embeddings in which their level is new. Rare groups are joined."""
+    encoder = predictor.encoder
+    are_new = np.zeros((len(columns), len(encoder.embeddings)), bool)
+    for j in range(are_new.shape[1]):
+        are_new[:, j] = encoder.embedding_codes(columns, j) < 0
+    if not are_new.any():
+        return [(np.zeros(are_new.shape[1], bool), np.arange(len(columns)))]
+    _, groups, sizes = np.unique(are_new, axis=0, return_inverse=True, return_counts=True)
+    groups = np.argsort(-sizes, kind="stable").argsort().clip(max=_MOST_GROUPS - 1)[groups]
+    return [(are_new[groups == k].any(0), np.flatnonzero(groups == k)) for k in range(groups.max() + 1)]
+
+
 def _intervals_of(
     head: Head, predictor: Predictor, uncertainty: Uncertainty, band: _Band, columns: Columns, counts: Counts
-) -> pd.DataFrame:
-    family, names = head.family, predictor.names("response")[head.responses]
-    names = family.sample_names if isinstance(family, Quantiles) else names
-    values = np.empty((4, len(columns), len(names)))
+) -> np.ndarray:
+    """Shaped (column of the table, row, response)."""
+    family = head.family
+    values = np.empty(
+        (
+            4,
+            len(columns),
+            len(family.sample_names if isinstance(family, Quantiles) else family.response_names),
+        )
+    )
     for run, design, eta, means in _predictions(predictor, columns):
         numbers = uncertainty.interval(means[..., head.responses])
         y = None if counts is None else counts[run]
@@ -105,7 +142,7 @@ def _intervals_of(
         ends = _around(estimate, ends, band.trials(y) if family.discrete and band.has_likelihood else None)
         ends = ends.clip(*response_range(family))
         values[:, run] = np.where(design.complete[:, None], [estimate, se, *ends], np.nan)
-    return _table(columns, names, values)
+    return values
 
 
 def _around(estimate: np.ndarray, ends: np.ndarray, trials: np.ndarray | None) -> np.ndarray:
@@ -118,10 +155,11 @@ def _around(estimate: np.ndarray, ends: np.ndarray, trials: np.ndarray | None) -
 
 
 def _predictions(
-    predictor: Predictor, columns: Columns
+    predictor: Predictor, columns: Columns, averaged: np.ndarray | bool = False
 ) -> Iterator[tuple[slice, Design, np.ndarray, np.ndarray]]:
+    """In the embeddings that are `averaged`, every level counts as new."""
     for run, design in predictor.chunks(columns):
-        eta = predictor.eta(design)
+        eta = predictor.eta(replace(design, codes=np.where(averaged, -1, design.codes)))
         yield run, design, eta.numpy(), predictor.on_scale(eta, "response").numpy()
 
 
@@ -209,10 +247,11 @@ def _calibrate(
     held_out: np.ndarray,
     tail: float,
     of_shares: bool,
+    averaged: np.ndarray,
 ) -> _Band:
-    """The band that covers the held-out rows as promised."""
+    """The band that covers the held-out rows as promised, if their levels were new in these embeddings."""
     family, rows = head.family, np.flatnonzero(held_out.any(0))
-    eta, se = _held_out_predictions(predictor, dataset.sample.columns.take(rows), held_out[:, rows])
+    eta, se = _held_out_predictions(predictor, dataset.sample.columns.take(rows), held_out[:, rows], averaged)
     eta, se, y = eta[:, head.outputs], se[:, head.responses], dataset.y[rows, head.targets]
     given = dataset.sample.weights
     row_weights = np.ones((len(rows), 1)) if given is None else head.weights(given[rows])
@@ -262,11 +301,11 @@ def _spread_by_mean(means: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _held_out_predictions(
-    predictor: Predictor, columns: Columns, held_out: np.ndarray
+    predictor: Predictor, columns: Columns, held_out: np.ndarray, averaged: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean output of the members that never saw a row, and the spread of their responses."""
     etas, spreads = [], []
-    for run, _, eta, means in _predictions(predictor, columns):
+    for run, _, eta, means in _predictions(predictor, columns, averaged):
         unseen = held_out[:, run, None]
         count = unseen.sum(0)
         etas.append(eta.sum(0, where=unseen) / count)

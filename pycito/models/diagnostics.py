@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pycito.checks import check_choice, check_count, check_flag, check_number, check_seed
-from pycito.errors import ArgumentError
+from pycito.errors import ArgumentError, warn
 from pycito.explain.debiased.bands import mean_intervals
 from pycito.explain.population import uncertainty_of
 from pycito.families import Family, Joint, Parameters
@@ -269,14 +269,14 @@ class Diagnostics(Model):
         bounds = mean_range(fit.family)
         better = partial(mean_intervals, debiased, level=level, bounds=bounds) if debiased else None
         widened = self._estimability.bounds.widened
-        return confidence_intervals(
-            predictor if debiased else explainer.predictor,
-            explainer.uncertainty,
-            columns,
-            level,
-            widened,
-            better,
-        )
+        predictor = predictor if debiased else explainer.predictor
+        table = confidence_intervals(predictor, explainer.uncertainty, columns, level, widened, better)
+        if debiased and debiased.sample.complete and (table["estimate"].notna() & table["se"].isna()).any():
+            warn(
+                "Rows with a gap get no confidence interval, as it comes from the complete rows. Fit with "
+                "bootstrap=30 for one, or pass kind='prediction'."
+            )
+        return table
 
     @property
     def loss_parameters(self) -> Result:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pycito.errors import DataError, warn
 from pycito.families import heads_of
-from pycito.formula import Columns
+from pycito.formula import Columns, Design
 from pycito.inference.ranges import response_range
 from pycito.nets.extents import FAR
 from pycito.nets.predictor import Predictor
@@ -37,31 +37,48 @@ def report_far_values(predictor: Predictor, columns: Columns, refuses: bool) -> 
 
 
 def widened_outside(predictor: Predictor, columns: Columns, table: pd.DataFrame) -> pd.DataFrame:
-    """The further outside a row, the more its interval doubles and reaches to what a usual value gives."""
+    """The further outside a row, the more its interval doubles and reaches to what a usual value gives.
+
+    A trend in time may also go on, or turn back, by as much as it has changed over the same time before.
+    """
     scaling, names = predictor.scaling, list(predictor.names("response"))
     if not scaling.extents.levels_off or table.empty:
         return table
-    shares, shifts = np.zeros(len(columns)), np.zeros((len(names), len(columns)))
+    shares, (shifts, drifts) = np.zeros(len(columns)), np.zeros((2, len(names), len(columns)))
     for run, design in predictor.chunks(columns):
         distances = scaling.extents.distances(design.x).clip(max=FAR) / FAR
         if len(rows := np.flatnonzero(distances.any(1) & design.complete)):
-            outside, distances = design.take(rows), distances[rows]
-            usual = replace(outside, x=np.where(distances > 0, scaling.center, outside.x))
-            means = [
-                predictor.on_scale(predictor.eta(d), "response").mean(0).numpy() for d in (outside, usual)
-            ]
-            shares[run.start + rows], shifts[:, run.start + rows] = distances.max(1), (means[1] - means[0]).T
+            outside, distances, at = design.take(rows), distances[rows], run.start + rows
+            x = outside.x
+            usual = np.where(distances > 0, scaling.center, x)
+            mirrored = np.where(scaling.extents.reach == 0, 2 * scaling.extents.held(x) - x, x)
+            own, *others = (_means(predictor, replace(outside, x=each)) for each in (x, usual, mirrored))
+            shares[at], shifts[:, at], drifts[:, at] = (
+                distances.max(1),
+                others[0] - own,
+                np.abs(others[1] - own),
+            )
     if not shares.any():
         return table
-    # The intervals of a quantile loss go by the response's own name, and take the shift of its quantiles.
-    by_name = dict(zip(names, shifts, strict=True))
+    # The intervals of a quantile loss go by the response's own name, and take the mean of its quantiles.
     shown = table["response"].to_numpy()[:: len(columns)]
-    shift = np.concatenate([by_name.get(name, shifts.mean(0)) for name in shown])
+    shift, drift = (
+        np.concatenate([values[names.index(name)] if name in names else values.mean(0) for name in shown])
+        for values in (shifts, drifts)
+    )
     share, ends = np.tile(shares, len(shown)), table[["lower", "upper"]].to_numpy().T
-    moves = (ends - table["estimate"].to_numpy() + [shift.clip(max=0), shift.clip(min=0)]) * share
+    moves = (ends - table["estimate"].to_numpy() + [shift.clip(max=0), shift.clip(min=0)]) * share + [
+        -drift,
+        drift,
+    ]
     moves = np.where((ends == ends.round()).all(0), moves.round(), moves)  # counts stay whole
     low, high = _bounds(predictor, shown, len(columns))
     return table.assign(lower=(ends[0] + moves[0]).clip(low), upper=(ends[1] + moves[1]).clip(max=high))
+
+
+def _means(predictor: Predictor, design: Design) -> np.ndarray:
+    """Shaped (response, row)."""
+    return predictor.on_scale(predictor.eta(design), "response").mean(0).numpy().T
 
 
 def _bounds(predictor: Predictor, shown: np.ndarray, n_rows: int) -> np.ndarray:

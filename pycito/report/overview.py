@@ -65,7 +65,8 @@ def describe_rows(fit: Fit) -> str:
         notes.append(f"{row_counts.separate_rows:,} more for validation")
     elif row_counts.training_rows < row_counts.rows:
         notes.append(f"{row_counts.rows - row_counts.training_rows:,} of them for validation")
-    return f"{row_counts.rows:,} ({'; '.join(notes)})" if notes else f"{row_counts.rows:,}"
+    rows = f"{row_counts.rows - row_counts.empty:,}"
+    return f"{rows} ({'; '.join(notes)})" if notes else rows
 
 
 def describe_members(fit: Fit) -> str:

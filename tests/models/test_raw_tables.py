@@ -34,6 +34,9 @@ def test_rows_with_gaps_are_trained_on_and_predicted():
     model = fit("y ~ a + g", data)
     assert "600 (gaps filled in 1 column" in repr(model)
     assert model.predict(data.assign(g=data.g.mask(data.index % 2 == 0))).notna().all(axis=None)
+    assert model.predict_interval(data, "prediction")["lower"].notna().all()
+    with pytest.warns(CitoWarning, match="no confidence interval"):
+        assert model.predict_interval(data)["lower"].isna().equals(data.a.isna())
     for options in AS_IN_R:
         with pytest.warns(CitoWarning, match="Dropped 200 of 600"):
             fit("y ~ a + g", data, **options)
@@ -280,3 +283,46 @@ def test_prediction_intervals_follow_a_spread_that_grows_with_the_mean():
         .groupby(pd.qcut(found["estimate"], 5, labels=False))
     )
     assert covered.mean().between(0.85, 0.95).all()
+
+
+def test_an_id_is_known_among_copies_and_a_flag_needs_one_label():
+    data = DATA.assign(id=[f"r{k}x" for k in range(600)], flag=np.where(DATA.a > 0, "Y", None))
+    with pytest.warns(CitoWarning, match="as an ID does: 'id'"):
+        model = fit("y ~ . - a", pd.concat([data, data[:200]]))
+    assert model.predict(data).y.groupby(data.flag.isna()).mean().diff().iloc[1] < -1
+    assert len(model.summary().importance) == 3
+
+
+def test_a_frequent_code_is_named_and_a_frequent_response_is_kept():
+    data = DATA.assign(
+        weight=(180 + 20 * DATA.a).mask(DATA.index < 240, 999), price=np.where(DATA.a > 1, 99, DATA.y)
+    )
+    with pytest.warns(CitoWarning, match="999 in 240 of 600 rows of 'weight'"):
+        fit("y ~ weight", data)
+    with pytest.warns(CitoWarning, match="look like codes.*rows of 'price'"):
+        assert fit("price ~ a", data).predict({"a": [2]}).price[0] > 80
+
+
+def test_whole_survey_weights_get_a_warning():
+    with pytest.warns(CitoWarning, match="survey weights"):
+        fit("high ~ g", DATA.assign(high=DATA.y > 1, w=20 + DATA.index % 7), weights="w", hidden=None)
+
+
+def test_a_forecast_allows_for_new_days_and_the_ale_of_a_date_does_not_drift():
+    data, rng = hourly(120), np.random.default_rng(1)
+    data["x"] = rng.normal(size=120).repeat(24) + rng.normal(0, 0.3, len(data))
+    data["y"] += (10 + 3 * data.x) * rng.normal(size=120).repeat(24)
+    model, future = fit("y ~ t + x", data[: 24 * 80]), data[24 * 80 :]
+    found = model.predict_interval(pd.concat([future, data[:240]]), "prediction", 0.9)
+    assert future.y.between(found["lower"][: len(future)], found["upper"][: len(future)]).mean() > 0.85
+    widths = (found["upper"] - found["lower"]).to_numpy()
+    assert widths[len(future) :].mean() < widths[:24].mean() / 1.5
+    assert model.ale("t").to_frame()["estimate"].between(data.y.min(), data.y.max()).all()
+
+
+def test_a_variable_of_many_embedded_levels_has_their_clustered_error():
+    rng = np.random.default_rng(0)
+    codes = pd.factorize(DATA.town)[0]
+    data = DATA.assign(w=rng.lognormal(size=60)[codes])
+    expected = smf.ols("y ~ w + a", data).fit(cov_type="cluster", cov_kwds={"groups": codes})
+    assert fit("y ~ w + a + town", data).conditional_effects().to_frame()["se"][0] < 2 * expected.bse["w"]

@@ -20,6 +20,7 @@ from pycito.explain.rows import Means, Rows
 MOST_KNOTS, MOST_ROWS = 2000, 10_000
 _MOST_HEIGHTS, _FEW_KNOTS = 2**23, 32  # the former over all curves and members
 _SEPARATED_KNOTS, _SEPARATED_ROWS = 50, 500  # every row is then moved to every knot
+_DATE_KNOTS, _DATE_ROWS = 500, 200  # likewise
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,9 @@ def accumulate(
 ) -> dict[str, Curve]:
     """Curves whose mean over the rows is `height`, or zero. Without `binning`, each value is a point.
 
-    Two kinds of curve are partial dependence. Unordered levels have no neighbours, and the probabilities of
-    separated classes do not change near any row. The latter keep their height, and so stay probabilities.
+    Three kinds of curve are partial dependence. Unordered levels have no neighbours. The jumps between the
+    days of a calendar would not cancel, as other rows meet each. And the probabilities of separated classes
+    do not change near any row; they keep their height, and so stay probabilities.
     """
     rows, separated = rows.original(), explainer.separated_on(scale)
     sample = covering_sample(explainer, rows, names, MOST_ROWS)
@@ -65,10 +67,12 @@ def accumulate(
     most_knots = min(most_knots, max(_FEW_KNOTS, _MOST_HEIGHTS // max(cells, 1)))
     most_knots = min(most_knots, _SEPARATED_KNOTS) if separated.any() else most_knots
 
-    bins, unordered = {}, {}
+    bins, unordered, dates = {}, {}, {}
     for name in names:
         covariate, (x, counted) = explainer.covariates[name], observed_values(explainer, sample, name)
-        if covariate.levels is None:
+        if covariate.levels is None and name in explainer.predictor.encoder.calendars:
+            dates[name] = _number_bins(x, counted, binning, min(most_knots, _DATE_KNOTS)).edges
+        elif covariate.levels is None:
             bins[name] = _number_bins(x, counted, binning, most_knots)
         elif covariate.is_ordered and len(covariate.levels) <= MANY_LEVELS:
             x = covariate.levels[covariate.positions(x)]
@@ -76,8 +80,10 @@ def accumulate(
         else:
             unordered[name] = covariate.levels[row_shares(explainer, rows, name, covariate.levels) > 0]
 
-    points = unordered | {name: bins[name].edges for name in bins}
+    points = unordered | dates | {name: bins[name].edges for name in bins}
     heights = _partial_dependence(explainer, sample, unordered, scale)
+    if dates:
+        heights |= _partial_dependence(explainer, sample.thinned(_DATE_ROWS, explainer.seed), dates, scale)
     # Rounding adds up along a curve, so only those with few steps can do with float32.
     few = {name: bins[name] for name in bins if len(points[name]) <= _FEW_KNOTS}
     if few:

@@ -45,7 +45,8 @@ class Bands:
         points, unbounded = self._points(name, x), Range()
         if self._explainer.separated_on(self._scale).all() and lifted:
             return self.of_pdp(curve, bounds)
-        if self._explainer.covariates[name].levels is not None or len(points) < 2:
+        is_date = name in self._explainer.predictor.encoder.calendars
+        if self._explainer.covariates[name].levels is not None or is_date or len(points) < 2:
             shift = self._shift(self._few, Stencil({name: points[:, None]}), unbounded)
         else:
             shift = self._accumulated_shift(name, points)
@@ -60,7 +61,10 @@ class Bands:
         return self._band(curve, points, shift, unbounded)
 
     def _points(self, name: str, x: np.ndarray) -> np.ndarray:
-        if self._explainer.covariates[name].levels is not None:
+        if (
+            self._explainer.covariates[name].levels is not None
+            or name in self._explainer.predictor.encoder.calendars
+        ):
             return x
         return np.union1d(evenly_ranked(x, _POINTS), x[nearest(x, np.linspace(x[0], x[-1], _POINTS))])
 

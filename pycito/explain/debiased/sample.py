@@ -58,6 +58,7 @@ class Sample:
     unseen: np.ndarray
     complete: list[str]
     by_indicators: list[str]
+    between_levels: bool = False
 
     @classmethod
     def of(cls, fit: Fit, explainer: Explainer) -> Sample | None:
@@ -110,7 +111,7 @@ class Sample:
         """
         levels = np.unique(self.columns[name], return_inverse=True)[1]
         clusters = levels if self.clusters is None or levels.max() < self.clusters.max() else self.clusters
-        return replace(self, clusters=clusters, outputs=None, by_indicators=[])
+        return replace(self, clusters=clusters, outputs=None, by_indicators=[], between_levels=True)
 
     @cached_property
     def classes(self) -> list[slice]:
@@ -197,8 +198,9 @@ class Sample:
 
     @cached_property
     def dependence(self) -> Dependence:
+        rng, without = np.random.default_rng(self.explainer.seed), _embedded(self.explainer)
         return Dependence(
-            self.explainer, self.columns, self.clusters, np.random.default_rng(self.explainer.seed)
+            self.explainer, self.columns, self.clusters, rng, without if self.between_levels else ()
         )
 
 

@@ -10,7 +10,9 @@ from pycito.formula.tables.values import Value
 from pycito.storage.fields import Entries, build, pick
 from pycito.training.dataset import Dataset
 
-_COUNTS = "rows dropped weighted training_rows training_blocks separate_rows fingerprints steps repeated"
+_COUNTS = (
+    "rows dropped weighted training_rows training_blocks separate_rows fingerprints steps repeated empty"
+)
 _COLUMN = "values=data kind levels new_levels names suffixes"
 _SOURCE = "store positions index"
 _RESPONSE = "label names values levels column_levels"
