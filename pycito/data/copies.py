@@ -5,6 +5,7 @@ import pandas as pd
 
 from pycito.formula import Columns
 
+_FIRST_COLUMNS = 4  # which settle most tables
 _FEWEST_VALUES = 20  # of a continuous variable
 _BY_CHANCE = 0.1  # the largest share of equal rows that chance may account for
 _FEWEST_COPIES = 0.01  # of the rows; fewer do no harm
@@ -21,6 +22,8 @@ def copies_in(columns: Columns) -> np.ndarray | None:
     whole = np.zeros(len(columns), np.uint64)
     for k, column in enumerate([*responses, *predictors]):
         whole += _hashed(column, k)
+        if k < _FIRST_COLUMNS and len(pd.unique(whole)) >= (1 - _FEWEST_COPIES) * len(columns):
+            return None
     _, first, codes = np.unique(whole, return_index=True, return_inverse=True)
     if (surplus := len(columns) - len(first)) <= _FEWEST_COPIES * len(columns):
         return None

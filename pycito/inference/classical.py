@@ -195,7 +195,7 @@ def _sandwich(block: _Block, x: np.ndarray, clusters: np.ndarray | None) -> np.n
 
 def _inverse(information: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(np.nan_to_num(information))
-    return vectors / np.abs(values).clip(max(1 / _WIDEST, 1e-14 * np.abs(values).max())) @ vectors.T
+    return vectors / np.abs(values).clip(max(1 / _WIDEST, 1e-14 * np.abs(values).max(initial=0))) @ vectors.T
 
 
 def _rank(x: np.ndarray) -> int:

@@ -13,18 +13,23 @@ from pycito.nets.extents import FAR
 from pycito.nets.predictor import Predictor
 
 OUTSIDE = ("warn", "extend", "error")
-_MOST_NAMED = 10
+_MOST_NAMED, _MOST_OF_ROOM = 10, 0.99
 
 
 def report_far_values(predictor: Predictor, columns: Columns, refuses: bool) -> None:
     encoder, extents = predictor.encoder, predictor.scaling.extents
     is_checked = np.isfinite(extents.low) & (refuses | (extents.reach > 0))  # forecasts are no surprise
-    counts = dict.fromkeys((name for name, v in encoder.variables.items() if v.levels is None), 0)
-    for _, design in predictor.chunks(columns) if is_checked.any() else ():
-        is_far = (extents.distances(design.x) > FAR) & is_checked
-        for name in counts if is_far.any() else ():
-            counts[name] += int(is_far[:, encoder.variables[name].columns].any(1).sum())
-    if not (found := [f"{name!r} in {count:,}" for name, count in counts.items() if count]):
+    found = []
+    for name, variable in encoder.variables.items():
+        used = [at for at in variable.columns if is_checked[at]]
+        if variable.levels is not None or not used or not len(columns):
+            continue
+        is_plain = [encoder.column_names[at] for at in used] == [name]
+        x = columns[name][:, None] if is_plain else encoder.design_columns(columns, used)
+        ends = np.stack([np.fmin.reduce(x), np.fmax.reduce(x)])
+        if (extents.distances(ends, used) > FAR).any():
+            found.append(f"{name!r} in {(extents.distances(x, used) > FAR).any(1).sum():,}")
+    if not found:
         return
     listed = ", ".join(found[:_MOST_NAMED]) + (", ..." if len(found) > _MOST_NAMED else "")
     complaint = (
@@ -71,9 +76,11 @@ def widened_outside(predictor: Predictor, columns: Columns, table: pd.DataFrame)
         -drift,
         drift,
     ]
-    moves = np.where((ends == ends.round()).all(0), moves.round(), moves)  # counts stay whole
-    low, high = _bounds(predictor, shown, len(columns))
-    return table.assign(lower=(ends[0] + moves[0]).clip(low), upper=(ends[1] + moves[1]).clip(max=high))
+    room = _bounds(predictor, shown, len(columns)) - ends
+    are_whole = (ends == ends.round()).all(0)  # counts stay so, and may reach their bounds
+    moves, room = np.where(are_whole, moves.round(), moves), np.where(are_whole, room, _MOST_OF_ROOM * room)
+    lower, upper = ends + [np.maximum(moves[0], room[0]), np.minimum(moves[1], room[1])]
+    return table.assign(lower=lower, upper=upper)
 
 
 def _means(predictor: Predictor, design: Design) -> np.ndarray:

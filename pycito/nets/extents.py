@@ -44,7 +44,9 @@ class Extents:
     def held(self, x: np.ndarray, columns: list[int] | slice = slice(None)) -> np.ndarray:
         return x.clip(*self.limits[:, columns]) if self.levels_off else x
 
-    def distances(self, x: np.ndarray) -> np.ndarray:
+    def distances(self, x: np.ndarray, columns: list[int] | slice = slice(None)) -> np.ndarray:
         """How far each value lies outside, in ranges. A gap has 0."""
         with np.errstate(invalid="ignore", over="ignore"):
-            return np.fmax(np.maximum(self.low - x, x - self.high) / self._range, 0)
+            return np.fmax(
+                np.maximum(self.low[columns] - x, x - self.high[columns]) / self._range[columns], 0
+            )

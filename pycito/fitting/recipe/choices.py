@@ -38,7 +38,7 @@ FEWEST_ROWS_TO_HOLD_OUT, FEWEST_UNITS_TO_HOLD_OUT = 3, 2 * FOLDS  # for plain fo
 FEW_ROWS, MOST_DECAY = 500, 0.2  # with fewer rows there are twice the members, and more decay
 PILOT_VALIDATION_ROWS, MOST_PILOT_ROWS = 1000, 50_000
 FEWEST_BASIS_ROWS, MOST_BASIS_COLUMNS, ROWS_PER_BASIS_COLUMN = 150, 100, 10
-ROWS_PER_BASIS_FEATURE = 50  # for more than the fewest
+ROWS_PER_BASIS_FEATURE, MOST_BASIS_FEATURES, MOST_BASIS_VALUES = 50, 224, 2**27  # for more than the fewest
 MOST_LINEAR_COLUMNS = 500
 GLM_ITERATIONS, GLM_EPOCHS, GLM_LR = 1000, 500, 0.03
 
@@ -85,7 +85,8 @@ def choose_basis(options: Options, encoder: Encoder, x: np.ndarray) -> BasisFeat
     most = min(MOST_BASIS_COLUMNS, len(x) / ROWS_PER_BASIS_COLUMN)
     if len(x) < FEWEST_BASIS_ROWS or len(candidates) > most:
         return NO_BASIS
-    affordable = len(x) // (ROWS_PER_BASIS_FEATURE * max(len(candidates), 1))
+    in_all = min(len(x) // ROWS_PER_BASIS_FEATURE, MOST_BASIS_FEATURES, MOST_BASIS_VALUES // len(x))
+    affordable = in_all // max(len(candidates), 1)
     if _names_its_length(options) and len(x) <= MOST_PILOT_ROWS:  # no pilot could tell whether more pay
         affordable = FEWEST
     return BasisFeatures.learn(x, candidates, int(np.clip(affordable // FEWEST * FEWEST, FEWEST, MOST)))

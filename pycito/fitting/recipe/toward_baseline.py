@@ -65,8 +65,10 @@ def _best_factor(fit: Fit, design: Design) -> float:
             parameters = Predictor.of(fit.encoder, fit.scaling, fit.net, family, flat).parameters
             losses.append(dataset.loss(family, baseline + factor * added, parameters, rows))
         loss = float(np.average(losses, weights=sizes))
-        if isinstance(family, Location) and not family.n_parameters:  # with its scale at the best value
-            loss = math.log(max(loss, 1e-300)) / (2 if family.smooth else 1)
+        if isinstance(family, Location) and not family.smooth:  # in units that far responses leave alone
+            loss /= float(fit.scaling.units.target_scale.mean())
+        elif isinstance(family, Location) and not family.n_parameters:  # with the variance at its best value
+            loss = math.log(max(loss, 1e-300)) / 2
         return count * loss + _OPTIMISM * factor
 
     with np.errstate(all="ignore"), torch.inference_mode():
