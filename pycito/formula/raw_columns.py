@@ -31,8 +31,6 @@ def adapted(expansion: Expansion, table: Table, context: Collection[str]) -> Exp
     removed, left_out = set(), defaultdict(list)
     for at, node in _lone_columns(expansion, table):
         column, in_dot = table.column(node.name), node.name in expansion.only_in_dot
-        if pd.api.types.is_numeric_dtype(column) and column.notna().any():
-            continue
         value, timezone = read_column(column, node.name, False)
         levels = len(np.unique(value.data[value.data != MISSING])) if value.is_coded else 0
         cause = _why_left_out(value, levels, table) if in_dot else ""
@@ -58,12 +56,16 @@ def adapted(expansion: Expansion, table: Table, context: Collection[str]) -> Exp
 
 
 def _lone_columns(expansion: Expansion, table: Table) -> list[tuple[int, Name]]:
+    """Those that are not plain numbers, with their positions among the pieces."""
     uses = Counter(name for node in evaluated_nodes(expansion) for name in names_in(node))
     crossed = {at for term in expansion.terms if len(term) > 1 for at in term}
+    frame = table.frame
+    are_numbers = (
+        frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool) & frame.notna().any().to_numpy()
+    )
+    others = {name for name in uses if name in table.positions and not are_numbers[table.position(name)]}
     bare = [(at, node) for at, node in enumerate(expansion.pieces) if isinstance(node, Name)]
-    return [
-        (at, n) for at, n in bare if at not in crossed and uses[n.name] == 1 and n.name in table.positions
-    ]
+    return [(at, n) for at, n in bare if at not in crossed and uses[n.name] == 1 and n.name in others]
 
 
 def _why_left_out(value: Value, levels: int, table: Table) -> str:

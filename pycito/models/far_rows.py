@@ -79,7 +79,7 @@ def widened_outside(predictor: Predictor, columns: Columns, table: pd.DataFrame)
     room = _bounds(predictor, shown, len(columns)) - ends
     are_whole = (ends == ends.round()).all(0)  # counts stay so, and may reach their bounds
     moves, room = np.where(are_whole, moves.round(), moves), np.where(are_whole, room, _MOST_OF_ROOM * room)
-    lower, upper = ends + [np.maximum(moves[0], room[0]), np.minimum(moves[1], room[1])]
+    lower, upper = ends[0] + np.maximum(moves[0], room[0]), ends[1] + np.minimum(moves[1], room[1])
     return table.assign(lower=lower, upper=upper)
 
 
