@@ -326,3 +326,12 @@ def test_a_variable_of_many_embedded_levels_has_their_clustered_error():
     data = DATA.assign(w=rng.lognormal(size=60)[codes])
     expected = smf.ols("y ~ w + a", data).fit(cov_type="cluster", cov_kwds={"groups": codes})
     assert fit("y ~ w + a + town", data).conditional_effects().to_frame()["se"][0] < 2 * expected.bse["w"]
+
+
+def test_labels_among_numbers_are_embedded_with_a_warning():
+    rain = DATA.a.round(1).astype(str)
+    with pytest.warns(CitoWarning, match="numbers as text.*'T'"):
+        model = fit("y ~ . - a", DATA.assign(rain=rain.mask(DATA.index < 30, "T")))
+    assert "T" in model.embeddings("rain").index
+    with pytest.raises(CitoError, match="numbers as text"):
+        fit("y ~ .", DATA.assign(rain=rain.mask(DATA.index < 30, "n/a")))

@@ -56,7 +56,8 @@ def check_text(
             "levels. Remove any units and convert it with pd.to_numeric, or read the file with decimal=, "
             f"thousands= or na_values=. {as_factor}"
         )
-        if are_many(units):
+        # Labels among numbers, such as T for a trace of rain, have no conversion that would lose nothing.
+        if are_many(units) and not (may_be_wide and from_dot and len(units) < len(meaningful)):
             raise DataError(doubt)
     elif are_many(times := list(filter(spellings.MONTH_OR_CLOCK.fullmatch, meaningful))):
         doubt = (
