@@ -49,10 +49,11 @@ def _minus_log_likelihood(fit: Fit, members: list[Member], losses: list[float]) 
     """Of the members' held-out rows, from each one's mean loss and up to a constant."""
     family, y, sizes = fit.family, fit.dataset.y, [len(member.split.valid) for member in members]
     loss = float(np.average(losses, weights=sizes))
-    if isinstance(family, Location) and not family.smooth:  # in a unit that far responses leave alone
+    lacks_scale = isinstance(family, Location) and not family.n_parameters
+    if lacks_scale and not family.smooth:  # in a unit that far responses leave alone
         deviations = np.abs(y - np.median(y, 0))
         loss /= float(np.median(deviations) or deviations.mean() or 1)
-    elif isinstance(family, Location) and not family.n_parameters:  # with the variance at its best value
+    elif lacks_scale:  # with the variance at its best value
         loss = math.log(max(loss, 1e-300)) / 2
     return min(sum(sizes), len(y)) * family.n_terms * loss
 
