@@ -45,8 +45,7 @@ def prepared(
     if CASES in steps and (counts := _counts(sample, options.weight_type == "frequency")) is not None:
         if options.weight_type == "auto":
             _warn_of_survey_weights(sample, counts)
-        rows = np.arange(len(sample)).repeat(counts.clip(1))
-        weights = None if counts.all() else (counts[rows, None] > 0) * 1.0
+        rows, weights = cases_of(counts)
         sample = replace(sample.take(rows), weights=weights, counts=counts, steps=(*sample.steps, CASES))
         return sample, design.take(rows)
     if COPIES in steps and sample.blocks is None and (copies := copies_in(sample.columns)) is not None:
@@ -97,6 +96,12 @@ def _warn_of_survey_weights(sample: Sample, counts: np.ndarray) -> None:
             "variables are discrete. If they are survey weights, that makes intervals far too narrow: pass "
             "weight_type='sampling'. Else pass weight_type='frequency'."
         )
+
+
+def cases_of(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The row of each case, and weights if some rows have none. Those stay once, with weight 0."""
+    rows = np.arange(len(counts)).repeat(counts.clip(1))
+    return rows, None if counts.all() else (counts[rows, None] > 0) * 1.0
 
 
 def are_counts(weights: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pycito.checks import check_choice, check_count, suggest
 from pycito.data.sample import CASES
-from pycito.data.training_rows import are_counts
+from pycito.data.training_rows import are_counts, cases_of
 from pycito.data.weights import per_row, read_blocks, read_weights
 from pycito.errors import ArgumentError, DataError, warn
 from pycito.explain.population import new_rows, training_rows
@@ -84,9 +84,9 @@ def read_rows(fit: Fit, predictor: Predictor, data: Any, unseen: str = "warn") -
         columns = columns.take(np.flatnonzero(kept))
     repeats = kept.astype(int)
     if weights is not None and CASES in fit.row_counts.steps and are_counts(weights):
-        counts = weights[:, 0].astype(int)
-        repeats[kept], cases = counts.clip(1), np.arange(len(counts)).repeat(counts.clip(1))
-        columns, weights = columns.take(cases), (weights[cases] > 0) * 1.0
+        cases, weights = cases_of(weights[:, 0].astype(int))
+        repeats[kept], columns = np.bincount(cases), columns.take(cases)
+        weights = np.ones((len(cases), 1)) if weights is None else weights
     return new_rows(fit, columns, weights, blocks_in(fit, frame, repeats)), repeats
 
 
